@@ -1,0 +1,90 @@
+package node
+
+import (
+	"log/slog"
+	"time"
+
+	"tercet/storage/disk"
+	"tercet/storage/index"
+	"tercet/transport"
+)
+
+// Env is everything that a node takes from the world. Production and the simulator differ here
+// and nowhere else.
+type Env struct {
+	Loop    transport.Loop
+	Network transport.Network
+	// LogDir holds the commit log.
+	LogDir disk.Dir
+	// OpenIndex is called once, off the loop. The node closes the index when it stops.
+	OpenIndex func() (index.Store, error)
+	Logger    *slog.Logger
+	// Fatal is called on the loop when the node cannot go on. It must end the process.
+	Fatal func(error)
+	// OnApply, if set, hears a digest of each applied entry and its results. Every replica of a
+	// shard must report the same digest for an index, in every life.
+	OnApply func(shard uint32, index, digest uint64)
+}
+
+// Config is a node's settings. Start from [DefaultConfig].
+type Config struct {
+	// NodeID is this node's number, from 1 to [MaxNodeID].
+	NodeID int32
+	// Cluster maps the id of every founding node, this one included, to its peer address.
+	Cluster map[int32]string
+	Rack    string
+
+	// PeerAddress and KafkaAddress are where the node listens.
+	PeerAddress  string
+	KafkaAddress string
+	// KafkaAdvertised is the "host:port" that Kafka clients are told to use.
+	KafkaAdvertised string
+
+	// AutoCreateTopics creates a topic, of DefaultPartitions partitions, on first use.
+	AutoCreateTopics  bool
+	DefaultPartitions int32
+	// InitialRebalanceDelay is how long an empty consumer group waits for more members.
+	InitialRebalanceDelay time.Duration
+	// MinSessionTimeout is the shortest session that a group member may ask for.
+	MinSessionTimeout time.Duration
+
+	// ShardsPerClass is the number of Raft groups for each replication factor. The founding
+	// node's value holds for the cluster's life.
+	ShardsPerClass int
+	// SegmentBytes is the size at which the commit log starts a new file.
+	SegmentBytes int
+	// TailBytes is how much of the newest log stays in memory for readers and followers.
+	TailBytes int
+	// PendingBytes bounds the writes that have been accepted and not yet answered.
+	PendingBytes int
+	// A checkpoint is taken after CheckpointBytes of log, or CheckpointInterval with any.
+	CheckpointBytes    int
+	CheckpointInterval time.Duration
+	// ReplicationBytes is the most that one Raft message carries, unless one entry is larger.
+	ReplicationBytes int
+}
+
+// MaxNodeID is the highest node id.
+const MaxNodeID = 1<<16 - 1
+
+// DefaultConfig is a one-node cluster on loopback.
+func DefaultConfig() Config {
+	return Config{
+		NodeID:                1,
+		Cluster:               map[int32]string{1: "127.0.0.1:7400"},
+		PeerAddress:           "127.0.0.1:7400",
+		KafkaAddress:          "127.0.0.1:9092",
+		KafkaAdvertised:       "127.0.0.1:9092",
+		AutoCreateTopics:      true,
+		DefaultPartitions:     1,
+		InitialRebalanceDelay: 300 * time.Millisecond,
+		MinSessionTimeout:     6 * time.Second,
+		ShardsPerClass:        12,
+		SegmentBytes:          128 << 20,
+		TailBytes:             128 << 20,
+		PendingBytes:          256 << 20,
+		CheckpointBytes:       64 << 20,
+		CheckpointInterval:    10 * time.Second,
+		ReplicationBytes:      1 << 20,
+	}
+}
