@@ -1,0 +1,159 @@
+package batch
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/golang/snappy"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+)
+
+// A Codec is a way to compress a batch's records.
+type Codec int8
+
+// The codecs, as the attributes number them.
+const (
+	None Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+)
+
+// MaxDecompressedBytes is the most that one batch's records may decompress to. It is also the
+// largest zstd window, and so admits that codec's highest level.
+const MaxDecompressedBytes = 128 << 20
+
+var errOverLimit = fmt.Errorf("%w: it decompresses to more than %d MiB", ErrTooLarge, MaxDecompressedBytes>>20)
+
+// Java's snappy library frames its blocks: this magic, two version numbers, then each block after
+// its 4-byte length. Other clients send one bare block.
+const (
+	xerialMagic      = "\x82SNAPPY\x00"
+	xerialHeaderSize = 16
+)
+
+// A decompressor keeps each codec's state, made on first use, and an output buffer.
+type decompressor struct {
+	input  bytes.Reader
+	output []byte
+	gzip   *gzip.Reader
+	lz4    *lz4.Reader
+	zstd   *zstd.Decoder
+}
+
+// decompress returns bytes that are good until the decompressor is released.
+func (d *decompressor) decompress(codec Codec, compressed []byte) ([]byte, error) {
+	d.input.Reset(compressed)
+	d.output = d.output[:0]
+	var err error
+	switch codec {
+	case Gzip:
+		err = d.readGzip()
+	case Snappy:
+		err = d.readSnappy(compressed)
+	case LZ4:
+		err = d.readLZ4()
+	case Zstd:
+		err = d.readZstd(compressed)
+	default:
+		err = fmt.Errorf("unknown codec %d", codec)
+	}
+	if err != nil && !errors.Is(err, ErrTooLarge) {
+		err = fmt.Errorf("%w: cannot decompress it: %w", ErrInvalid, err)
+	}
+	return d.output, err
+}
+
+func (d *decompressor) readGzip() error {
+	if d.gzip == nil {
+		d.gzip = new(gzip.Reader)
+	}
+	if err := d.gzip.Reset(&d.input); err != nil {
+		return err
+	}
+	_, err := io.Copy(d, d.gzip)
+	return err
+}
+
+func (d *decompressor) readLZ4() error {
+	if d.lz4 == nil {
+		d.lz4 = lz4.NewReader(nil)
+	}
+	d.lz4.Reset(&d.input)
+	_, err := io.Copy(d, d.lz4)
+	return err
+}
+
+func (d *decompressor) readZstd(compressed []byte) (err error) {
+	if d.zstd == nil {
+		// Without a stream to read, the decoder starts no goroutine and needs no Close.
+		d.zstd, err = zstd.NewReader(nil,
+			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressedBytes))
+		if err != nil {
+			return err
+		}
+	}
+	d.output, err = d.zstd.DecodeAll(compressed, d.output)
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		return errOverLimit
+	}
+	return err
+}
+
+func (d *decompressor) readSnappy(compressed []byte) error {
+	if len(compressed) < xerialHeaderSize || string(compressed[:len(xerialMagic)]) != xerialMagic {
+		return d.readSnappyBlock(compressed)
+	}
+	for rest := compressed[xerialHeaderSize:]; len(rest) > 0; {
+		if len(rest) < 4 || uint64(binary.BigEndian.Uint32(rest)) > uint64(len(rest)-4) {
+			return io.ErrUnexpectedEOF
+		}
+		end := 4 + int(binary.BigEndian.Uint32(rest))
+		if err := d.readSnappyBlock(rest[4:end]); err != nil {
+			return err
+		}
+		rest = rest[end:]
+	}
+	return nil
+}
+
+// readSnappyBlock uses the reference decoder because klauspost's also accepts S2 blocks, which
+// consumers could not read.
+func (d *decompressor) readSnappyBlock(block []byte) error {
+	size, err := snappy.DecodedLen(block)
+	if err != nil {
+		return err
+	}
+	room, err := d.extend(size)
+	if err != nil {
+		return err
+	}
+	_, err = snappy.Decode(room, block)
+	return err
+}
+
+// Write collects the output of the streaming codecs.
+func (d *decompressor) Write(chunk []byte) (int, error) {
+	room, err := d.extend(len(chunk))
+	return copy(room, chunk), err
+}
+
+// extend lengthens the output, within the limit, and returns the new part.
+func (d *decompressor) extend(size int) ([]byte, error) {
+	used := len(d.output)
+	if size > MaxDecompressedBytes-used {
+		return nil, errOverLimit
+	}
+	if size > cap(d.output)-used {
+		d.output = slices.Grow(d.output, min(max(size, used), MaxDecompressedBytes-used))
+	}
+	d.output = d.output[:used+size]
+	return d.output[used:], nil
+}

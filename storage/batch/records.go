@@ -1,0 +1,102 @@
+package batch
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// maxVarint32Bytes is where clients stop reading a 32-bit varint.
+const maxVarint32Bytes = 5
+
+// walk checks each record's structure, and passes it to visit until that returns false.
+func (b Batch) walk(visit func(offsetDelta int32, millis int64) bool) error {
+	records := []byte(b[HeaderSize:])
+	if codec := b.Codec(); codec != None {
+		d := takeDecompressor()
+		defer d.release()
+		var err error
+		if records, err = d.decompress(codec, records); err != nil {
+			return err
+		}
+	}
+	all := cursor{rest: records}
+	baseMillis, count := b.int64At(baseTimestampAt), b.Count()
+	for i := range count {
+		record := cursor{rest: all.take(all.varint32())}
+		record.take(1) // Attributes, of which none is defined.
+		millis := baseMillis + record.varint64()
+		offsetDelta := record.varint32()
+		record.skipNullable() // Key.
+		record.skipNullable() // Value.
+		record.skipHeaders()
+		switch {
+		case all.failed:
+			return fmt.Errorf("%w: it ends within record %d of %d", ErrInvalid, i, count)
+		case record.failed || len(record.rest) > 0:
+			return fmt.Errorf("%w: record %d is malformed", ErrInvalid, i)
+		case offsetDelta != i:
+			return fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, offsetDelta)
+		case !visit(i, millis):
+			return nil
+		}
+	}
+	if len(all.rest) > 0 {
+		return fmt.Errorf("%w: %d bytes follow its last record", ErrInvalid, len(all.rest))
+	}
+	return nil
+}
+
+// A cursor takes fields from the front of a buffer. After a failure every field reads as zero.
+type cursor struct {
+	rest   []byte
+	failed bool
+}
+
+func (c *cursor) fail() { c.rest, c.failed = nil, true }
+
+func (c *cursor) take(size int32) []byte {
+	if size < 0 || int(size) > len(c.rest) {
+		c.fail()
+		return nil
+	}
+	taken := c.rest[:size]
+	c.rest = c.rest[size:]
+	return taken
+}
+
+func (c *cursor) varint64() int64 {
+	v, size := binary.Varint(c.rest)
+	if size <= 0 {
+		c.fail()
+		return 0
+	}
+	c.rest = c.rest[size:]
+	return v
+}
+
+func (c *cursor) varint32() int32 {
+	v, size := binary.Varint(c.rest)
+	if size <= 0 || size > maxVarint32Bytes || v != int64(int32(v)) {
+		c.fail()
+		return 0
+	}
+	c.rest = c.rest[size:]
+	return int32(v)
+}
+
+func (c *cursor) skipNullable() {
+	if size := c.varint32(); size != -1 {
+		c.take(size)
+	}
+}
+
+func (c *cursor) skipHeaders() {
+	count := c.varint32()
+	if count < 0 {
+		c.fail()
+	}
+	for ; count > 0 && !c.failed; count-- {
+		c.take(c.varint32())
+		c.skipNullable()
+	}
+}
