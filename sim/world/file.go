@@ -1,0 +1,100 @@
+package world
+
+import (
+	"io"
+	"io/fs"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// A file is an open handle.
+type file struct {
+	disk   *Disk
+	inode  *inode
+	closed bool
+}
+
+// begin waits for the disk, and then checks the call.
+func (f *file) begin(offset int64) error {
+	f.disk.waitForCall()
+	if f.closed {
+		return fs.ErrClosed
+	}
+	if offset < 0 {
+		return fs.ErrInvalid
+	}
+	return nil
+}
+
+func (f *file) ReadAt(p []byte, offset int64) (int, error) {
+	if err := f.begin(offset); err != nil {
+		return 0, err
+	}
+	size := int(max(0, min(int64(len(p)), f.inode.size-offset)))
+	f.inode.read(p[:size], offset)
+	if size < len(p) {
+		return size, io.EOF
+	}
+	return size, nil
+}
+
+func (f *file) WriteAt(parts [][]byte, offset int64) error {
+	if err := f.begin(offset); err != nil {
+		return err
+	}
+	w := f.disk.world
+	w.mix(uint64(offset))
+	// A process can die inside a write, between two of its pages.
+	interruptible := w.chance(0.1)
+	for _, part := range parts {
+		w.mix(xxhash.Sum64(part))
+		if room := pageSize - offset%pageSize; interruptible && int64(len(part)) > room {
+			f.inode.write(part[:room], offset)
+			part, offset, interruptible = part[room:], offset+room, false
+			f.disk.waitForCall()
+		}
+		f.inode.write(part, offset)
+		offset += int64(len(part))
+	}
+	return nil
+}
+
+func (f *file) Allocate(size int64) error {
+	if err := f.begin(size); err != nil {
+		return err
+	}
+	f.inode.size = max(f.inode.size, size)
+	return nil
+}
+
+// Sync covers only what was written before it began.
+func (f *file) Sync() error {
+	d, n := f.disk, f.inode
+	size, writes := n.size, n.synced+len(n.unsynced)
+	if d.OnSync != nil && d.world.job != nil && !d.world.job.killed {
+		d.OnSync()
+	}
+	d.waitForSync()
+	if f.closed {
+		return fs.ErrClosed
+	}
+	if !d.IgnoreSync {
+		n.markSynced(size, writes)
+	}
+	return nil
+}
+
+func (f *file) Size() (int64, error) {
+	if err := f.begin(0); err != nil {
+		return 0, err
+	}
+	return f.inode.size, nil
+}
+
+func (f *file) Close() error {
+	if f.closed {
+		return fs.ErrClosed
+	}
+	f.closed = true
+	return nil
+}
