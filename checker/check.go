@@ -1,0 +1,114 @@
+package checker
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// The promises that a [Violation] can name.
+const (
+	NoLoss          = "no acknowledged or delivered message is lost"
+	NoDuplicates    = "a message is stored once, unless a plain producer retried it"
+	InOrder         = "messages are stored in the order in which they were sent"
+	NoInvention     = "every delivered message was sent, and arrives unchanged"
+	OneMessage      = "an offset names one message for ever"
+	TrueOffsets     = "a message is at the offset that was acknowledged"
+	RefusedAbsent   = "a refused write never appears"
+	PollsContiguous = "a poll neither skips nor goes backwards"
+	EpochsRise      = "leader epochs never fall along a log, and end where the log says"
+	TimeLookups     = "a look-up by time finds the first message at or after it"
+	InRange         = "a valid offset is never called out of range"
+	LinearLog       = "appends and reads of a partition's end are linearizable"
+	LinearCommits   = "commits and reads of a group's offset are linearizable"
+	OneHolder       = "a partition has one holder in a generation of a group"
+	GroupSeesAll    = "a group skips no message"
+	DeletedGone     = "a re-created topic holds nothing of the deleted one"
+	ReplicasAgree   = "replicas agree"
+	Liveness        = "service resumes after healing"
+	ProtocolKept    = "answers follow the protocol"
+)
+
+// A Violation is one broken promise.
+type Violation struct {
+	Promise string
+	// Detail names the messages, offsets and times concerned.
+	Detail string
+}
+
+// A Report is the verdict on a history.
+type Report struct {
+	// Violations is empty if every promise was kept. It lists the first few for each promise.
+	Violations []Violation
+	// Acked counts acknowledged messages, and Operations the clients' operations that were checked.
+	Acked, Operations int
+}
+
+// maxViolations bounds the violations listed for one promise: one bug usually breaks it many times.
+const maxViolations = 3
+
+// never is the end of an operation that may still take effect.
+const never = time.Duration(math.MaxInt64)
+
+// Check runs every checker. The same history always gives the same report.
+func Check(h *History) Report {
+	v := &verdict{counts: map[string]int{}}
+	for _, log := range assembleLogs(h, v) {
+		log.checkContents(v)
+		log.checkLoss(v)
+		log.checkOrder(v)
+		log.checkPolls(v)
+		log.checkEpochs(v)
+		log.checkLookups(v)
+		log.checkLinearizable(v)
+		log.checkLiveness(h, v)
+	}
+	checkCommits(h, v)
+	checkHolders(h, v)
+	checkGroupProgress(h, v)
+	checkSightings(h, v)
+	h.applied.check(v, "applied different entries, or got different results,")
+	h.audited.check(v, "store different state")
+	for _, fault := range h.faults {
+		v.broken(ProtocolKept, "at %s, %s: %s", seconds(fault.At), fault.Client, fault.Text)
+	}
+
+	report := Report{Violations: append(v.violations, stalls(h)...)}
+	report.Operations = len(h.attempts) + len(h.polls) + len(h.endReads) + len(h.lookups) +
+		len(h.epochEnds) + len(h.commits) + len(h.commitReads) + len(h.assignments)
+	for _, send := range h.sends {
+		if send.count(Acked) > 0 {
+			report.Acked += len(send.Messages)
+		}
+	}
+	return report
+}
+
+// A verdict collects violations.
+type verdict struct {
+	violations []Violation
+	counts     map[string]int
+}
+
+func (v *verdict) broken(promise, format string, args ...any) {
+	if v.counts[promise]++; v.counts[promise] <= maxViolations {
+		v.violations = append(v.violations, Violation{promise, fmt.Sprintf(format, args...)})
+	}
+}
+
+func seconds(at time.Duration) string { return fmt.Sprintf("%.6fs", at.Seconds()) }
+
+// checkSightings finds messages that were read from two incarnations of a topic.
+func checkSightings(h *History, v *verdict) {
+	first := map[uint64]Sighting{}
+	for _, sighting := range h.sightings {
+		earlier, seen := first[sighting.ID]
+		if !seen {
+			first[sighting.ID] = sighting
+		} else if earlier.Incarnation != sighting.Incarnation {
+			v.broken(DeletedGone, "message %d was read from topic %s with id %s at %s, and with id %s at %s",
+				sighting.ID, sighting.Topic, earlier.Incarnation, seconds(earlier.At),
+				sighting.Incarnation, seconds(sighting.At))
+		}
+	}
+}
