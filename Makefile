@@ -1,0 +1,29 @@
+LINT_VERSION := v2.15.0
+LINT_DIR := $(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)
+LINT := $(LINT_DIR)/golangci-lint
+
+.PHONY: build run test lint sim interop bench
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/tercet ./cmd/tercet-sim
+
+run: build
+	bin/tercet serve
+
+test:
+	CGO_ENABLED=0 go test ./...
+
+lint:
+	test -x "$(LINT)" || CGO_ENABLED=0 GOBIN="$(LINT_DIR)" \
+		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	"$(LINT)" run ./...
+	cd e2e && "$(LINT)" run --config ../.golangci.yml ./...
+	$(MAKE) -C e2e lint
+
+# Every scenario and then the mix. SCENARIO=file runs one scenario, SEED=n replays one seed, and
+# SEEDS=count sets how many seeds run.
+sim: build
+	bin/tercet-sim run $(or $(SCENARIO),--all) $(if $(SEED),--seed $(SEED)) $(if $(SEEDS),--seeds $(SEEDS))
+
+interop bench: build
+	$(MAKE) -C e2e $@
