@@ -1,0 +1,122 @@
+package tcp
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+)
+
+// writeStepBytes is about how much goes into one vectored write, and so how far Unsent can lag.
+const writeStepBytes = 1 << 20
+
+// Send only stages the parts, so that all that a turn sends goes out in one system call.
+func (c *conn) Send(parts ...[]byte) {
+	if c.closed {
+		return
+	}
+	size := 0
+	for _, part := range parts {
+		if len(part) == 0 {
+			continue
+		}
+		if len(c.staged) == 0 {
+			c.network.loop.Later(c.flushStaged)
+		}
+		c.staged = append(c.staged, part)
+		size += len(part)
+	}
+	c.unsent.Add(int64(size))
+}
+
+func (c *conn) Unsent() int { return int(c.unsent.Load()) }
+
+func (c *conn) OnDrain(fn func()) {
+	if c.closed {
+		return
+	}
+	c.onDrain = fn
+	// The writer lowers unsent and then reads wantsDrain, so at least one side sees the other.
+	c.wantsDrain.Store(true)
+	if c.unsent.Load() == 0 {
+		c.network.loop.Later(c.tellDrained)
+	}
+}
+
+func (c *conn) tellDrained() {
+	if fn := c.onDrain; fn != nil && c.unsent.Load() == 0 {
+		c.onDrain = nil
+		c.wantsDrain.Store(false)
+		fn()
+	}
+}
+
+// flush hands the staged parts to the writer, and starts it if need be.
+func (c *conn) flush() {
+	if len(c.staged) == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.queued) == 0 {
+		c.queued, c.staged = c.staged, c.queued
+	} else {
+		c.queued = append(c.queued, c.staged...)
+		clear(c.staged)
+		c.staged = c.staged[:0]
+	}
+	if !c.writing {
+		c.writing = true
+		c.workers.Go(c.writeQueued)
+	}
+}
+
+// writeQueued is the writer. After a failure it leaves writing set, so that no other starts.
+func (c *conn) writeQueued() {
+	var parts [][]byte
+	for {
+		c.mu.Lock()
+		if len(c.queued) == 0 {
+			c.queued, c.writing = parts[:0], false
+			c.mu.Unlock()
+			return
+		}
+		parts, c.queued = c.queued, parts[:0]
+		c.mu.Unlock()
+
+		if err := c.writeParts(parts); err != nil {
+			c.network.loop.Post(func() { c.fail(err) })
+			return
+		}
+		clear(parts)
+		if c.unsent.Load() == 0 && c.wantsDrain.Load() {
+			c.network.loop.Post(c.tellDrained)
+		}
+	}
+}
+
+func (c *conn) writeParts(parts [][]byte) error {
+	stall := c.network.limits.WriteStall
+	for len(parts) > 0 {
+		count := 0
+		for size := 0; count < len(parts) && size < writeStepBytes; count++ {
+			size += len(parts[count])
+		}
+		step := net.Buffers(parts[:count])
+		parts = parts[count:]
+
+		for len(step) > 0 {
+			_ = c.socket.SetWriteDeadline(time.Now().Add(stall))
+			written, err := step.WriteTo(c.socket)
+			c.unsent.Add(-written)
+			switch timedOut := errors.Is(err, os.ErrDeadlineExceeded); {
+			case timedOut && written == 0:
+				return fmt.Errorf("%w: the other end read nothing for %v", ErrStalled, stall)
+			case err != nil && !timedOut:
+				return err
+			}
+		}
+	}
+	return nil
+}
