@@ -1,0 +1,82 @@
+package kafka
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Limits on a request's size, after its 4-byte length. Decoding can take 90 times a frame's
+// size, so only Produce, whose decoder is bounded, may be large.
+const (
+	smallFrameBytes   = 64 << 10
+	defaultFrameBytes = 1 << 20
+	// produceFrameBytes is Kafka's own limit, up to which franz-go and sarama fill one request.
+	produceFrameBytes = 100 << 20
+)
+
+// An api is one kind of request that the server answers.
+type api struct {
+	key                    kmsg.Key
+	minVersion, maxVersion int16
+	maxFrameBytes          int
+	// pipelined calls start without waiting for the replies to earlier pipelined calls.
+	pipelined  bool
+	newRequest func() kmsg.Request
+	handle     func(*Server, *call)
+}
+
+// servedAPIs is everything that ApiVersions advertises.
+//
+// The minimums are lower than Kafka 4's where that costs nothing, because some clients look only
+// at the maximum. librdkafka before 2.11.1 compresses only if Produce starts at version 0.
+func servedAPIs() []api {
+	return append([]api{
+		serve(0, 4, (*Server).apiVersions).limitedTo(smallFrameBytes),
+	}, groupAPIs()...)
+}
+
+// serve makes a row of the table from a range of versions and a handler, whose request type
+// gives the key. The handler must answer its call exactly once, now or later.
+func serve[R any, P interface {
+	*R
+	kmsg.Request
+}](minVersion, maxVersion int16, handler func(*Server, *call, P)) api {
+	return api{
+		key:           kmsg.Key(P(new(R)).Key()),
+		minVersion:    minVersion,
+		maxVersion:    maxVersion,
+		maxFrameBytes: defaultFrameBytes,
+		newRequest:    func() kmsg.Request { return P(new(R)) },
+		handle:        func(s *Server, c *call) { handler(s, c, c.request.(P)) },
+	}
+}
+
+func (a api) limitedTo(frameBytes int) api {
+	a.maxFrameBytes = frameBytes
+	return a
+}
+
+func (a api) withPipelining() api {
+	a.pipelined = true
+	return a
+}
+
+// An apiTable is sorted by key. It is immutable, so decoders share it with the loop.
+type apiTable []api
+
+func newAPITable(apis []api) apiTable {
+	slices.SortFunc(apis, func(a, b api) int { return cmp.Compare(a.key, b.key) })
+	return apis
+}
+
+// find returns nil for a key that is not served.
+func (t apiTable) find(key kmsg.Key) *api {
+	for i := range t {
+		if t[i].key == key {
+			return &t[i]
+		}
+	}
+	return nil
+}

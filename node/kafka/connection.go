@@ -1,0 +1,162 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"tercet/transport"
+)
+
+const (
+	idleTimeout = 10 * time.Minute
+	// Reading stops while this many requests, or bytes of them, are unanswered.
+	windowFrames = 64
+	windowBytes  = 16 << 20
+	// maxQueuedBytes bounds the unanswered requests other than Produce, which grow when decoded.
+	maxQueuedBytes = 4 << 20
+	// maxUnsentBytes of replies stop further calls from starting until the client has read them.
+	maxUnsentBytes = 1 << 20
+)
+
+// A connection makes one client's requests take effect, and answers them, in the order sent.
+//
+// The first `running` calls of the queue have started. If there are several, all are pipelined,
+// and only the last can be exclusive. A call keeps its place in the window until its reply is sent.
+type connection struct {
+	server *Server
+	conn   transport.Conn
+	slot   int
+	host   string
+
+	queue       []*call
+	running     int
+	queuedBytes int
+	advancing   bool
+	closed      bool
+
+	lastActive time.Duration
+	idleTimer  transport.Timer
+}
+
+func (s *Server) open(conn transport.Conn) {
+	host, _, _ := net.SplitHostPort(conn.RemoteAddress())
+	c := &connection{server: s, conn: conn, slot: len(s.connections), host: host, lastActive: s.loop.Uptime()}
+	s.connections = append(s.connections, c)
+	c.idleTimer = s.loop.After(idleTimeout, c.closeIfIdle)
+	conn.Start(&decoder{apis: s.apis}, c, transport.Window{Frames: windowFrames, Bytes: windowBytes, Budgeted: true})
+}
+
+// Receive queues a call from the decoder.
+func (c *connection) Receive(message any, size int) {
+	next := message.(*call)
+	next.connection, next.clientHost, next.frameSize = c, c.host, size
+	if !next.api.pipelined {
+		next.exclusive = true
+		if c.queuedBytes += size; c.queuedBytes > maxQueuedBytes {
+			c.fail(fmt.Errorf("more than %d bytes of requests other than Produce are waiting", maxQueuedBytes))
+			return
+		}
+	}
+	c.queue = append(c.queue, next)
+	c.advance()
+}
+
+// Closed hears that the client has gone, or sent something that the decoder refused.
+func (c *connection) Closed(cause error) {
+	if errors.Is(cause, errBadRequest) || errors.Is(cause, io.ErrUnexpectedEOF) {
+		c.fail(cause)
+		return
+	}
+	c.server.logger.Debug("a Kafka client disconnected", "client", c.conn.RemoteAddress(), "cause", cause)
+	c.close()
+}
+
+// advance sends and starts whatever it can. Handlers that answer at once re-enter it, and leave
+// the work to the outer loop.
+func (c *connection) advance() {
+	if c.advancing || c.closed {
+		return
+	}
+	c.advancing = true
+	c.lastActive = c.server.loop.Uptime()
+	for !c.closed && (c.sendNext() || c.startNext()) {
+	}
+	c.advancing = false
+}
+
+func (c *connection) sendNext() bool {
+	if c.running == 0 || !c.queue[0].answered {
+		return false
+	}
+	first := c.queue[0]
+	c.queue = slices.Delete(c.queue, 0, 1)
+	c.running--
+	if !first.api.pipelined {
+		c.queuedBytes -= first.frameSize
+	}
+	if len(first.parts) > 0 {
+		c.conn.Send(first.parts...)
+	}
+	c.conn.Release(first.frameSize)
+	return true
+}
+
+func (c *connection) startNext() bool {
+	if c.running == len(c.queue) {
+		return false
+	}
+	next := c.queue[c.running]
+	if c.running > 0 && (!next.api.pipelined || c.queue[c.running-1].exclusive) {
+		return false
+	}
+	if c.conn.Unsent() >= maxUnsentBytes {
+		c.conn.OnDrain(c.advance)
+		return false
+	}
+	c.running++
+	next.api.handle(c.server, next)
+	return true
+}
+
+// closeIfIdle spares a client that is waiting for the server, but not one that does not read.
+func (c *connection) closeIfIdle() {
+	left := c.lastActive + idleTimeout - c.server.loop.Uptime()
+	if c.running > 0 {
+		left = idleTimeout
+	}
+	if left > 0 {
+		c.idleTimer = c.server.loop.After(left, c.closeIfIdle)
+		return
+	}
+	c.server.logger.Debug("closing an idle Kafka connection", "client", c.conn.RemoteAddress())
+	c.close()
+}
+
+func (c *connection) fail(cause error) {
+	if !c.closed {
+		c.server.logger.Warn("closing a Kafka connection", "client", c.conn.RemoteAddress(), "cause", cause)
+		c.close()
+	}
+}
+
+// close drops the calls that have not started.
+func (c *connection) close() {
+	if c.closed {
+		return
+	}
+	c.closed = true
+	c.conn.Close()
+	c.idleTimer.Stop()
+	c.server.forget(c)
+	started := c.queue[:c.running]
+	c.queue, c.running = nil, 0
+	for _, abandoned := range started {
+		if !abandoned.answered && abandoned.onClose != nil {
+			abandoned.onClose()
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package kafka
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"tercet/node/broker"
+	"tercet/node/controller"
+	"tercet/node/partition"
+	"tercet/node/shard"
+	"tercet/storage/batch"
+)
+
+// maxMessageBytes keeps a message that quotes a client's input within what a reply can carry.
+const maxMessageBytes = 1000
+
+var errorCodes = []struct {
+	core  error
+	kafka *kerr.Error
+}{
+	{shard.ErrNotLeader, kerr.NotLeaderForPartition},
+	{shard.ErrTimeout, kerr.RequestTimedOut},
+	// Of the codes that every client retries, this one says "not written" and keeps the leader.
+	{shard.ErrOverloaded, kerr.NotEnoughReplicas},
+
+	{batch.ErrCorrupt, kerr.CorruptMessage},
+	{batch.ErrInvalid, kerr.InvalidRecord},
+	{batch.ErrTooLarge, kerr.MessageTooLarge},
+
+	{partition.ErrOutOfSequence, kerr.OutOfOrderSequenceNumber},
+	{partition.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
+	{partition.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
+	{partition.ErrDamaged, kerr.KafkaStorageError},
+
+	{broker.ErrUnknownPartition, kerr.UnknownTopicOrPartition},
+	{broker.ErrTooLarge, kerr.MessageTooLarge},
+	{broker.ErrNotEnoughReplicas, kerr.NotEnoughReplicas},
+	{broker.ErrNoLeader, kerr.LeaderNotAvailable},
+	{broker.ErrAutoCreateOff, kerr.UnknownTopicOrPartition},
+
+	{controller.ErrTopicExists, kerr.TopicAlreadyExists},
+	{controller.ErrUnknownTopic, kerr.UnknownTopicOrPartition},
+	{controller.ErrInvalidName, kerr.InvalidTopicException},
+	{controller.ErrInvalidPartitions, kerr.InvalidPartitions},
+	{controller.ErrInvalidReplication, kerr.InvalidReplicationFactor},
+	{controller.ErrInvalidAssignment, kerr.InvalidReplicaAssignment},
+	{controller.ErrInvalidConfig, kerr.InvalidConfig},
+	{controller.ErrLimit, kerr.PolicyViolation},
+}
+
+// A refusal is an error that only this protocol has.
+type refusal struct {
+	kafka  *kerr.Error
+	reason string
+}
+
+func (r *refusal) Error() string { return r.reason }
+
+// errorCode translates an error, or nil. Clients take most codes to mean "nothing was written",
+// so an error that is not listed becomes a timeout, which promises nothing.
+func errorCode(err error) int16 {
+	if err == nil {
+		return 0
+	}
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		return refused.kafka.Code
+	}
+	for _, known := range errorCodes {
+		if errors.Is(err, known.core) {
+			return known.kafka.Code
+		}
+	}
+	return kerr.RequestTimedOut.Code
+}
+
+// errorMessage is the text that goes with a code, in the replies that have room for one.
+func errorMessage(err error) *string {
+	if err == nil {
+		return nil
+	}
+	message := err.Error()
+	return new(message[:min(len(message), maxMessageBytes)])
+}
