@@ -6,6 +6,9 @@ import (
 	"tercet/storage/codec"
 )
 
+// MaxBodyBytes is the largest body that a record can have.
+const MaxBodyBytes = 24 << 20
+
 // A Record is the unit of appending. The log gives no meaning to its fields, except that kind 0
 // and the kinds from 128 up are its own.
 type Record struct {
@@ -16,12 +19,24 @@ type Record struct {
 	Body  []byte
 }
 
+// A Position is a point in the log. The zero value is its start.
+type Position struct {
+	Segment uint64
+	Offset  uint32
+}
+
+func (p Position) before(q Position) bool {
+	return p.Segment < q.Segment || p.Segment == q.Segment && p.Offset < q.Offset
+}
+
 // A Place is a run of bytes in one segment: a record's body, or a part of one.
 type Place struct {
 	Segment uint64
 	Offset  uint32
 	Length  uint32
 }
+
+func (p Place) start() Position { return Position{Segment: p.Segment, Offset: p.Offset} }
 
 // Slice returns the place of length bytes that start offset bytes into p.
 func (p Place) Slice(offset, length int) Place {

@@ -23,7 +23,7 @@ type Dir interface {
 type File interface {
 	// ReadAt follows io.ReaderAt.
 	ReadAt(p []byte, offset int64) (int, error)
-	// WriteAt writes the parts end to end, growing the file if need be.
+	// WriteAt writes the parts end to end, growing the file if need be. It does not keep them.
 	WriteAt(parts [][]byte, offset int64) error
 	// Allocate grows the file with zeros to at least the size, so that later syncs are cheaper.
 	Allocate(size int64) error

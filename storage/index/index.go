@@ -2,13 +2,16 @@
 // commit log each message lies. Pebble backs it in production, and memory in most simulations.
 package index
 
+import "bytes"
+
 // A Store is an ordered map of bytes. Every call blocks, so it belongs off the loop; calls may
 // run in parallel.
 type Store interface {
 	// Commit applies the batch atomically, in order, and returns once it is durable.
 	Commit(batch *Batch) error
-	// Scan visits the keys in [from, to) in ascending order until visit returns false. It sees
-	// one moment's contents. The slices are valid only during the call.
+	// Scan visits the keys in [from, to) in ascending order until visit returns false. A nil to
+	// means no upper bound. It sees one moment's contents, and visit must not call the store. The
+	// slices are valid only during the call, and must not be changed.
 	Scan(from, to []byte, visit func(key, value []byte) bool) error
 	Close() error
 }
@@ -35,9 +38,11 @@ func (b *Batch) Delete(key []byte) {
 	b.changes = append(b.changes, change{key: key, remove: true})
 }
 
-// DeleteRange removes the keys in [from, to).
+// DeleteRange removes the keys in [from, to), which is empty unless from is below to.
 func (b *Batch) DeleteRange(from, to []byte) {
-	b.changes = append(b.changes, change{key: from, end: to})
+	if bytes.Compare(from, to) < 0 {
+		b.changes = append(b.changes, change{key: from, end: to})
+	}
 }
 
 // Len is the number of changes.
