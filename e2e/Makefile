@@ -1,0 +1,59 @@
+# Real processes and real clients. Run these through the root Makefile, which builds ../bin/tercet first.
+# Needs Linux, Go, Java 17 with Maven, Python 3.11 and Node.js 20; everything else goes into ../.cache/e2e.
+#
+#   make interop ARGS='-run /sarama'      ARGS goes to go test
+#   make bench ARGS='-case failover'      ARGS goes to the benchmark; -help lists its flags
+
+CACHE := $(abspath ../.cache/e2e)
+VENV := $(CACHE)/librdkafka
+JS := $(CACHE)/kafkajs
+JAVA := $(CACHE)/java
+
+.PHONY: interop bench lint drivers
+
+interop: drivers
+	go test ./history
+	go test -count=1 -timeout=20m -v ./interop $(ARGS)
+
+bench:
+	go build -o $(CACHE)/bench ./bench
+	$(CACHE)/bench $(ARGS)
+
+# Java's linter is its compiler, which always runs with every warning fatal.
+lint: $(VENV)/linters-installed $(JS)/driver.js $(JS)/eslint.config.js $(JS)/tsconfig.json $(JAVA)/Driver.class
+	$(VENV)/bin/ruff check --no-cache clients/librdkafka
+	$(VENV)/bin/ruff format --no-cache --check clients/librdkafka
+	$(VENV)/bin/mypy --strict --cache-dir $(CACHE)/mypy clients/librdkafka
+	cd $(JS) && node_modules/.bin/eslint --max-warnings 0 driver.js && node_modules/.bin/tsc
+
+drivers: $(VENV)/installed $(JS)/driver.js $(JAVA)/Driver.class
+	go build -o $(CACHE)/ ./clients/franzgo ./clients/sarama
+
+$(VENV)/installed: clients/librdkafka/requirements.txt
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+$(VENV)/linters-installed: clients/librdkafka/requirements-lint.txt $(VENV)/installed
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+$(JS)/installed: clients/kafkajs/package.json clients/kafkajs/package-lock.json
+	mkdir -p $(JS)
+	cp $^ $(JS)
+	cd $(JS) && npm ci --ignore-scripts --loglevel=error
+	touch $@
+
+# Node looks for packages beside the script, so the sources are copied to where those are.
+$(JS)/driver.js $(JS)/eslint.config.js $(JS)/tsconfig.json: $(JS)/%: clients/kafkajs/% $(JS)/installed
+	cp $< $@
+
+$(JAVA)/installed: clients/java/pom.xml
+	rm -rf $(JAVA)
+	mkdir -p $(JAVA)
+	cp $< $(JAVA)
+	mvn --quiet --batch-mode -f $(JAVA)/pom.xml dependency:copy-dependencies -DoutputDirectory=lib
+	touch $@
+
+$(JAVA)/Driver.class: clients/java/Driver.java $(JAVA)/installed
+	javac -Xlint:all -Werror --release 17 -cp '$(JAVA)/lib/*' -d $(JAVA) $<

@@ -1,0 +1,140 @@
+// Command bench measures start-up, failover and throughput, the last beside Apache Kafka. It prints Markdown
+// tables, and exits with 1 if a target is missed or with 2 if it cannot measure. docs/performance.md has the
+// method. Run it with `make bench`.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"syscall"
+	"time"
+
+	"tercet/e2e/cluster"
+)
+
+// bench is one invocation: its settings, and the targets missed so far.
+type bench struct {
+	tercet    cluster.Tercet
+	cache     string
+	dir       string // holds all data, and is deleted at the end
+	cases     []string
+	sizes     []int
+	withKafka bool
+	runs      int
+	trials    int
+	duration  time.Duration
+	warmup    time.Duration
+	idle      time.Duration
+
+	missed []string
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	// The client shares the cores with the brokers, so it spends memory to save their time.
+	debug.SetGCPercent(400)
+	b, err := parseFlags()
+	if err == nil {
+		err = b.run()
+	}
+	if err != nil {
+		log.Print(err)
+		os.Exit(2)
+	}
+	for _, miss := range b.missed {
+		log.Print("missed: ", miss)
+	}
+	if len(b.missed) > 0 {
+		os.Exit(1)
+	}
+}
+
+func parseFlags() (*bench, error) {
+	b := &bench{cases: []string{"startup", "failover", "throughput"}, sizes: []int{1, 3}}
+	flag.StringVar(&b.tercet.Binary, "tercet", "../bin/tercet", "the binary to measure")
+	flag.StringVar(&b.cache, "cache", "../.cache/e2e", "where Kafka is installed")
+	flag.StringVar(&b.dir, "dir", "../.cache/e2e", "a directory on the disk to measure")
+	only := flag.String("case", "", "run only startup, failover or throughput")
+	nodes := flag.Int("nodes", 0, "run start-up and throughput only on 1 or only on 3 nodes")
+	flag.BoolVar(&b.withKafka, "kafka", true, "compare with Kafka; without it, throughput has no target")
+	flag.IntVar(&b.runs, "runs", 3, "runs of each start-up and throughput measurement")
+	flag.IntVar(&b.trials, "trials", 5, "failovers of each kind")
+	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long a throughput run produces")
+	flag.DurationVar(&b.warmup, "warmup", 0, "how long to warm Kafka up (default 2m for one node, 5m for three)")
+	flag.DurationVar(&b.idle, "idle", 5*time.Second, "how long a node idles before its memory is read")
+	flag.Parse()
+	switch {
+	case flag.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q; -help lists the flags", flag.Arg(0))
+	case *only != "" && !slices.Contains(b.cases, *only):
+		return nil, fmt.Errorf("-case must be one of %v", b.cases)
+	case *nodes != 0 && !slices.Contains(b.sizes, *nodes):
+		return nil, errors.New("-nodes must be 1 or 3")
+	case b.runs < 1 || b.trials < 1 || b.duration <= 0:
+		return nil, errors.New("-runs, -trials and -duration must be positive")
+	}
+	if *only != "" {
+		b.cases = []string{*only}
+	}
+	if *nodes != 0 {
+		b.sizes = []int{*nodes}
+	}
+	return b, nil
+}
+
+func (b *bench) run() (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if b.dir, err = os.MkdirTemp(b.dir, "bench-data-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
+	measure := map[string]func(context.Context) error{
+		"startup": b.startup, "failover": b.failover, "throughput": b.throughput,
+	}
+	for _, name := range b.cases {
+		if err := measure[name](ctx); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// withCluster lays a cluster out, calls use, and deletes the cluster. An error comes with the nodes' logs.
+func (b *bench) withCluster(
+	ctx context.Context, broker cluster.Broker, size int, use func(*cluster.Cluster) error,
+) error {
+	c, err := cluster.New(ctx, broker, size, b.dir)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(use(c), c.Crashed()); err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("%w\n%s", err, c.Logs())
+	}
+	return errors.Join(err, c.Close())
+}
+
+// judge records a missed target, and returns the word for the table.
+func (b *bench) judge(met bool, what string) string {
+	if met {
+		return "met"
+	}
+	b.missed = append(b.missed, what)
+	return "**missed**"
+}
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
+	}
+}

@@ -1,0 +1,145 @@
+// Package driver defines the line protocol between the interop tests and each client's driver, and holds what
+// the two Go drivers share.
+//
+// A driver is a small program around one unmodified client. It plays the role that its arguments name, reads
+// commands from standard input and prints events. Fields are separated by single spaces and contain none.
+// At the end of its input it finishes its work and exits with 0. On any error that the client does not handle
+// itself, it explains on standard error and exits with another status.
+//
+// A producer has one idempotent client for each codec, and flushes at the end. HEADERS is NAME=VALUE,NAME=VALUE.
+//
+//	DRIVER produce BROKERS TOPIC
+//	> CODEC PARTITION KEY VALUE HEADERS
+//	< acked KEY PARTITION OFFSET
+//
+// A consumer starts at the group's offsets or else the earliest, commits only what it has printed, and commits
+// and leaves at the end. STRATEGY is eager or cooperative. INSTANCE is a static member's id, or "-".
+//
+//	DRIVER consume BROKERS TOPIC GROUP STRATEGY INSTANCE SESSION_TIMEOUT_MS
+//	< assigned PARTITION...
+//	< revoked PARTITION...
+//	< record PARTITION OFFSET KEY VALUE HEADERS
+//
+// An administrator does one thing and exits.
+//
+//	DRIVER create BROKERS TOPIC PARTITIONS REPLICAS
+//	DRIVER grow BROKERS TOPIC PARTITIONS
+//	DRIVER delete BROKERS TOPIC
+package driver
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"log"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Client is one client library, bound to a cluster and a topic.
+type Client interface {
+	Produce(messages iter.Seq[Message])
+	// Consume runs until ctx ends.
+	Consume(ctx context.Context, member Member)
+	Create(partitions, replicas int) error
+	Grow(partitions int) error
+	Delete() error
+}
+
+// Message is one line of a producer's input.
+type Message struct {
+	Codec      string
+	Partition  int32
+	Key, Value string
+	Headers    []Header
+}
+
+// Header is one of a message's headers.
+type Header struct{ Name, Value string }
+
+// Member is a consumer's settings.
+type Member struct {
+	Group          string
+	Cooperative    bool
+	Instance       string // empty unless the member is static
+	SessionTimeout time.Duration
+}
+
+// Main plays the role that the command line names.
+func Main(connect func(brokers []string, topic string) Client) {
+	if len(os.Args) < 4 {
+		log.Fatal("usage: DRIVER ROLE BROKERS TOPIC [ARGUMENT...]")
+	}
+	client, args := connect(strings.Split(os.Args[2], ","), os.Args[3]), os.Args[4:]
+	switch role := os.Args[1]; role {
+	case "produce":
+		client.Produce(readMessages)
+	case "consume":
+		ctx, stop := context.WithCancel(context.Background())
+		go func() {
+			defer stop()
+			Must(io.Copy(io.Discard, os.Stdin))
+		}()
+		client.Consume(ctx, Member{
+			Group:          args[0],
+			Cooperative:    args[1] == "cooperative",
+			Instance:       strings.TrimPrefix(args[2], "-"),
+			SessionTimeout: time.Duration(number(args[3])) * time.Millisecond,
+		})
+	case "create":
+		Check(client.Create(number(args[0]), number(args[1])))
+	case "grow":
+		Check(client.Grow(number(args[0])))
+	case "delete":
+		Check(client.Delete())
+	default:
+		log.Fatalf("unknown role %q", role)
+	}
+}
+
+func readMessages(yield func(Message) bool) {
+	lines := bufio.NewScanner(os.Stdin)
+	for lines.Scan() {
+		fields := strings.Fields(lines.Text())
+		message := Message{Codec: fields[0], Partition: int32(number(fields[1])), Key: fields[2], Value: fields[3]}
+		for header := range strings.SplitSeq(fields[4], ",") {
+			name, value, _ := strings.Cut(header, "=")
+			message.Headers = append(message.Headers, Header{name, value})
+		}
+		if !yield(message) {
+			return
+		}
+	}
+	Check(lines.Err())
+}
+
+// Emit prints one event. It is safe for concurrent use.
+func Emit(fields ...any) { Must(fmt.Println(fields...)) }
+
+// EmitPartitions prints an "assigned" or "revoked" event.
+func EmitPartitions(event string, partitions []int32) {
+	fields := []any{event}
+	for _, partition := range partitions {
+		fields = append(fields, partition)
+	}
+	Emit(fields...)
+}
+
+// Check ends the driver if err is not nil.
+func Check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// Must returns value, or ends the driver if err is not nil.
+func Must[T any](value T, err error) T {
+	Check(err)
+	return value
+}
+
+func number(text string) int { return Must(strconv.Atoi(text)) }

@@ -1,0 +1,126 @@
+"""Drives librdkafka, through confluent-kafka. The line protocol is in ../driver/driver.go."""
+
+import sys
+import threading
+from collections.abc import Callable
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
+ASSIGNORS = {"eager": "range", "cooperative": "cooperative-sticky"}
+
+
+def emit(*fields: object) -> None:
+    print(*(field.decode() if isinstance(field, bytes) else field for field in fields), flush=True)
+
+
+def connection(brokers: str) -> dict[str, str]:
+    # The back-off would otherwise grow to 10 s while a node is down, and only lengthen the test.
+    return {"bootstrap.servers": brokers, "reconnect.backoff.max.ms": "500"}
+
+
+def report_delivery(error: KafkaError | None, message: Message) -> None:
+    if error is not None:
+        raise KafkaException(error)
+    emit("acked", message.key(), message.partition(), message.offset())
+
+
+def produce(brokers: str, topic: str) -> None:
+    producers = {
+        codec: Producer({**connection(brokers), "enable.idempotence": "true", "compression.type": codec})
+        for codec in CODECS
+    }
+
+    def send_input() -> None:
+        for line in sys.stdin:
+            codec, partition, key, value, headers = line.split()
+            pairs = (header.split("=") for header in headers.split(","))
+            producers[codec].produce(
+                topic,
+                key=key,
+                value=value,
+                partition=int(partition),
+                headers=[(name, text) for name, text in pairs],
+                on_delivery=report_delivery,
+            )
+
+    sender = threading.Thread(target=send_input, daemon=True)
+    sender.start()
+    while sender.is_alive():
+        for producer in producers.values():
+            producer.poll(0)
+        sender.join(0.005)
+    for producer in producers.values():
+        producer.flush()
+
+
+def report_partitions(event: str) -> Callable[[Consumer, list[TopicPartition]], None]:
+    return lambda _, partitions: emit(event, *(each.partition for each in partitions))
+
+
+def consume(brokers: str, topic: str, group: str, strategy: str, instance: str, session_ms: str) -> None:
+    config = {
+        **connection(brokers),
+        "group.id": group,
+        "partition.assignment.strategy": ASSIGNORS[strategy],
+        "session.timeout.ms": session_ms,
+        "heartbeat.interval.ms": "500",
+        "auto.commit.interval.ms": "500",
+        "auto.offset.reset": "earliest",
+        "enable.auto.offset.store": "false",
+        "check.crcs": "true",
+    }
+    if instance != "-":
+        config["group.instance.id"] = instance
+    consumer = Consumer(config)
+    consumer.subscribe(
+        [topic], on_assign=report_partitions("assigned"), on_revoke=report_partitions("revoked")
+    )
+    reader = threading.Thread(target=sys.stdin.read, daemon=True)
+    reader.start()
+    while reader.is_alive():
+        message = consumer.poll(0.1)
+        if message is None:
+            continue
+        if error := message.error():
+            raise KafkaException(error)
+        emit("record", message.partition(), message.offset(), message.key(), message.value(), join(message))
+        consumer.store_offsets(message)
+    consumer.close()
+
+
+def join(message: Message) -> str:
+    """Returns the message's headers as one field."""
+    headers = message.headers() or []
+    assert isinstance(headers, list)
+    return ",".join(f"{name}={value.decode()}" for name, value in headers if isinstance(value, bytes))
+
+
+def administer(role: str, brokers: str, topic: str, *numbers: int) -> None:
+    admin = AdminClient({**connection(brokers)})
+    match role:
+        case "create":
+            results = admin.create_topics([NewTopic(topic, numbers[0], numbers[1])])
+        case "grow":
+            results = admin.create_partitions([NewPartitions(topic, numbers[0])])
+        case "delete":
+            results = admin.delete_topics([topic])
+        case _:
+            sys.exit(f"unknown role {role}")
+    results[topic].result()
+
+
+def main(role: str, brokers: str, topic: str, *args: str) -> None:
+    match role:
+        case "produce":
+            produce(brokers, topic)
+        case "consume":
+            consume(brokers, topic, *args)
+        case _:
+            administer(role, brokers, topic, *map(int, args))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,49 @@
+// Package interop tests real Kafka clients against real nodes. Run it with `make interop`, which builds the
+// binary and installs the clients. ARGS=-kafka runs the same tests against Apache Kafka, which tells a fault of
+// Tercet's from one of a client's or of these tests.
+package interop
+
+import (
+	"flag"
+	"path/filepath"
+	"testing"
+)
+
+const (
+	binary = "../../bin/tercet"
+	cache  = "../../.cache/e2e"
+)
+
+var againstKafka = flag.Bool("kafka", false, "test Apache Kafka in place of Tercet")
+
+// client is one Kafka client library, behind a driver that speaks the protocol of clients/driver.
+type client struct {
+	name    string
+	command []string
+	codecs  []string
+}
+
+// allCodecs is in the order of the codecs' numbers in a record batch.
+var allCodecs = []string{"none", "gzip", "snappy", "lz4", "zstd"}
+
+var (
+	franzGo = client{"franz-go", []string{filepath.Join(cache, "franzgo")}, allCodecs}
+	sarama  = client{"sarama", []string{filepath.Join(cache, "sarama")}, allCodecs}
+	java    = client{"java", []string{
+		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-cp", filepath.Join(cache, "java") + ":" + filepath.Join(cache, "java/lib/*"), "Driver",
+	}, allCodecs}
+	librdkafka = client{"librdkafka", []string{
+		filepath.Join(cache, "librdkafka/bin/python"), "../clients/librdkafka/driver.py",
+	}, allCodecs}
+	kafkaJS = client{"kafkajs", []string{"node", filepath.Join(cache, "kafkajs/driver.js")}, allCodecs[:3]}
+
+	allClients = []client{franzGo, sarama, java, librdkafka, kafkaJS}
+)
+
+// forEach runs body for each client, on a new cluster of that many nodes.
+func forEach(t *testing.T, clients []client, nodes int, body func(*rig)) {
+	for _, client := range clients {
+		t.Run(client.name, func(t *testing.T) { body(newRig(t, client, nodes)) })
+	}
+}

@@ -1,0 +1,99 @@
+package interop
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"tercet/e2e/cluster"
+	"tercet/e2e/history"
+)
+
+// drain ends the traffic, stops the members once they have seen all of it, and returns the checked log.
+func (r *rig) drain(p *producer, members ...*member) []history.Entry {
+	r.Helper()
+	p.finish()
+	log := r.readLog()
+	r.must(history.CheckLog(r.sends, log)) // the producer has ended, so sends is at rest
+	r.await(func() error {
+		for _, entry := range log {
+			if !r.delivered[entry.Key] {
+				return fmt.Errorf("the group has not seen %v", entry)
+			}
+		}
+		return nil
+	})
+	for _, m := range members {
+		m.stop()
+	}
+	return log
+}
+
+// verify is drain, and a check of all that the group was given.
+func (r *rig) verify(p *producer, members ...*member) {
+	r.Helper()
+	log := r.drain(p, members...)
+	r.must(history.CheckGroup(log, r.deliveries))
+	r.Logf("%d records acknowledged, %d delivered", len(log), len(r.deliveries))
+}
+
+// readLog reads the whole topic, with a client of its own and outside the group.
+func (r *rig) readLog() []history.Entry {
+	r.Helper()
+	client, err := r.cluster.Client(kgo.ConsumeTopics(topic), kgo.MetadataMinAge(100*time.Millisecond))
+	r.must(err)
+	defer client.Close()
+	unread := map[int32]int64{} // the end of each partition that has not been read up to it
+	r.must(cluster.Retry(r.Context(), 100*time.Millisecond, func(ctx context.Context) error {
+		ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
+		if err != nil {
+			return err
+		}
+		ends.Each(func(end kadm.ListedOffset) {
+			if end.Offset > 0 {
+				unread[end.Partition] = end.Offset
+			}
+		})
+		return ends.Error()
+	}))
+	ctx, cancel := context.WithTimeout(r.Context(), cluster.Patience)
+	defer cancel()
+	var log []history.Entry
+	for len(unread) > 0 {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			r.Fatalf("reading the log up to %v: %v", unread, err)
+		}
+		for _, record := range fetches.Records() {
+			log = append(log, r.toEntry(record))
+			if record.Offset+1 >= unread[record.Partition] {
+				delete(unread, record.Partition)
+			}
+		}
+	}
+	return log
+}
+
+// toEntry also checks that the client really was idempotent and really compressed, since clients quietly do
+// without either when a broker's API versions displease them.
+func (r *rig) toEntry(record *kgo.Record) history.Entry {
+	r.Helper()
+	var headers []string
+	for _, header := range record.Headers {
+		headers = append(headers, header.Key+"="+string(header.Value))
+	}
+	entry := history.Entry{Partition: record.Partition, Offset: record.Offset, Record: history.Record{
+		Key: string(record.Key), Value: string(record.Value), Headers: strings.Join(headers, ","),
+	}}
+	if record.ProducerID < 0 {
+		r.Fatalf("%v has no producer id", entry)
+	}
+	if codec := allCodecs[record.Attrs.CompressionType()]; !strings.HasPrefix(entry.Key, codec+"-") {
+		r.Fatalf("%v is stored with the codec %s", entry, codec)
+	}
+	return entry
+}
