@@ -34,6 +34,19 @@ type api struct {
 func servedAPIs() []api {
 	return append([]api{
 		serve(0, 4, (*Server).apiVersions).limitedTo(smallFrameBytes),
+		serve(0, 13, (*Server).metadata),
+		serve(0, 2, (*Server).describeCluster).limitedTo(smallFrameBytes),
+
+		serve(0, 7, (*Server).createTopics),
+		serve(0, 3, (*Server).createPartitions),
+		serve(0, 6, (*Server).deleteTopics),
+		serve(0, 4, (*Server).describeConfigs),
+
+		serve(0, 5, (*Server).initProducerID).limitedTo(smallFrameBytes),
+		serve(0, 13, (*Server).produce).limitedTo(produceFrameBytes).withPipelining(),
+		serve(4, 18, (*Server).fetch),
+		serve(1, 11, (*Server).listOffsets),
+		serve(2, 4, (*Server).offsetForLeaderEpoch),
 	}, groupAPIs()...)
 }
 

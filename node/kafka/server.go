@@ -13,8 +13,6 @@ import (
 	"tercet/transport"
 )
 
-const maxConnections = 20_000
-
 // A Server serves Kafka clients. All of its methods run on the loop.
 type Server struct {
 	loop   transport.Loop
@@ -22,7 +20,7 @@ type Server struct {
 	broker *broker.Broker
 	apis   apiTable
 
-	// connections[i].slot == i.
+	// connections[i].slot == i. The network bounds their number.
 	connections []*connection
 	closed      bool
 	// scratch is where a reply is encoded before its size is known.
@@ -37,16 +35,11 @@ func NewServer(loop transport.Loop, logger *slog.Logger, b *broker.Broker) *Serv
 // Accept serves a new connection. Until the cluster has formed it closes it, which makes clients
 // try again.
 func (s *Server) Accept(conn transport.Conn) {
-	switch {
-	case s.closed || !s.broker.Formed():
+	if s.closed || !s.broker.Formed() {
 		conn.Close()
-	case len(s.connections) >= maxConnections:
-		s.logger.Warn("refusing a Kafka connection: too many are open",
-			"client", conn.RemoteAddress(), "limit", maxConnections)
-		conn.Close()
-	default:
-		s.open(conn)
+		return
 	}
+	s.open(conn)
 }
 
 // Connections is the number of open connections.

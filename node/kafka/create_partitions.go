@@ -1,0 +1,28 @@
+package kafka
+
+import "github.com/twmb/franz-go/pkg/kmsg"
+
+func (s *Server) createPartitions(c *call, request *kmsg.CreatePartitionsRequest) {
+	answers := make([]kmsg.CreatePartitionsResponseTopic, len(request.Topics))
+	problems := screenTopics(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
+	timeout := requestTimeout(request.TimeoutMillis)
+	var changes countdown
+	for i, wanted := range request.Topics {
+		answer := &answers[i]
+		answer.Topic = wanted.Topic
+		if problems[i] != nil {
+			answer.ErrorCode, answer.ErrorMessage = adminOutcome(problems[i])
+			continue
+		}
+		var assignment [][]int32
+		for _, assigned := range wanted.Assignment {
+			assignment = append(assignment, assigned.Replicas)
+		}
+		changes.add()
+		s.broker.GrowTopic(wanted.Topic, wanted.Count, assignment, request.ValidateOnly, timeout, func(err error) {
+			answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
+			changes.done()
+		})
+	}
+	changes.then(func() { c.reply(&kmsg.CreatePartitionsResponse{Topics: answers}) })
+}

@@ -1,0 +1,82 @@
+package kafka
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/controller"
+)
+
+var errAssignmentWithCounts = &refusal{
+	kerr.InvalidRequest, "with a replica assignment, the partition count and replication factor must be -1",
+}
+
+func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
+	response := &kmsg.CreateTopicsResponse{Topics: make([]kmsg.CreateTopicsResponseTopic, len(request.Topics))}
+	problems := screenTopics(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
+	var creations countdown
+	for i, wanted := range request.Topics {
+		answer := &response.Topics[i]
+		answer.Default()
+		answer.Topic = wanted.Topic
+		spec, err := topicSpec(wanted)
+		if problems[i] != nil {
+			err = problems[i]
+		}
+		if err != nil {
+			answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
+			continue
+		}
+		creations.add()
+		timeout := requestTimeout(request.TimeoutMillis)
+		s.broker.CreateTopic(spec, request.ValidateOnly, timeout, func(topic *controller.Topic, err error) {
+			if answer.ErrorCode, answer.ErrorMessage = adminOutcome(err); err == nil {
+				describeCreated(answer, topic)
+			}
+			creations.done()
+		})
+	}
+	creations.then(func() { c.reply(response) })
+}
+
+func topicSpec(wanted kmsg.CreateTopicsRequestTopic) (controller.TopicSpec, error) {
+	spec := controller.TopicSpec{
+		Name: wanted.Topic, Partitions: wanted.NumPartitions, ReplicationFactor: int(wanted.ReplicationFactor),
+		Config: make(controller.TopicConfig),
+	}
+	for _, config := range wanted.Configs {
+		if config.Value == nil {
+			return spec, fmt.Errorf("%w: %q has no value", controller.ErrInvalidConfig, config.Name)
+		}
+		spec.Config[config.Name] = *config.Value
+	}
+	count := len(wanted.ReplicaAssignment)
+	if count == 0 {
+		return spec, nil
+	}
+	if wanted.NumPartitions != -1 || wanted.ReplicationFactor != -1 {
+		return spec, errAssignmentWithCounts
+	}
+	spec.Assignment = make([][]int32, count)
+	for _, assigned := range wanted.ReplicaAssignment {
+		index := int(assigned.Partition)
+		if index < 0 || index >= count || spec.Assignment[index] != nil {
+			return spec, fmt.Errorf("%w: partitions must be numbered from 0, without gaps or repeats",
+				controller.ErrInvalidAssignment)
+		}
+		spec.Assignment[index] = assigned.Replicas
+	}
+	return spec, nil
+}
+
+func describeCreated(answer *kmsg.CreateTopicsResponseTopic, topic *controller.Topic) {
+	answer.TopicID = topic.ID
+	answer.NumPartitions, answer.ReplicationFactor = int32(len(topic.Partitions)), int16(topic.ReplicationFactor)
+	for _, setting := range topic.Settings() {
+		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{
+			Name: setting.Name, Value: new(setting.Value), ReadOnly: true, Source: int8(configSource(setting)),
+		})
+	}
+}

@@ -1,0 +1,55 @@
+package kafka
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/controller"
+)
+
+var errNameAndID = &refusal{kerr.InvalidRequest, "give the topic's name or its id, not both"}
+
+// deleteTopics always refreshes first: a name that is known here may by now be another topic's.
+func (s *Server) deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) {
+	var refs []topicRef
+	for _, name := range request.TopicNames {
+		refs = append(refs, topicRef{name: name})
+	}
+	for _, topic := range request.Topics {
+		refs = append(refs, nameOrID(topic.Topic, topic.TopicID))
+	}
+	problems := screenTopics(refs, func(ref topicRef) topicRef { return ref })
+	l := &lookup{broker: s.broker, missing: true}
+	l.refresh(func() {
+		answers := make([]kmsg.DeleteTopicsResponseTopic, len(refs))
+		var deletions countdown
+		for i, ref := range refs {
+			answer, topic := &answers[i], l.topic(ref)
+			deletions.add()
+			done := func(err error) {
+				if errors.Is(err, controller.ErrUnknownTopic) {
+					err = l.notFound(ref)
+				}
+				answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
+				deletions.done()
+			}
+			if answer.TopicID = ref.id; !ref.byID {
+				answer.Topic = new(ref.name)
+			}
+			switch {
+			case problems[i] != nil:
+				done(problems[i])
+			case ref.byID && ref.name != "":
+				done(errNameAndID)
+			case topic == nil:
+				done(controller.ErrUnknownTopic)
+			default:
+				answer.Topic, answer.TopicID = &topic.Name, topic.ID
+				s.broker.DeleteTopic(topic.ID, requestTimeout(request.TimeoutMillis), done)
+			}
+		}
+		deletions.then(func() { c.reply(&kmsg.DeleteTopicsResponse{Topics: answers}) })
+	})
+}

@@ -1,0 +1,230 @@
+package kafka
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/broker"
+	"tercet/node/partition"
+	"tercet/transport"
+)
+
+// maxFetchBytes caps the batches in one reply. A larger first batch is still sent, alone.
+const maxFetchBytes = 16 << 20
+
+// Fetch versions that change what this package does.
+const (
+	fetchLogStart     = 5
+	fetchStorageError = 6
+	fetchSessions     = 7
+	fetchReadReplica  = 11
+	fetchTopicIDs     = 13
+)
+
+// A fetching is one Fetch request under way. It polls until there is enough to send, a partition
+// fails or the time is up; then it reads, and replies.
+type fetching struct {
+	lookup
+	loop    transport.Loop
+	call    *call
+	request *kmsg.FetchRequest
+	// partitions are those of all the request's topics, in its order.
+	partitions []fetchedPartition
+
+	// timer is set from the first wait on.
+	timer   transport.Timer
+	expired bool
+	// watches holds a cancel function for each partition during a wait, and is otherwise empty.
+	watches []func()
+}
+
+// A fetchedPartition is what was asked of one partition, and the answer so far.
+type fetchedPartition struct {
+	ref    *topicRef
+	wanted *kmsg.FetchRequestTopicPartition
+
+	errorCode  int16
+	start, end int64
+	batches    []partition.Stored
+}
+
+// fetch declines sessions, by answering with session id 0, so every request lists all that it wants.
+func (s *Server) fetch(c *call, request *kmsg.FetchRequest) {
+	if request.SessionEpoch > 0 {
+		c.reply(&kmsg.FetchResponse{ErrorCode: kerr.FetchSessionIDNotFound.Code})
+		return
+	}
+	f := &fetching{lookup: lookup{broker: s.broker}, loop: s.loop, call: c, request: request}
+	count := 0
+	for _, topic := range request.Topics {
+		count += len(topic.Partitions)
+	}
+	f.partitions = make([]fetchedPartition, 0, count)
+	for _, wanted := range request.Topics {
+		ref := &topicRef{name: wanted.Topic, id: wanted.TopicID, byID: request.Version >= fetchTopicIDs}
+		topic := f.topic(*ref)
+		for i := range wanted.Partitions {
+			f.expect(topic, wanted.Partitions[i].Partition)
+			f.partitions = append(f.partitions,
+				fetchedPartition{ref: ref, wanted: &wanted.Partitions[i], start: -1, end: -1})
+		}
+	}
+	f.expired = request.MaxWaitMillis <= 0 || count == 0
+	f.refresh(f.poll)
+}
+
+// open returns a partition's log, unless the partition has failed.
+func (f *fetching) open(p *fetchedPartition) (broker.Log, bool) {
+	if p.errorCode != 0 {
+		return broker.Log{}, false
+	}
+	log, err := f.log(*p.ref, p.wanted.Partition, p.wanted.CurrentLeaderEpoch)
+	p.errorCode = f.codeFor(err)
+	return log, err == nil
+}
+
+// codeFor keeps to the codes that the Java consumer accepts. It throws on any other.
+func (f *fetching) codeFor(err error) int16 {
+	switch code := errorCode(err); code {
+	case 0, kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.OffsetOutOfRange.Code,
+		kerr.FencedLeaderEpoch.Code, kerr.UnknownLeaderEpoch.Code:
+		return code
+	case kerr.KafkaStorageError.Code:
+		if f.request.Version >= fetchStorageError {
+			return code
+		}
+	}
+	return kerr.NotLeaderForPartition.Code
+}
+
+// poll decides whether to wait or to read.
+func (f *fetching) poll() {
+	f.unwatch()
+	if f.call.connection.closed {
+		f.stopTimer()
+		return
+	}
+	var doubts *countdown
+	failed := false
+	lacking := min(int(f.request.MinBytes), maxFetchBytes)
+	for i := range f.partitions {
+		p := &f.partitions[i]
+		log, ok := f.open(p)
+		switch {
+		case !ok:
+			failed = true
+		case !inRange(log, p.wanted.FetchOffset):
+			if doubts == nil {
+				doubts = new(countdown)
+			}
+			f.confirmOutOfRange(p, doubts)
+		case lacking > 0:
+			lacking -= log.Available(p.wanted.FetchOffset, min(lacking, max(1, int(p.wanted.PartitionMaxBytes))))
+		}
+	}
+	switch {
+	case doubts != nil:
+		doubts.then(f.poll)
+	case failed || lacking <= 0 || f.expired:
+		f.stopTimer()
+		f.read()
+	default:
+		f.wait()
+	}
+}
+
+func inRange(log broker.Log, offset int64) bool { return log.Start() <= offset && offset <= log.End() }
+
+// confirmOutOfRange makes sure before it says so, because the consumer will reset its position,
+// and a deposed leader does not know the newest offsets.
+func (f *fetching) confirmOutOfRange(p *fetchedPartition, doubts *countdown) {
+	doubts.add()
+	f.confirmedLog(*p.ref, p.wanted.Partition, p.wanted.CurrentLeaderEpoch, func(log broker.Log, err error) {
+		if err == nil && !inRange(log, p.wanted.FetchOffset) {
+			err = partition.ErrOffsetOutOfRange
+		}
+		p.errorCode = f.codeFor(err)
+		doubts.done()
+	})
+}
+
+// wait polls again when any partition changes, the time is up or the connection closes.
+func (f *fetching) wait() {
+	wake := func() {
+		if len(f.watches) > 0 {
+			f.poll()
+		}
+	}
+	if f.timer == nil {
+		f.watches = make([]func(), 0, len(f.partitions))
+		f.call.onClose = wake
+		f.timer = f.loop.After(min(time.Duration(f.request.MaxWaitMillis)*time.Millisecond, maxTimeout), func() {
+			f.expired = true
+			wake()
+		})
+	}
+	for i := range f.partitions {
+		if log, ok := f.open(&f.partitions[i]); ok {
+			f.watches = append(f.watches, log.Watch(wake))
+		}
+	}
+}
+
+func (f *fetching) unwatch() {
+	for _, cancel := range f.watches {
+		cancel()
+	}
+	f.watches = f.watches[:0]
+}
+
+func (f *fetching) stopTimer() {
+	if f.timer != nil {
+		f.timer.Stop()
+	}
+}
+
+// read fills the reply one partition at a time, so that it never holds more than its limit.
+//
+// It starts at a random partition, so that none starves behind busier ones. Taking turns would not
+// do: some clients rotate their requests, and the two rotations could cancel out.
+func (f *fetching) read() {
+	count, first := len(f.partitions), 0
+	if count > 1 {
+		first = f.loop.Rand().IntN(count)
+	}
+	limit, taken := min(int(f.request.MaxBytes), maxFetchBytes), 0
+	oneByOne(count, func(i int, next func()) {
+		p := &f.partitions[(first+i)%count]
+		log, ok := f.open(p)
+		if !ok || f.call.connection.closed {
+			next()
+			return
+		}
+		p.start, p.end = log.Start(), log.End()
+		room := max(0, min(limit-taken, int(p.wanted.PartitionMaxBytes)))
+		if p.wanted.FetchOffset >= p.end || room == 0 && taken > 0 {
+			next()
+			return
+		}
+		log.Read(p.wanted.FetchOffset, room, taken == 0, func(batches []partition.Stored, err error) {
+			if p.errorCode = f.codeFor(err); err == nil {
+				taken += p.accept(batches)
+			}
+			next()
+		})
+	}, func() {
+		f.call.answer(encodeFetchReply(f.call.correlationID, f.request, f.partitions))
+	})
+}
+
+// accept returns the size of the batches. The log may have grown while they were read.
+func (p *fetchedPartition) accept(batches []partition.Stored) int {
+	p.batches = batches
+	if len(batches) > 0 {
+		last := batches[len(batches)-1]
+		p.end = max(p.end, last.BaseOffset+int64(last.Batch.Count()))
+	}
+	return sizeOfBatches(batches)
+}

@@ -1,0 +1,143 @@
+package kafka
+
+import (
+	"encoding/binary"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/partition"
+	"tercet/storage/batch"
+)
+
+// maxCopiedBytes is the size up to which copying a batch costs less than two more parts to send.
+const maxCopiedBytes = 256
+
+// Upper bounds on the fields around the batches, in any version.
+const (
+	fetchReplyOverhead     = 32
+	fetchTopicOverhead     = 24
+	fetchPartitionOverhead = 48
+)
+
+// encodeFetchReply returns a whole frame, in parts. Unlike kmsg's encoder it does not copy the
+// batches: each is sent from the buffer that all its readers share, behind its own prefix.
+func encodeFetchReply(correlationID int32, request *kmsg.FetchRequest, partitions []fetchedPartition) [][]byte {
+	w := newFetchWriter(request, partitions)
+	w.own = appendReplyHeader(w.own, correlationID, w.flexible)
+	w.own = kbin.AppendInt32(w.own, 0) // Throttle time.
+	if w.version >= fetchSessions {
+		w.own = kbin.AppendInt16(w.own, 0) // Error code.
+		w.own = kbin.AppendInt32(w.own, 0) // Session id.
+	}
+	w.length(len(request.Topics))
+	for _, topic := range request.Topics {
+		switch {
+		case w.version >= fetchTopicIDs:
+			w.own = kbin.AppendUuid(w.own, topic.TopicID)
+		case w.flexible:
+			w.own = kbin.AppendCompactString(w.own, topic.Topic)
+		default:
+			w.own = kbin.AppendString(w.own, topic.Topic)
+		}
+		w.length(len(topic.Partitions))
+		for i := range topic.Partitions {
+			w.partition(&partitions[i])
+		}
+		partitions = partitions[len(topic.Partitions):]
+		w.noTags()
+	}
+	w.noTags()
+	return w.finish()
+}
+
+// A fetchWriter builds a frame from bytes of its own and shared ones, alternately.
+type fetchWriter struct {
+	version  int16
+	flexible bool
+	parts    [][]byte
+	// own is what has been written since the last part.
+	own []byte
+}
+
+// newFetchWriter reserves all the memory that the reply needs.
+func newFetchWriter(request *kmsg.FetchRequest, partitions []fetchedPartition) fetchWriter {
+	ownBytes, parts := fetchReplyOverhead+fetchPartitionOverhead*len(partitions), 1
+	for _, topic := range request.Topics {
+		ownBytes += fetchTopicOverhead + len(topic.Topic)
+	}
+	for i := range partitions {
+		for _, stored := range partitions[i].batches {
+			if len(stored.Batch) <= maxCopiedBytes {
+				ownBytes += len(stored.Batch)
+			} else {
+				ownBytes += batch.PrefixSize
+				parts += 2
+			}
+		}
+	}
+	return fetchWriter{
+		version: request.Version, flexible: request.IsFlexible(),
+		parts: make([][]byte, 0, parts), own: make([]byte, 0, ownBytes),
+	}
+}
+
+func (w *fetchWriter) partition(p *fetchedPartition) {
+	w.own = kbin.AppendInt32(w.own, p.wanted.Partition)
+	w.own = kbin.AppendInt16(w.own, p.errorCode)
+	w.own = kbin.AppendInt64(w.own, p.end) // High watermark.
+	w.own = kbin.AppendInt64(w.own, p.end) // Last stable offset.
+	if w.version >= fetchLogStart {
+		w.own = kbin.AppendInt64(w.own, p.start)
+	}
+	w.length(0) // Aborted transactions.
+	if w.version >= fetchReadReplica {
+		w.own = kbin.AppendInt32(w.own, -1) // No preferred replica.
+	}
+	w.length(sizeOfBatches(p.batches)) // Never null, which librdkafka refuses.
+	for _, stored := range p.batches {
+		w.own = stored.Batch.AppendPrefix(w.own, stored.BaseOffset, stored.Epoch)
+		if rest := stored.Batch[batch.PrefixSize:]; len(stored.Batch) <= maxCopiedBytes {
+			w.own = append(w.own, rest...)
+		} else {
+			w.parts = append(w.parts, w.own, rest)
+			w.own = w.own[len(w.own):]
+		}
+	}
+	w.noTags()
+}
+
+// length writes the length of an array or of a byte string, which are encoded alike.
+func (w *fetchWriter) length(n int) {
+	if w.flexible {
+		w.own = kbin.AppendCompactArrayLen(w.own, n)
+	} else {
+		w.own = kbin.AppendArrayLen(w.own, n)
+	}
+}
+
+func (w *fetchWriter) noTags() {
+	if w.flexible {
+		w.own = append(w.own, 0)
+	}
+}
+
+func (w *fetchWriter) finish() [][]byte {
+	if len(w.own) > 0 {
+		w.parts = append(w.parts, w.own)
+	}
+	size := 0
+	for _, part := range w.parts {
+		size += len(part)
+	}
+	binary.BigEndian.PutUint32(w.parts[0], uint32(size-lengthSize))
+	return w.parts
+}
+
+func sizeOfBatches(batches []partition.Stored) int {
+	size := 0
+	for _, stored := range batches {
+		size += len(stored.Batch)
+	}
+	return size
+}

@@ -1,0 +1,126 @@
+package kafka
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"tercet/node/broker"
+	"tercet/node/controller"
+	"tercet/node/shard"
+)
+
+// noEpoch in a request asks for no check of the leader epoch.
+const noEpoch = -1
+
+var (
+	errUnknownTopicID = &refusal{kerr.UnknownTopicID, "no topic has this id"}
+	errFencedEpoch    = &refusal{kerr.FencedLeaderEpoch, "the client's leader epoch is out of date"}
+	errUnknownEpoch   = &refusal{kerr.UnknownLeaderEpoch, "the client's leader epoch is ahead of this node's"}
+	errMetadataStale  = fmt.Errorf("%w: this node cannot reach the controller", shard.ErrNotLeader)
+)
+
+// A topicRef is how a request names a topic: by name, or in the newest versions by id.
+type topicRef struct {
+	name string
+	id   controller.TopicID
+	byID bool
+}
+
+// nameOrID is for the requests that may give either.
+func nameOrID(name *string, id controller.TopicID) topicRef {
+	ref := topicRef{id: id, byID: name == nil || id != controller.TopicID{}}
+	if name != nil {
+		ref.name = *name
+	}
+	return ref
+}
+
+// A lookup finds the topics and partitions of one request.
+//
+// This node's metadata can lag, and clients act on "not found". So a handler first passes
+// everything that it will need to expect, and then calls refresh if anything is missing.
+type lookup struct {
+	broker  *broker.Broker
+	missing bool
+	// stale means that the refresh failed, so what is missing may still exist.
+	stale bool
+}
+
+func (l *lookup) topic(ref topicRef) *controller.Topic {
+	if ref.byID {
+		return l.broker.TopicByID(ref.id)
+	}
+	return l.broker.Topic(ref.name)
+}
+
+// expect notes whether a topic, which may be nil, has a partition.
+func (l *lookup) expect(topic *controller.Topic, index int32) {
+	l.missing = l.missing || !hasPartition(topic, index)
+}
+
+// refresh calls next, at once if nothing is missing.
+func (l *lookup) refresh(next func()) {
+	if !l.missing {
+		next()
+		return
+	}
+	l.broker.Refresh(func(err error) {
+		l.stale = err != nil
+		next()
+	})
+}
+
+// notFound is the error for a topic that is still missing after refresh.
+func (l *lookup) notFound(ref topicRef) error {
+	switch {
+	case l.stale:
+		return errMetadataStale
+	case ref.byID:
+		return errUnknownTopicID
+	default:
+		return controller.ErrUnknownTopic
+	}
+}
+
+// log returns a partition that this node leads, in the epoch that the client believes it does.
+// The result is good until the next wait.
+func (l *lookup) log(ref topicRef, index, clientEpoch int32) (broker.Log, error) {
+	topic := l.topic(ref)
+	if topic == nil {
+		return broker.Log{}, l.notFound(ref)
+	}
+	if l.stale && !hasPartition(topic, index) {
+		return broker.Log{}, errMetadataStale
+	}
+	log, err := l.broker.Led(topic, index)
+	switch {
+	case err != nil || clientEpoch == noEpoch || clientEpoch == log.Epoch():
+		return log, err
+	case clientEpoch < log.Epoch():
+		return broker.Log{}, errFencedEpoch
+	default:
+		return broker.Log{}, errUnknownEpoch
+	}
+}
+
+// confirmedLog is log, once a majority has agreed that this node still leads. Only then is the
+// log's end known to be the newest.
+func (l *lookup) confirmedLog(ref topicRef, index, clientEpoch int32, done func(broker.Log, error)) {
+	log, err := l.log(ref, index, clientEpoch)
+	if err != nil {
+		done(log, err)
+		return
+	}
+	log.Confirm(func(err error) {
+		if err != nil {
+			done(broker.Log{}, shard.ErrNotLeader)
+			return
+		}
+		done(l.log(ref, index, clientEpoch))
+	})
+}
+
+func hasPartition(topic *controller.Topic, index int32) bool {
+	return topic != nil && index >= 0 && int(index) < len(topic.Partitions)
+}

@@ -1,0 +1,177 @@
+package kafka
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/broker"
+	"tercet/node/controller"
+)
+
+const (
+	// maxAutoCreations bounds the topics that one request creates. The client asks again for the rest.
+	maxAutoCreations = 100
+
+	// Below this version a request cannot forbid auto-creation.
+	metadataAutoCreateFlag = 4
+	// Below this version a topic's name cannot be null.
+	metadataNullNames = 12
+)
+
+var errNotYet = &refusal{kerr.LeaderNotAvailable, "ask again"}
+
+// A topicQuery is one topic of a Metadata request. Its error counts only if the topic is missing.
+type topicQuery struct {
+	ref topicRef
+	err error
+}
+
+func (s *Server) metadata(c *call, request *kmsg.MetadataRequest) {
+	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
+		s.broker.AwaitElections(func() { c.reply(s.describeAllTopics()) })
+		return
+	}
+	l := &lookup{broker: s.broker}
+	queries := topicQueries(request)
+	for _, q := range queries {
+		if q.err == nil {
+			l.expect(l.topic(q.ref), 0)
+		}
+	}
+	mayCreate := request.AllowAutoTopicCreation || request.Version < metadataAutoCreateFlag
+	l.refresh(func() {
+		s.settleMissing(l, queries, mayCreate, func() {
+			s.broker.AwaitElections(func() { c.reply(s.describeTopics(l, queries, request.Version)) })
+		})
+	})
+}
+
+// topicQueries drops repeats, each of which would cost a whole topic in the reply.
+func topicQueries(request *kmsg.MetadataRequest) []topicQuery {
+	var queries []topicQuery
+	seen := make(map[topicRef]bool)
+	for _, topic := range request.Topics {
+		q := topicQuery{ref: nameOrID(topic.Topic, topic.TopicID)}
+		if q.ref.byID {
+			q.ref.name = ""
+		} else {
+			q.err = controller.CheckTopicName(q.ref.name)
+		}
+		if !seen[q.ref] {
+			seen[q.ref] = true
+			queries = append(queries, q)
+		}
+	}
+	return queries
+}
+
+// settleMissing creates each missing topic, or notes why it does not.
+func (s *Server) settleMissing(l *lookup, queries []topicQuery, mayCreate bool, done func()) {
+	var creations countdown
+	started := 0
+	for i := range queries {
+		q := &queries[i]
+		switch {
+		case q.err != nil || l.topic(q.ref) != nil:
+		case l.stale || started == maxAutoCreations:
+			q.err = errNotYet
+		case mayCreate && !q.ref.byID:
+			started++
+			creations.add()
+			s.broker.AutoCreateTopic(q.ref.name, func(_ *controller.Topic, err error) {
+				if errors.Is(err, broker.ErrAutoCreateOff) {
+					started--
+				}
+				if q.err = err; err != nil && !isFinal(err) {
+					q.err = errNotYet
+				}
+				creations.done()
+			})
+		}
+	}
+	creations.then(done)
+}
+
+// isFinal tells an answer from the controller from a failure to get one.
+func isFinal(err error) bool {
+	return errors.Is(err, broker.ErrAutoCreateOff) || !kerr.IsRetriable(kerr.ErrorForCode(errorCode(err)))
+}
+
+func (s *Server) describeAllTopics() *kmsg.MetadataResponse {
+	nodes, topics := s.broker.Nodes(), s.broker.Topics()
+	response := s.newMetadataResponse(nodes, len(topics))
+	for i, topic := range topics {
+		response.Topics[i] = s.describeTopic(topic, nodes)
+	}
+	return response
+}
+
+func (s *Server) describeTopics(l *lookup, queries []topicQuery, version int16) *kmsg.MetadataResponse {
+	nodes := s.broker.Nodes()
+	response := s.newMetadataResponse(nodes, len(queries))
+	for i, q := range queries {
+		if topic := l.topic(q.ref); topic != nil {
+			response.Topics[i] = s.describeTopic(topic, nodes)
+			continue
+		}
+		if q.err == nil {
+			q.err = l.notFound(q.ref)
+		}
+		answer := &response.Topics[i]
+		answer.Default()
+		answer.ErrorCode, answer.TopicID = errorCode(q.err), q.ref.id
+		if !q.ref.byID || version < metadataNullNames {
+			answer.Topic = &queries[i].ref.name
+		}
+	}
+	return response
+}
+
+// newMetadataResponse names this node as the controller, since any node serves topic changes.
+func (s *Server) newMetadataResponse(nodes []broker.Node, topics int) *kmsg.MetadataResponse {
+	response := kmsg.NewPtrMetadataResponse()
+	response.ClusterID, response.ControllerID = new(s.broker.ClusterID()), s.broker.NodeID()
+	response.Brokers = make([]kmsg.MetadataResponseBroker, len(nodes))
+	for i, node := range nodes {
+		response.Brokers[i] = describeNode(node)
+	}
+	response.Topics = make([]kmsg.MetadataResponseTopic, topics)
+	return response
+}
+
+func (s *Server) describeTopic(topic *controller.Topic, nodes []broker.Node) kmsg.MetadataResponseTopic {
+	answer := kmsg.NewMetadataResponseTopic()
+	answer.Topic, answer.TopicID = &topic.Name, topic.ID
+	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
+	for i, partition := range topic.Partitions {
+		placement := s.broker.Placement(partition)
+		answer.Partitions[i] = kmsg.MetadataResponseTopicPartition{
+			Partition: int32(i), Leader: placement.Leader, LeaderEpoch: placement.Epoch,
+			Replicas: placement.Replicas, ISR: placement.InSync, OfflineReplicas: placement.Offline,
+		}
+		if nodeIndex(nodes, placement.Leader) < 0 {
+			answer.Partitions[i].Leader, answer.Partitions[i].ErrorCode = -1, kerr.LeaderNotAvailable.Code
+		}
+	}
+	return answer
+}
+
+// describeNode can ignore errors, because each node checks its own address when it starts.
+func describeNode(node broker.Node) kmsg.MetadataResponseBroker {
+	host, portText, _ := net.SplitHostPort(node.KafkaAddress)
+	port, _ := strconv.ParseUint(portText, 10, 16)
+	described := kmsg.MetadataResponseBroker{NodeID: node.ID, Host: host, Port: int32(port)}
+	if node.Rack != "" {
+		described.Rack = new(node.Rack)
+	}
+	return described
+}
+
+func nodeIndex(nodes []broker.Node, id int32) int {
+	return slices.IndexFunc(nodes, func(node broker.Node) bool { return node.ID == id })
+}

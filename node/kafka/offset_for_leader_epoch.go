@@ -1,0 +1,40 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/broker"
+)
+
+// offsetForLeaderEpoch tells a consumer where an epoch ended. An end below its position would make
+// it rewind or report lost data, so only a confirmed leader answers.
+func (s *Server) offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) {
+	l := &lookup{broker: s.broker}
+	for _, topic := range request.Topics {
+		for _, wanted := range topic.Partitions {
+			l.expect(s.broker.Topic(topic.Topic), wanted.Partition)
+		}
+	}
+	l.refresh(func() {
+		var queries countdown
+		topics := make([]kmsg.OffsetForLeaderEpochResponseTopic, len(request.Topics))
+		for i, topic := range request.Topics {
+			ref := topicRef{name: topic.Topic}
+			topics[i].Topic = topic.Topic
+			topics[i].Partitions = make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(topic.Partitions))
+			for j, wanted := range topic.Partitions {
+				answer := &topics[i].Partitions[j]
+				answer.Default()
+				answer.Partition = wanted.Partition
+				queries.add()
+				l.confirmedLog(ref, wanted.Partition, wanted.CurrentLeaderEpoch, func(log broker.Log, err error) {
+					if answer.ErrorCode = errorCode(err); err == nil {
+						answer.LeaderEpoch, answer.EndOffset = log.EndOfEpoch(wanted.LeaderEpoch)
+					}
+					queries.done()
+				})
+			}
+		}
+		queries.then(func() { c.reply(&kmsg.OffsetForLeaderEpochResponse{Topics: topics}) })
+	})
+}

@@ -1,0 +1,121 @@
+package kafka
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A production is one Produce request under way.
+//
+// Every value of acks waits for a majority. With acks=0 that only holds the request's place in
+// the connection's window, as back-pressure.
+type production struct {
+	lookup
+	call     *call
+	request  *produceRequest
+	response kmsg.ProduceResponse
+	appends  countdown
+	// failure is the first error of any partition.
+	failure error
+}
+
+func (s *Server) produce(c *call, request *produceRequest) {
+	p := &production{lookup: lookup{broker: s.broker}, call: c, request: request}
+	for _, wanted := range request.topics {
+		topic := p.topic(wanted.ref)
+		for _, partition := range wanted.partitions {
+			p.expect(topic, partition.index)
+		}
+	}
+	if !p.missing {
+		p.appendAll()
+		return
+	}
+	c.holdBack()
+	p.refresh(func() {
+		p.appendAll()
+		c.letPass()
+	})
+}
+
+func (p *production) appendAll() {
+	p.response.Topics = make([]kmsg.ProduceResponseTopic, len(p.request.topics))
+	for i, topic := range p.request.topics {
+		answers := make([]kmsg.ProduceResponseTopicPartition, len(topic.partitions))
+		p.response.Topics[i] = kmsg.ProduceResponseTopic{
+			Topic: topic.ref.name, TopicID: topic.ref.id, Partitions: answers,
+		}
+		for j, partition := range topic.partitions {
+			p.appendOne(&p.request.topics[i].ref, partition, &answers[j])
+		}
+	}
+	p.appends.then(p.finish)
+}
+
+func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kmsg.ProduceResponseTopicPartition) {
+	answer.Default()
+	answer.Partition, answer.BaseOffset = sent.index, -1
+	if sent.err != nil {
+		p.refuse(ref, answer, sent.err)
+		return
+	}
+	log, err := p.log(*ref, sent.index, noEpoch)
+	if err != nil {
+		p.refuse(ref, answer, err)
+		return
+	}
+	answer.LogStartOffset = log.Start()
+	p.appends.add()
+	log.Append(sent.batch, requestTimeout(p.request.TimeoutMillis), func(baseOffset int64, err error) {
+		if err != nil {
+			p.refuse(ref, answer, err)
+		} else {
+			answer.BaseOffset = baseOffset
+		}
+		p.appends.done()
+	})
+}
+
+func (p *production) refuse(ref *topicRef, answer *kmsg.ProduceResponseTopicPartition, err error) {
+	if p.failure == nil {
+		p.failure = err
+	}
+	answer.ErrorCode, answer.ErrorMessage = errorCode(err), errorMessage(err)
+	if answer.ErrorCode == kerr.NotLeaderForPartition.Code && p.request.Version >= produceLeaderHints {
+		p.hintLeader(ref, answer)
+	}
+}
+
+// hintLeader names the leader, which saves the client a back-off and a Metadata request.
+func (p *production) hintLeader(ref *topicRef, answer *kmsg.ProduceResponseTopicPartition) {
+	topic := p.topic(*ref)
+	if !hasPartition(topic, answer.Partition) {
+		return
+	}
+	placement := p.broker.Placement(topic.Partitions[answer.Partition])
+	nodes := p.broker.Nodes()
+	at := nodeIndex(nodes, placement.Leader)
+	if at < 0 || placement.Leader == p.broker.NodeID() {
+		return
+	}
+	answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = placement.Leader, placement.Epoch
+	isLeader := func(b kmsg.ProduceResponseBroker) bool { return b.NodeID == placement.Leader }
+	if !slices.ContainsFunc(p.response.Brokers, isLeader) {
+		p.response.Brokers = append(p.response.Brokers, kmsg.ProduceResponseBroker(describeNode(nodes[at])))
+	}
+}
+
+func (p *production) finish() {
+	switch {
+	case p.request.Acks != 0:
+		p.call.reply(&p.response)
+	case p.failure != nil:
+		// Closing is the only way to tell this client to look at its metadata again.
+		p.call.hangUp(fmt.Errorf("a write with acks=0 failed: %w", p.failure))
+	default:
+		p.call.answer(nil)
+	}
+}
