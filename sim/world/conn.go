@@ -108,6 +108,7 @@ func (c *conn) drained() {
 	case c.closed:
 		c.forget()
 		c.out.finish(io.EOF)
+		c.in.resetIfUnwanted()
 	case c.onDrain != nil:
 		c.process.post(call(func() {
 			if fn := c.onDrain; fn != nil && !c.closed && c.Unsent() == 0 {

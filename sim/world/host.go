@@ -98,7 +98,9 @@ func (h *Host) DriftClocks(wallPPM, monotonicPPM int64) {
 	h.wallDriftPPM, h.monotonicDriftPPM = wallPPM, monotonicPPM
 }
 
-func (h *Host) wall() time.Duration { return h.wallBase + drifted(h.world.now-h.wallSince, h.wallDriftPPM) }
+func (h *Host) wall() time.Duration {
+	return h.wallBase + drifted(h.world.now-h.wallSince, h.wallDriftPPM)
+}
 
 // drifted is what a clock that gains ppm shows after the true span. It never runs backwards.
 func drifted(span time.Duration, ppm int64) time.Duration {

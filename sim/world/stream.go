@@ -1,6 +1,7 @@
 package world
 
 import (
+	"errors"
 	"io"
 	"syscall"
 	"time"
@@ -61,6 +62,15 @@ func (s *stream) transmit() {
 	}
 	if s.taken == s.sent {
 		s.from.drained()
+	}
+	s.resetIfUnwanted()
+}
+
+// resetIfUnwanted tells a sender that is waiting for room that its reader has closed.
+func (s *stream) resetIfUnwanted() {
+	if back := s.to.out; s.to.gone && s.taken < s.sent && errors.Is(back.ending, io.EOF) {
+		back.ending, back.ended = nil, false
+		back.finish(syscall.ECONNRESET)
 	}
 }
 
@@ -153,4 +163,4 @@ func (s *stream) readInto(p []byte) int {
 	return size
 }
 
-func (s *stream) wasReset() bool { return s.ended && s.ending != io.EOF } //nolint:errorlint // never wrapped
+func (s *stream) wasReset() bool { return s.ended && !errors.Is(s.ending, io.EOF) }
