@@ -111,6 +111,8 @@ func (c *Coordinator) Delete(name string, done func(error)) {
 			done(ErrNotEmpty)
 		case c.live[name] != nil:
 			done(ErrUnavailable) // The save of the empty group would bring it back.
+		case c.machine.groups[name] == nil:
+			done(ErrNotFound)
 		default:
 			c.submit(name, deleteCommand(c.term, name), done)
 		}

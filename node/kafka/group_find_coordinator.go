@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The kinds of key.
+const (
+	groupCoordinator       = 0
+	transactionCoordinator = 1
+)
+
+var (
+	// librdkafka retries any other code until its caller gives up.
+	errTransactionKey = &refusal{kerr.TransactionalIDAuthorizationFailed,
+		"Tercet does not support transactions: unset transactional.id"}
+	errCoordinatorType = &refusal{kerr.InvalidRequest, "Tercet has coordinators only for consumer groups"}
+)
+
+// findCoordinator names the leader of each group's shard. Version 4 made it a batch.
+func (s *Server) findCoordinator(c *call, request *kmsg.FindCoordinatorRequest) {
+	s.broker.AwaitElections(func() {
+		response := kmsg.NewPtrFindCoordinatorResponse()
+		if request.Version < 4 {
+			found := s.locateCoordinator(request.CoordinatorType, request.CoordinatorKey)
+			response.ErrorCode, response.ErrorMessage = found.ErrorCode, found.ErrorMessage
+			response.NodeID, response.Host, response.Port = found.NodeID, found.Host, found.Port
+		}
+		seen := seenSet[string]{}
+		for _, key := range request.CoordinatorKeys {
+			if !seen.repeats(key) {
+				response.Coordinators = append(response.Coordinators, s.locateCoordinator(request.CoordinatorType, key))
+			}
+		}
+		c.reply(response)
+	})
+}
+
+func (s *Server) locateCoordinator(keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+	node, err := s.broker.CoordinatorNode(key)
+	if keyType == transactionCoordinator {
+		err = errTransactionKey
+	} else if keyType != groupCoordinator {
+		err = errCoordinatorType
+	}
+	if err != nil {
+		return kmsg.FindCoordinatorResponseCoordinator{
+			Key: key, NodeID: -1, Port: -1, ErrorCode: groupErrorCode(err), ErrorMessage: errorMessage(err),
+		}
+	}
+	found := describeNode(node)
+	return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: found.NodeID, Host: found.Host, Port: found.Port}
+}
