@@ -20,7 +20,8 @@ bench:
 	$(CACHE)/bench $(ARGS)
 
 # Java's linter is its compiler, which always runs with every warning fatal.
-lint: $(VENV)/linters-installed $(JS)/driver.js $(JS)/eslint.config.js $(JS)/tsconfig.json $(JAVA)/Driver.class
+lint: $(VENV)/linters-installed $(JS)/driver.js $(JS)/eslint.config.js $(JS)/tsconfig.json \
+		$(JAVA)/Driver.class
 	$(VENV)/bin/ruff check --no-cache clients/librdkafka
 	$(VENV)/bin/ruff format --no-cache --check clients/librdkafka
 	$(VENV)/bin/mypy --strict --cache-dir $(CACHE)/mypy clients/librdkafka

@@ -67,11 +67,12 @@ func (b *bench) failover(ctx context.Context) error {
 			}
 			worst := slices.Max(gaps)
 			rows = append(rows, []string{
-				fault.name, fmt.Sprint(b.trials), fmt.Sprintf("%.0f", gaps.median()), fmt.Sprintf("%.0f", worst),
+				fault.name, fmt.Sprint(b.trials),
+				fmt.Sprintf("%.0f", gaps.median()), fmt.Sprintf("%.0f", worst),
 				fmt.Sprint(fault.targetMs), b.judge(worst <= fault.targetMs, "failover after "+fault.name),
 			})
 		}
-		header := []string{"Leader's fate", "Trials", "Median gap, ms", "Worst gap, ms", "Target, ms", "Verdict"}
+		header := []string{"Fault", "Trials", "Median gap, ms", "Worst gap, ms", "Target, ms", "Verdict"}
 		printTable("Failover", header, rows)
 		return nil
 	})
@@ -121,8 +122,8 @@ type writer struct {
 
 func (w *writer) write(ctx context.Context, count int) error {
 	for range count {
-		record, err := w.client.ProduceSync(ctx, &kgo.Record{Topic: failoverTopic, Value: []byte("x")}).First()
-		if err != nil {
+		record := &kgo.Record{Topic: failoverTopic, Value: []byte("x")}
+		if err := w.client.ProduceSync(ctx, record).FirstErr(); err != nil {
 			return err
 		}
 		if w.nextOffset != 0 && record.Offset != w.nextOffset {

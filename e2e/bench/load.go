@@ -135,7 +135,8 @@ func (l *load) produce(
 		key := binary.BigEndian.AppendUint64(nil, uint64(producer)<<32|uint64(round))
 		records := make([]kgo.Record, loadPartitions)
 		for i := range int32(loadPartitions) {
-			records[i] = kgo.Record{Topic: l.topic, Partition: i, Key: key, Value: valueOf(producer, round, i)}
+			value := valueOf(producer, round, i)
+			records[i] = kgo.Record{Topic: l.topic, Partition: i, Key: key, Value: value}
 			client.Produce(ctx, &records[i], answered)
 		}
 		l.rounds[producer]++

@@ -67,7 +67,7 @@ func parseFlags() (*bench, error) {
 	flag.IntVar(&b.runs, "runs", 3, "runs of each start-up and throughput measurement")
 	flag.IntVar(&b.trials, "trials", 5, "failovers of each kind")
 	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long a throughput run produces")
-	flag.DurationVar(&b.warmup, "warmup", 0, "how long to warm Kafka up (default 2m for one node, 5m for three)")
+	flag.DurationVar(&b.warmup, "warmup", 0, "how long to warm Kafka up (default 2m, or 5m on 3 nodes)")
 	flag.DurationVar(&b.idle, "idle", 5*time.Second, "how long a node idles before its memory is read")
 	flag.Parse()
 	switch {

@@ -36,7 +36,7 @@ func (b *bench) startup(ctx context.Context) error {
 		}
 		row := func(what, value string, measured float64, target int) {
 			verdict := b.judge(measured < float64(target), fmt.Sprintf("%s, on %d node(s)", what, size))
-			rows = append(rows, []string{fmt.Sprint(size), what, value, fmt.Sprint("under ", target), verdict})
+			rows = append(rows, []string{fmt.Sprint(size), what, value, fmt.Sprint("< ", target), verdict})
 		}
 		row("Ready on a fresh directory, ms", s.freshMs.String(), s.freshMs.median(), readyTargetMs)
 		row("Ready on an existing directory, ms", s.existingMs.String(), s.existingMs.median(), readyTargetMs)
@@ -47,12 +47,12 @@ func (b *bench) startup(ctx context.Context) error {
 	return nil
 }
 
-// measure starts a new cluster, fills it, kills it and starts it again.
-func (s *startups) measure(ctx context.Context, c *cluster.Cluster, idle time.Duration, readMemory bool) error {
+// measure starts a new cluster, fills it, kills it and starts it again. Only the first run idles.
+func (s *startups) measure(ctx context.Context, c *cluster.Cluster, idle time.Duration, first bool) error {
 	if err := timeStart(ctx, c, &s.freshMs); err != nil {
 		return err
 	}
-	if readMemory {
+	if first {
 		if err := sleep(ctx, idle); err != nil {
 			return err
 		}

@@ -54,7 +54,7 @@ func (b *bench) throughput(ctx context.Context) error {
 // compare measures each broker in turn on a cluster of one size. Only one of them runs at any time.
 func (b *bench) compare(ctx context.Context, size int) error {
 	title := fmt.Sprintf("Throughput on %d node(s)", size)
-	header := []string{"Broker", "MiB/s", "Records/s", "Broker CPU per record, µs", "Peak RSS of a node, MiB"}
+	header := []string{"Broker", "MiB/s", "Records/s", "Broker CPU per record, µs", "Peak RSS, MiB"}
 	tercet := &series{name: "Tercet"}
 	if err := b.measureTercet(ctx, size, tercet); err != nil {
 		return err
@@ -72,13 +72,15 @@ func (b *bench) compare(ctx context.Context, size int) error {
 		disk = append(disk, rate/float64(size))
 	}
 	kafka := "Kafka " + cluster.KafkaVersion
-	synced := &series{name: kafka + ", flush.messages=1", configs: map[string]*string{"flush.messages": new("1")}}
+	synced := &series{name: kafka + ", flush.messages=1"}
+	synced.configs = map[string]*string{"flush.messages": new("1")}
 	unsynced := &series{name: kafka + ", default (no fsync)"}
 	if err := b.measureKafka(ctx, size, synced, unsynced); err != nil {
 		return err
 	}
 	printTable(title, header, [][]string{
-		tercet.row(), synced.row(), unsynced.row(), {"The disk's synced writes, per replica", disk.String(), "", "", ""},
+		tercet.row(), synced.row(), unsynced.row(),
+		{"The disk's synced writes, per replica", disk.String(), "", "", ""},
 	})
 	target := min(synced.mibPerSecond.median(), diskShare*disk.median())
 	verdict := b.judge(tercet.mibPerSecond.median() >= target, fmt.Sprintf("throughput on %d node(s)", size))

@@ -14,7 +14,8 @@ type Tercet struct {
 
 func (t Tercet) prepare(_ context.Context, node *Node, all []*Node) ([]string, error) {
 	command := []string{
-		t.Binary, "serve", "--data-dir", node.DataDir(), "--host", host, "--port-offset", fmt.Sprint(node.offset),
+		t.Binary, "serve", "--data-dir", node.DataDir(),
+		"--host", host, "--port-offset", fmt.Sprint(node.offset),
 	}
 	if len(all) > 1 {
 		command = append(command, "--node-id", fmt.Sprint(node.ID), "--cluster", peerList(all, "="))

@@ -20,15 +20,18 @@ func (c *Cluster) Client(options ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // CreateTopic makes a topic with a replica on every node, and waits until it is served.
-func (c *Cluster) CreateTopic(ctx context.Context, topic string, partitions int, configs map[string]*string) error {
+func (c *Cluster) CreateTopic(
+	ctx context.Context, topic string, partitions int, configs map[string]*string,
+) error {
 	client, err := c.Client()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+	admin := kadm.NewClient(client)
 	// Kafka refuses the replication factor until every broker has registered.
 	err = Retry(ctx, topicPollInterval, func(ctx context.Context) error {
-		_, err := kadm.NewClient(client).CreateTopic(ctx, int32(partitions), int16(len(c.Nodes)), configs, topic)
+		_, err := admin.CreateTopic(ctx, int32(partitions), int16(len(c.Nodes)), configs, topic)
 		if errors.Is(err, kerr.TopicAlreadyExists) {
 			return nil
 		}
@@ -68,7 +71,7 @@ func (c *Cluster) AwaitTopic(ctx context.Context, topic string, partitions int) 
 			}
 			for _, p := range described {
 				if p.Leader < 0 || len(p.ISR) != len(c.Nodes) {
-					return fmt.Errorf("partition %d has leader %d, and %v in sync", p.Partition, p.Leader, p.ISR)
+					return fmt.Errorf("partition %d has leader %d, ISR %v", p.Partition, p.Leader, p.ISR)
 				}
 			}
 			return nil

@@ -43,8 +43,8 @@ func (e Entry) String() string {
 }
 
 // CheckLog checks that the log holds each acknowledged record at its acknowledged offset, only what was sent,
-// nothing twice, and each producer's records in the order in which they were sent. Sends are in that order, and
-// the log is each partition read from offset 0 to its end.
+// nothing twice, and each producer's records in the order in which they were sent. Sends are in that order,
+// and the log is each partition read from offset 0 to its end.
 func CheckLog(sends []Send, log []Entry) error {
 	sendIndex := map[string]int{}
 	for i, send := range sends {
@@ -77,7 +77,7 @@ func CheckLog(sends []Send, log []Entry) error {
 		}
 		from := stream{send.Producer, entry.Partition}
 		if i < latest[from] {
-			return fmt.Errorf("reordered: %v follows %s, which was sent later", entry, sends[latest[from]].Key)
+			return fmt.Errorf("reordered: %v follows the later %s", entry, sends[latest[from]].Key)
 		}
 		latest[from] = i
 	}

@@ -42,7 +42,7 @@ func TestCheckLog(t *testing.T) {
 		{"tail lost", []Send{acked(a1), acked(a2)}, []Entry{a1}, "lost"},
 		{"overwritten", []Send{acked(a1), acked(at(0, 0, "b1"))}, []Entry{at(0, 0, "b1")}, "lost"},
 		{"retry stored twice", []Send{acked(a1)}, []Entry{a1, at(0, 1, "a1")}, "duplicated"},
-		{"pending stored twice", []Send{acked(a1), pending(a2)}, []Entry{a1, a2, at(0, 2, "a2")}, "duplicated"},
+		{"pending twice", []Send{acked(a1), pending(a2)}, []Entry{a1, a2, at(0, 2, "a2")}, "duplicated"},
 		{"swapped", []Send{acked(a2), acked(a1)}, []Entry{a1, a2}, "reordered"},
 		{"wrong offset acknowledged", []Send{acked(at(0, 7, "a1"))}, []Entry{a1}, "moved"},
 		{"never sent", []Send{acked(a1)}, []Entry{a1, a2}, "invented"},
@@ -50,7 +50,7 @@ func TestCheckLog(t *testing.T) {
 		{"headers dropped", []Send{acked(a1)}, []Entry{noHeaders}, "altered"},
 		{"other partition", []Send{acked(a1)}, []Entry{at(1, 0, "a1")}, "altered"},
 		{"hole", []Send{acked(a2)}, []Entry{a2}, "bad offset"},
-		{"two at one offset", []Send{acked(a1), acked(at(0, 0, "a2"))}, []Entry{a1, at(0, 0, "a2")}, "bad offset"},
+		{"one offset", []Send{acked(a1), acked(at(0, 0, "a2"))}, []Entry{a1, at(0, 0, "a2")}, "bad offset"},
 		{"nothing acknowledged", []Send{pending(a1)}, nil, "idle"},
 	} {
 		t.Run(test.name, func(t *testing.T) { expect(t, CheckLog(test.sends, test.log), test.verdict) })
@@ -74,6 +74,8 @@ func TestCheckGroup(t *testing.T) {
 		{"later overwritten", []Delivery{{1, a}, {1, at(0, 1, "x")}, {2, b}, {2, c}}, "unexpected"},
 		{"later truncated", []Delivery{{1, a}, {1, b}, {1, c}, {1, at(0, 3, "d")}}, "unexpected"},
 	} {
-		t.Run(test.name, func(t *testing.T) { expect(t, CheckGroup([]Entry{a, b, c}, test.deliveries), test.verdict) })
+		t.Run(test.name, func(t *testing.T) {
+			expect(t, CheckGroup([]Entry{a, b, c}, test.deliveries), test.verdict)
+		})
 	}
 }

@@ -31,7 +31,8 @@ func TestKillEachNode(t *testing.T) {
 			node.Kill()
 			killed := time.Now()
 			r.awaitProgress(fmt.Sprintf("while node %d is down", node.ID))
-			r.Logf("all partitions flowed %v after node %d was killed", time.Since(killed).Round(time.Millisecond), node.ID)
+			r.Logf("all partitions flowed %v after node %d was killed",
+				time.Since(killed).Round(time.Millisecond), node.ID)
 			r.startNodes()
 			r.must(r.cluster.AwaitTopic(r.Context(), topic, partitions))
 			r.awaitProgress(fmt.Sprintf("after node %d returned", node.ID))
@@ -78,7 +79,8 @@ func TestOffsetsSurviveKillingAllNodes(t *testing.T) {
 
 		p, m = r.startProducer(), r.startMember(eager)
 		r.awaitProgress("after the restart")
-		unconsumed := slices.DeleteFunc(r.drain(p, m), func(entry history.Entry) bool { return consumed[entry.Key] })
+		log := r.drain(p, m)
+		unconsumed := slices.DeleteFunc(log, func(entry history.Entry) bool { return consumed[entry.Key] })
 		r.must(history.CheckGroup(unconsumed, r.deliveries))
 	})
 }

@@ -1,6 +1,6 @@
 // Package interop tests real Kafka clients against real nodes. Run it with `make interop`, which builds the
-// binary and installs the clients. ARGS=-kafka runs the same tests against Apache Kafka, which tells a fault of
-// Tercet's from one of a client's or of these tests.
+// binary and installs the clients. ARGS=-kafka runs the same tests against Apache Kafka, which tells a fault
+// of Tercet's from one of a client's or of these tests.
 package interop
 
 import (
@@ -30,7 +30,8 @@ var (
 	franzGo = client{"franz-go", []string{filepath.Join(cache, "franzgo")}, allCodecs}
 	sarama  = client{"sarama", []string{filepath.Join(cache, "sarama")}, allCodecs}
 	java    = client{"java", []string{
-		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-cp", filepath.Join(cache, "java") + ":" + filepath.Join(cache, "java/lib/*"), "Driver",
 	}, allCodecs}
 	librdkafka = client{"librdkafka", []string{

@@ -105,10 +105,14 @@ type driver struct {
 	mayExit, killed, ended bool
 }
 
-// startDriver runs the client's driver. handle is called with mu held for each event that it prints.
-func (r *rig) startDriver(handle func(event string, fields []string) error, role string, args ...string) *driver {
+// handler is called, with mu held, for each event that a driver prints.
+type handler func(event string, fields []string) error
+
+// startDriver runs the client's driver.
+func (r *rig) startDriver(handle handler, role string, args ...string) *driver {
 	r.Helper()
-	args = slices.Concat(r.client.command[1:], []string{role, strings.Join(r.cluster.Brokers(), ","), topic}, args)
+	brokers := strings.Join(r.cluster.Brokers(), ",")
+	args = slices.Concat(r.client.command[1:], []string{role, brokers, topic}, args)
 	cmd := exec.Command(r.client.command[0], args...)
 	input, err := cmd.StdinPipe()
 	r.must(err)
@@ -119,8 +123,8 @@ func (r *rig) startDriver(handle func(event string, fields []string) error, role
 	if err != nil {
 		r.Fatalf("%v; `make interop` installs the drivers", err)
 	}
-	// Only producers and consumers run until they are told to stop.
-	d := &driver{rig: r, name: r.client.name + " " + role, process: process, input: input, mayExit: handle == nil}
+	d := &driver{rig: r, name: r.client.name + " " + role, process: process, input: input}
+	d.mayExit = handle == nil // only producers and consumers run until they are told to stop
 	go func() { _ = output.CloseWithError(process.Wait()) }()
 	go d.listen(events, handle)
 	r.Cleanup(func() {
@@ -132,7 +136,7 @@ func (r *rig) startDriver(handle func(event string, fields []string) error, role
 	return d
 }
 
-func (d *driver) listen(events *io.PipeReader, handle func(string, []string) error) {
+func (d *driver) listen(events *io.PipeReader, handle handler) {
 	lines := bufio.NewReader(events)
 	for {
 		line, err := lines.ReadString('\n')

@@ -32,7 +32,8 @@ func (r *rig) startProducer() *producer {
 	r.Helper()
 	ctx, cancel := context.WithCancel(r.Context())
 	p := &producer{unacked: map[string]int{}, stopSending: cancel, stopped: make(chan struct{})}
-	p.driver = r.startDriver(func(event string, fields []string) error { return p.handle(r, event, fields) }, "produce")
+	handle := func(event string, fields []string) error { return p.handle(r, event, fields) }
+	p.driver = r.startDriver(handle, "produce")
 	go func() {
 		defer close(p.stopped)
 		for round := 0; ctx.Err() == nil; round++ {
@@ -58,9 +59,12 @@ func (p *producer) nextLines(partition int32) (lines []byte) {
 		key := fmt.Sprint(codec, "-", n)
 		// Values compress well, because some clients send a batch plain unless compression shrinks it.
 		record := history.Record{
-			Key: key, Value: strings.Repeat(key+".", 40+n%41), Headers: fmt.Sprint("codec=", codec, ",number=", n),
+			Key:     key,
+			Value:   strings.Repeat(key+".", 40+n%41),
+			Headers: fmt.Sprint("codec=", codec, ",number=", n),
 		}
-		r.sends = append(r.sends, history.Send{Producer: codec, Entry: history.Entry{Partition: partition, Record: record}})
+		entry := history.Entry{Partition: partition, Record: record}
+		r.sends = append(r.sends, history.Send{Producer: codec, Entry: entry})
 		p.unacked[key] = n
 		p.backlog[partition]++
 		lines = fmt.Appendln(lines, codec, partition, record.Key, record.Value, record.Headers)

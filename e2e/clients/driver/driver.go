@@ -6,14 +6,16 @@
 // At the end of its input it finishes its work and exits with 0. On any error that the client does not handle
 // itself, it explains on standard error and exits with another status.
 //
-// A producer has one idempotent client for each codec, and flushes at the end. HEADERS is NAME=VALUE,NAME=VALUE.
+// A producer has one idempotent client for each codec, and flushes at the end.
+// HEADERS is NAME=VALUE,NAME=VALUE.
 //
 //	DRIVER produce BROKERS TOPIC
 //	> CODEC PARTITION KEY VALUE HEADERS
 //	< acked KEY PARTITION OFFSET
 //
-// A consumer starts at the group's offsets or else the earliest, commits only what it has printed, and commits
-// and leaves at the end. STRATEGY is eager or cooperative. INSTANCE is a static member's id, or "-".
+// A consumer starts at the group's offsets or else the earliest, commits only what it has printed, and
+// commits and leaves at the end. STRATEGY is eager or cooperative.
+// INSTANCE is a static member's id, or "-".
 //
 //	DRIVER consume BROKERS TOPIC GROUP STRATEGY INSTANCE SESSION_TIMEOUT_MS
 //	< assigned PARTITION...
@@ -105,7 +107,8 @@ func readMessages(yield func(Message) bool) {
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Scan() {
 		fields := strings.Fields(lines.Text())
-		message := Message{Codec: fields[0], Partition: int32(number(fields[1])), Key: fields[2], Value: fields[3]}
+		partition := int32(number(fields[1]))
+		message := Message{Codec: fields[0], Partition: partition, Key: fields[2], Value: fields[3]}
 		for header := range strings.SplitSeq(fields[4], ",") {
 			name, value, _ := strings.Cut(header, "=")
 			message.Headers = append(message.Headers, Header{name, value})

@@ -44,12 +44,15 @@ func (f franz) connect(options ...kgo.Opt) *kgo.Client {
 func (f franz) Produce(messages iter.Seq[driver.Message]) {
 	producers := map[string]*kgo.Client{}
 	for name, codec := range codecs {
-		producers[name] = f.connect(kgo.ProducerBatchCompression(codec), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		producers[name] = f.connect(kgo.ProducerBatchCompression(codec),
+			kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	}
 	for m := range messages {
-		record := &kgo.Record{Topic: f.topic, Partition: m.Partition, Key: []byte(m.Key), Value: []byte(m.Value)}
+		record := kgo.KeyStringRecord(m.Key, m.Value)
+		record.Topic, record.Partition = f.topic, m.Partition
 		for _, header := range m.Headers {
-			record.Headers = append(record.Headers, kgo.RecordHeader{Key: header.Name, Value: []byte(header.Value)})
+			record.Headers = append(record.Headers,
+				kgo.RecordHeader{Key: header.Name, Value: []byte(header.Value)})
 		}
 		producers[m.Codec].Produce(context.Background(), record, func(record *kgo.Record, err error) {
 			driver.Check(err)

@@ -76,7 +76,8 @@ final class Driver implements ConsumerRebalanceListener {
   }
 
   private void consume(String group, String strategy, String instance, String sessionTimeoutMs) {
-    Class<?> assignor = strategy.equals("cooperative") ? CooperativeStickyAssignor.class : RangeAssignor.class;
+    Class<?> assignor =
+        strategy.equals("cooperative") ? CooperativeStickyAssignor.class : RangeAssignor.class;
     Map<String, Object> config = new HashMap<>(Map.of(
         "bootstrap.servers", brokers,
         "group.id", group,

@@ -29,10 +29,10 @@ function emit(...fields) {
   process.stdout.write(`${fields.join(' ')}\n`)
 }
 
-// Two defects of KafkaJS that no broker can mend shape how it is called. Concurrent sends to a partition share
-// a sequence counter that each failure winds back, so a retry can take another batch's numbers. And a retried
-// send skips the brokers that have answered it, so it drops a partition that has moved to one of them.
-// Hence each send is for one partition, and waits for the one before it.
+// Two defects of KafkaJS that no broker can mend shape how it is called. Concurrent sends to a partition
+// share a sequence counter that each failure winds back, so a retry can take another batch's numbers. And a
+// retried send skips the brokers that have answered it, so it drops a partition that has moved to one of
+// them. Hence each send is for one partition, and waits for the one before it.
 class Sender {
   /** @type {Map<number, Message[]>} what waits behind each partition's send in flight */
   #waiting = new Map()

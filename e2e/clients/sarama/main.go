@@ -41,7 +41,8 @@ func (c client) Produce(messages iter.Seq[driver.Message]) {
 			producers[m.Codec] = c.newProducer(m.Codec, &reporters)
 		}
 		message := &sarama.ProducerMessage{
-			Topic: c.topic, Partition: m.Partition, Key: sarama.StringEncoder(m.Key), Value: sarama.StringEncoder(m.Value),
+			Topic: c.topic, Partition: m.Partition,
+			Key: sarama.StringEncoder(m.Key), Value: sarama.StringEncoder(m.Value),
 		}
 		for _, header := range m.Headers {
 			message.Headers = append(message.Headers,
