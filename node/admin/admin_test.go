@@ -68,7 +68,8 @@ func TestAStuckLoopIsAskedOnlyOnce(t *testing.T) {
 	for range 3 {
 		expect(t, handler, "GET", "/readyz", 503, "not ready: the node is not responding")
 	}
-	if body := expect(t, handler, "GET", "/metrics", 200, "tercet_ready 0"); strings.Contains(body, "tercet_topics") {
+	body := expect(t, handler, "GET", "/metrics", 200, "tercet_ready 0")
+	if strings.Contains(body, "tercet_topics") {
 		t.Error("a stuck node reported its status")
 	}
 	if len(posts) != 1 {

@@ -1,0 +1,49 @@
+// Command tercet runs a node of the broker, or a local cluster of them.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	if err := newRootCommand().Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "tercet:", strings.ReplaceAll(err.Error(), "\n", " "))
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:               "tercet",
+		Short:             "A replicated message broker for Kafka clients",
+		Args:              noArguments,
+		RunE:              func(command *cobra.Command, _ []string) error { return command.Help() },
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.SetFlagErrorFunc(withUsageHint)
+	root.AddCommand(newServeCommand(), newDevCommand())
+	return root
+}
+
+func withUsageHint(command *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
+}
+
+func noArguments(command *cobra.Command, arguments []string) error {
+	switch {
+	case len(arguments) == 0:
+		return nil
+	case command.HasSubCommands():
+		return withUsageHint(command, fmt.Errorf("unknown command %q", arguments[0]))
+	case arguments[0] == "true" || arguments[0] == "false":
+		return errors.New("a switch takes its value after '=', as in --auto-create-topics=false")
+	}
+	return withUsageHint(command, fmt.Errorf("unexpected argument %q", arguments[0]))
+}

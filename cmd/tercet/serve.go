@@ -1,0 +1,220 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tercet/node"
+	"tercet/node/admin"
+	"tercet/storage/disk"
+	"tercet/storage/index"
+	"tercet/transport/realtime"
+	"tercet/transport/tcp"
+)
+
+const (
+	stopTimeout        = 20 * time.Second
+	readyPollInterval  = 10 * time.Millisecond
+	waitingLogInterval = 5 * time.Second
+
+	// supervisedFlag is how `tercet dev` ties its nodes' lives to its own, even if it is killed.
+	supervisedFlag = "stop-when-stdin-closes"
+)
+
+func newServeCommand() *cobra.Command {
+	var supervised bool
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a node",
+		Long: "Run a node. With no flags it is a one-node cluster on 127.0.0.1, with data in ./data.\n\n" +
+			"Each flag is also a variable (--data-dir is TERCET_DATA_DIR) and a key in the --config file\n" +
+			"(data-dir). A flag overrides a variable, which overrides the file.",
+		Args: noArguments,
+		RunE: func(command *cobra.Command, _ []string) error {
+			s, err := loadSettings(command.Flags(), os.Getenv)
+			if err != nil {
+				return err
+			}
+			return serve(s, supervised)
+		},
+	}
+	addSettingFlags(command.Flags())
+	command.Flags().BoolVar(&supervised, supervisedFlag, false, "")
+	command.Flags().Lookup(supervisedFlag).Hidden = true
+	return command
+}
+
+func stopSignals() <-chan os.Signal {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	return signals
+}
+
+// A server is a node and the process around it.
+type server struct {
+	config node.Config
+	logger *slog.Logger
+	loop   *realtime.Loop
+	// These belong to the loop. The first function that it runs sets node.
+	node     *node.Node
+	stopping bool
+}
+
+// serve runs a node until it is told to stop. It logs nothing before it has its directory and
+// ports, so that a failure to get them is the only line of output.
+func serve(s *settings, supervised bool) error {
+	signals := stopSignals()
+	lock, err := lockDataDir(s.dataDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := checkPorts(s); err != nil {
+		return err
+	}
+	httpListener, err := listen("HTTP", s.httpAddress(), "--port-offset")
+	if err != nil {
+		return err
+	}
+
+	sv := &server{config: s.nodeConfig(), loop: realtime.New()}
+	sv.logger = newLogger(s).With("node", sv.config.NodeID)
+	env, err := sv.newEnv(s)
+	if err != nil {
+		return err
+	}
+	manageMemory(s.memory)
+	sv.loop.Post(func() {
+		sv.node = node.Start(sv.config, env)
+		sv.announceReady(s, waitingLogInterval)
+	})
+	go sv.loop.Run()
+
+	view := admin.Node{Post: sv.loop.Post, Ready: sv.ready, Status: sv.status}
+	httpServer := admin.NewServer(view, sv.logger)
+	defer httpServer.Close()
+	go func() {
+		if err := httpServer.Serve(httpListener); !errors.Is(err, http.ErrServerClosed) {
+			sv.fatal(fmt.Errorf("serve HTTP: %w", err))
+		}
+	}()
+
+	orphaned := make(chan struct{})
+	if supervised {
+		go func() { _, _ = io.Copy(io.Discard, os.Stdin); close(orphaned) }()
+	}
+	select {
+	case <-signals:
+	case <-orphaned:
+	}
+	sv.stop(signals)
+	return nil
+}
+
+func newLogger(s *settings) *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	if s.logJSON {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+func (sv *server) newEnv(s *settings) (node.Env, error) {
+	logDir, err := disk.OpenDir(filepath.Join(s.dataDir, "log"))
+	if err != nil {
+		return node.Env{}, fmt.Errorf("cannot use the data directory: %w; choose another --data-dir", err)
+	}
+	shares := divideMemory(s.memory)
+	limits := tcp.DefaultLimits()
+	limits.BudgetBytes = shares.requests
+	limits.Connections = connectionLimit(limits.Connections)
+	return node.Env{
+		Loop:    sv.loop,
+		Network: tcp.New(sv.loop, limits, sv.logger),
+		LogDir:  logDir,
+		OpenIndex: func() (index.Store, error) {
+			store, err := index.OpenPebble(filepath.Join(s.dataDir, "index"),
+				index.PebbleOptions{CacheBytes: int64(shares.indexCache), Logger: sv.logger, Fatal: sv.fatal})
+			if err != nil {
+				return nil, err
+			}
+			return store, nil
+		},
+		Logger: sv.logger,
+		Fatal:  sv.fatal,
+	}, nil
+}
+
+// fatal ends the process as a crash would, which the stored data is made to survive.
+func (sv *server) fatal(err error) {
+	sv.logger.Error("exiting", "error", err)
+	os.Exit(1)
+}
+
+// announceReady logs one line when the node first can serve, and now and then why it cannot.
+func (sv *server) announceReady(s *settings, nextLog time.Duration) {
+	reason, uptime := sv.ready(), sv.loop.Uptime()
+	switch {
+	case sv.stopping:
+		return
+	case reason == nil:
+		sv.logger.Info("ready", "kafka", sv.config.KafkaAdvertised, "http", s.httpAddress(),
+			"peers", sv.config.PeerAddress, "data_dir", s.dataDir,
+			"took", uptime.Round(time.Millisecond).String())
+		return
+	case uptime >= nextLog:
+		sv.logger.Warn("not ready yet", "reason", reason)
+		nextLog = 2 * uptime
+	}
+	sv.loop.After(readyPollInterval, func() { sv.announceReady(s, nextLog) })
+}
+
+func (sv *server) ready() error {
+	if sv.stopping {
+		return errors.New("the node is stopping")
+	}
+	return sv.node.Ready()
+}
+
+func (sv *server) status() admin.Status {
+	from := sv.node.Status()
+	status := admin.Status{
+		Connections: from.Connections, Topics: from.Topics, Partitions: from.Partitions,
+		PeersUp: from.PeersUp, AppendedMessages: from.AppendedMessages,
+		AppendedBytes: from.AppendedBytes, FetchedBytes: from.FetchedBytes,
+	}
+	for _, shard := range from.Shards {
+		status.Shards = append(status.Shards,
+			admin.ShardStatus{ID: shard.ID, Term: shard.Term, Applied: shard.Applied, Leading: shard.Leading})
+	}
+	return status
+}
+
+// stop returns after a clean stop, or ends the process.
+func (sv *server) stop(signals <-chan os.Signal) {
+	sv.logger.Info("stopping")
+	stopped := make(chan struct{})
+	sv.loop.Post(func() {
+		sv.stopping = true
+		sv.node.Stop(func() { close(stopped) })
+	})
+	select {
+	case <-stopped:
+		sv.loop.Stop()
+		sv.logger.Info("stopped")
+	case <-signals:
+		sv.fatal(errors.New("a second signal cut the stop short"))
+	case <-time.After(stopTimeout):
+		sv.fatal(fmt.Errorf("the node did not stop within %v", stopTimeout))
+	}
+}

@@ -1,0 +1,205 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"tercet/node"
+)
+
+// The ports before --port-offset. HTTP's is the highest.
+const (
+	kafkaPort = 9092
+	peerPort  = 7400
+	httpPort  = 15672
+
+	maxPort       = 65535
+	maxPortOffset = maxPort - httpPort
+)
+
+const (
+	maxDefaultPartitions = 10_000
+	maxRackBytes         = 255
+)
+
+// settings are what `tercet serve` was asked for. Zero means not given, where there is no default.
+type settings struct {
+	dataDir           string
+	host              netip.Addr
+	advertise         string
+	portOffset        int
+	nodeID            int
+	cluster           map[int32]string
+	rack              string
+	memory            int
+	logLevel          slog.Level
+	logJSON           bool
+	defaultPartitions int
+	autoCreateTopics  bool
+
+	// origins says where each option that was given got its value, as an error would name it.
+	origins map[string]string
+}
+
+// An option is a flag, a variable and a key of the file, all at once.
+type option struct {
+	name string
+	// initial is the default, if not empty.
+	initial string
+	// usage puts the name of the value in backquotes. Without one the option is hidden.
+	usage    string
+	isSwitch bool
+	set      func(s *settings, text string) error
+}
+
+var options = []option{
+	{name: "data-dir", initial: "data", usage: "the `DIR` that holds this node's data",
+		set: func(s *settings, text string) error {
+			s.dataDir = text
+			return require(text != "", "give a directory")
+		}},
+	{name: "host", initial: "127.0.0.1", usage: "the `IP` that every port listens on",
+		set: func(s *settings, text string) error {
+			address, err := netip.ParseAddr(text)
+			s.host = address.Unmap()
+			return require(err == nil, "give an IP address, such as 127.0.0.1 or 0.0.0.0")
+		}},
+	{name: "advertise", usage: "the `HOST` that clients are told to use (default: --host)",
+		set: func(s *settings, text string) error {
+			s.advertise = text
+			return require(isReachableHost(text), "give a name or IP that clients can reach, without a port")
+		}},
+	{name: "port-offset", initial: "0", usage: "add `N` to every port: Kafka 9092, HTTP 15672, peers 7400",
+		set: func(s *settings, text string) error {
+			return parseInteger(text, 0, maxPortOffset, &s.portOffset)
+		}},
+	{name: "node-id", usage: "this node's number `N` in --cluster (default: 1, without --cluster)",
+		set: func(s *settings, text string) error {
+			return parseInteger(text, 1, node.MaxNodeID, &s.nodeID)
+		}},
+	{name: "cluster", usage: "the `LIST` of all nodes, as 1=HOST:7400,2=HOST:7400,3=HOST:7400",
+		set: func(s *settings, text string) (err error) {
+			s.cluster, err = parseCluster(text)
+			return err
+		}},
+	{name: "rack", usage: "the `NAME` of this node's rack or zone",
+		set: func(s *settings, text string) error {
+			s.rack = text
+			return require(len(text) <= maxRackBytes, fmt.Sprintf("use at most %d bytes", maxRackBytes))
+		}},
+	{name: "flush", initial: "sync", usage: "the `MODE` of writes: sync, which is fsync before acknowledging",
+		set: func(_ *settings, text string) error {
+			if text == "async" {
+				return errors.New("async flush is not built yet; use sync")
+			}
+			return require(text == "sync", "use sync")
+		}},
+	{name: "memory", initial: "1GiB", usage: "the `SIZE` of this node's memory, at least 256MiB",
+		set: func(s *settings, text string) (err error) {
+			if s.memory, err = parseSize(text); err != nil {
+				return err
+			}
+			return require(s.memory >= minMemory, "give at least 256MiB")
+		}},
+	{name: "log-level", initial: "info", usage: "the least `LEVEL` to log: debug, info, warn or error",
+		set: func(s *settings, text string) error {
+			return require(s.logLevel.UnmarshalText([]byte(text)) == nil, "use debug, info, warn or error")
+		}},
+	{name: "log-format", initial: "text", usage: "the `FORMAT` of the log: text or json",
+		set: func(s *settings, text string) error {
+			s.logJSON = text == "json"
+			return require(s.logJSON || text == "text", "use text or json")
+		}},
+	{name: "default-partitions", initial: "1", usage: "the `COUNT` of partitions of a new topic",
+		set: func(s *settings, text string) error {
+			return parseInteger(text, 1, maxDefaultPartitions, &s.defaultPartitions)
+		}},
+	{name: "auto-create-topics", initial: "true", usage: "create a topic on first use", isSwitch: true,
+		set: func(s *settings, text string) (err error) {
+			s.autoCreateTopics, err = strconv.ParseBool(text)
+			return require(err == nil, "use true or false")
+		}},
+	{name: "join", set: func(*settings, string) error {
+		return errors.New("joining a running cluster is not built yet; list every node in --cluster")
+	}},
+	{name: "nameservers", set: func(*settings, string) error {
+		return errors.New("RocketMQ name servers are not built yet; remove this setting")
+	}},
+}
+
+func require(holds bool, advice string) error {
+	if holds {
+		return nil
+	}
+	return errors.New(advice)
+}
+
+// check refuses settings that are each valid and do not fit together.
+func (s *settings) check() error {
+	if s.host.IsUnspecified() && s.advertise == "" {
+		return fmt.Errorf("%s: clients cannot connect to %s; add --advertise with this machine's name or IP",
+			s.origins["host"], s.host)
+	}
+	if s.cluster == nil {
+		return nil
+	}
+	if s.nodeID == 0 {
+		return fmt.Errorf("%s: add --node-id to say which of these nodes this is", s.origins["cluster"])
+	}
+	own, listed := s.cluster[int32(s.nodeID)]
+	if !listed {
+		return fmt.Errorf("%s: node %d is not in the cluster; use an id that --cluster lists",
+			s.origins["node-id"], s.nodeID)
+	}
+	host, _, _ := net.SplitHostPort(own)
+	if s.origins["host"] == "" && host != "localhost" && host != s.host.String() {
+		return fmt.Errorf("%s: peers look for node %d at %s, but it would listen on %s; add --host",
+			s.origins["cluster"], s.nodeID, own, s.host)
+	}
+	for _, taken := range []string{s.kafkaAddress(), s.httpAddress()} {
+		if s.peerAddress() == taken {
+			return fmt.Errorf("%s: %s is node %d's port for clients; list its peer port, such as %d",
+				s.origins["cluster"], own, s.nodeID, peerPort)
+		}
+	}
+	return nil
+}
+
+func (s *settings) address(host string, port int) string {
+	return net.JoinHostPort(host, strconv.Itoa(port+s.portOffset))
+}
+
+func (s *settings) kafkaAddress() string { return s.address(s.host.String(), kafkaPort) }
+
+func (s *settings) httpAddress() string { return s.address(s.host.String(), httpPort) }
+
+func (s *settings) peerAddress() string {
+	if s.cluster == nil {
+		return s.address(s.host.String(), peerPort)
+	}
+	_, port, _ := net.SplitHostPort(s.cluster[int32(s.nodeID)])
+	return net.JoinHostPort(s.host.String(), port)
+}
+
+func (s *settings) nodeConfig() node.Config {
+	advertised := cmp.Or(s.advertise, s.host.String())
+	config := node.DefaultConfig()
+	config.NodeID = int32(cmp.Or(s.nodeID, 1))
+	if config.Cluster = s.cluster; s.cluster == nil {
+		config.Cluster = map[int32]string{config.NodeID: s.address(advertised, peerPort)}
+	}
+	config.Rack = s.rack
+	config.PeerAddress = s.peerAddress()
+	config.KafkaAddress = s.kafkaAddress()
+	config.KafkaAdvertised = s.address(advertised, kafkaPort)
+	config.AutoCreateTopics = s.autoCreateTopics
+	config.DefaultPartitions = int32(s.defaultPartitions)
+	shares := divideMemory(s.memory)
+	config.TailBytes, config.PendingBytes = shares.tail, shares.pending
+	return config
+}

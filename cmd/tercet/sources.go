@@ -1,0 +1,144 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+	"github.com/spf13/pflag"
+)
+
+const maxConfigBytes = 1 << 20
+
+// An assignment gives an option a value.
+type assignment struct {
+	option option
+	text   string
+	// origin is the flag, the variable, or the file, line and key.
+	origin string
+}
+
+func variableFor(name string) string {
+	return "TERCET_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+// addSettingFlags declares flags that only collect text, so that every source is parsed alike.
+func addSettingFlags(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.String("config", "", "read settings from this TOML `FILE`")
+	for _, o := range options {
+		flag := flags.VarPF(&flagText{o.initial, o.isSwitch}, o.name, "", o.usage)
+		flag.Hidden = o.usage == ""
+		if o.isSwitch {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+// flagText implements pflag.Value.
+type flagText struct {
+	text     string
+	isSwitch bool
+}
+
+func (f *flagText) String() string        { return f.text }
+func (f *flagText) Set(text string) error { f.text = text; return nil }
+
+func (f *flagText) Type() string {
+	if f.isSwitch {
+		return "bool"
+	}
+	return "text"
+}
+
+// loadSettings applies the defaults, the file, the variables and the flags, in that order. A bad
+// value is refused even if a later source replaces it.
+func loadSettings(flags *pflag.FlagSet, getenv func(string) string) (*settings, error) {
+	var assignments []assignment
+	for _, o := range options {
+		if o.initial != "" {
+			assignments = append(assignments, assignment{o, o.initial, ""})
+		}
+	}
+	if path := cmp.Or(flags.Lookup("config").Value.String(), getenv(variableFor("config"))); path != "" {
+		fromFile, err := readConfigFile(path)
+		if err != nil {
+			return nil, err
+		}
+		assignments = append(assignments, fromFile...)
+	}
+	for _, o := range options {
+		if variable := variableFor(o.name); getenv(variable) != "" {
+			assignments = append(assignments, assignment{o, getenv(variable), variable})
+		}
+		if flag := flags.Lookup(o.name); flag.Changed {
+			assignments = append(assignments, assignment{o, flag.Value.String(), "--" + o.name})
+		}
+	}
+
+	s := &settings{origins: map[string]string{}}
+	for _, a := range assignments {
+		if err := a.option.set(s, a.text); err != nil {
+			return nil, fmt.Errorf("%s: cannot use %q: %w", a.origin, a.text, err)
+		}
+		s.origins[a.option.name] = a.origin
+	}
+	return s, s.check()
+}
+
+func readConfigFile(path string) ([]assignment, error) {
+	text, err := readAtMost(path, maxConfigBytes)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the configuration file: %w; check --config", err)
+	}
+	var values map[string]any
+	if err := toml.Unmarshal(text, &values); err != nil {
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ := syntax.Position()
+			return nil, fmt.Errorf("%s:%d: %w", path, line, err)
+		}
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+
+	// Unmarshal gave the values. The parser gives the keys in order, with their lines.
+	var assignments []assignment
+	var parser unstable.Parser
+	for parser.Reset(text); parser.NextExpression(); {
+		keys := parser.Expression().Key()
+		keys.Next()
+		name := string(keys.Node().Data)
+		place := fmt.Sprintf("%s:%d", path, parser.Shape(keys.Node().Raw).Start.Line)
+		found := slices.IndexFunc(options, func(o option) bool { return o.name == name })
+		if found < 0 {
+			return nil, fmt.Errorf("%s: unknown key %q; keys are spelled like the flags, as in data-dir",
+				place, name)
+		}
+		switch value := values[name].(type) {
+		case string, int64, bool:
+			origin := place + ": " + name
+			assignments = append(assignments, assignment{options[found], fmt.Sprint(value), origin})
+		default:
+			return nil, fmt.Errorf("%s: %s: give a string, a whole number or a boolean", place, name)
+		}
+	}
+	return assignments, parser.Error()
+}
+
+func readAtMost(path string, limit int) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if len(text) > limit {
+		return nil, fmt.Errorf("%s is larger than %d bytes", path, limit)
+	}
+	return text, err
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tercet/node"
+)
+
+func parseInteger(text string, least, most int, into *int) error {
+	value, err := strconv.Atoi(text)
+	if err != nil || value < least || value > most {
+		return fmt.Errorf("give a whole number from %d to %d", least, most)
+	}
+	*into = value
+	return nil
+}
+
+var (
+	sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([a-z]*)$`)
+	sizeUnits   = map[string]float64{
+		"": 1, "b": 1,
+		"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+	}
+)
+
+func parseSize(text string) (int, error) {
+	if match := sizePattern.FindStringSubmatch(strings.ToLower(text)); match != nil {
+		number, _ := strconv.ParseFloat(match[1], 64)
+		if bytes := number * sizeUnits[match[2]]; bytes > 0 && bytes < math.MaxInt/2 {
+			return int(bytes), nil
+		}
+	}
+	return 0, errors.New("give a size such as 512MiB or 2GiB")
+}
+
+var hostNamePattern = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
+
+// isReachableHost reports whether another machine could be told to connect to the host.
+func isReachableHost(host string) bool {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return !address.Unmap().IsUnspecified()
+	}
+	return hostNamePattern.MatchString(host)
+}
+
+// parseCluster reads "1=HOST:PORT,2=HOST:PORT".
+func parseCluster(text string) (map[int32]string, error) {
+	cluster := map[int32]string{}
+	for entry := range strings.SplitSeq(text, ",") {
+		idText, address, _ := strings.Cut(strings.TrimSpace(entry), "=")
+		host, portText, err := net.SplitHostPort(address)
+		if err != nil || !isReachableHost(host) {
+			return nil, fmt.Errorf("write %q as ID=HOST:PORT, with a host that peers can reach", entry)
+		}
+		var id, port int
+		if err := parseInteger(idText, 1, node.MaxNodeID, &id); err != nil {
+			return nil, fmt.Errorf("for the id in %q, %w", entry, err)
+		}
+		if err := parseInteger(portText, 1, maxPort, &port); err != nil {
+			return nil, fmt.Errorf("for the port in %q, %w", entry, err)
+		}
+		address = net.JoinHostPort(host, strconv.Itoa(port))
+		if cluster[int32(id)] != "" || slices.Contains(slices.Collect(maps.Values(cluster)), address) {
+			return nil, fmt.Errorf("%q repeats an id or an address; give each node its own", entry)
+		}
+		cluster[int32(id)] = address
+	}
+	return cluster, nil
+}
