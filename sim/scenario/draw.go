@@ -1,0 +1,120 @@
+package scenario
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"tercet/sim/workload"
+)
+
+func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+func percent(rng *rand.Rand, share int) bool { return rng.IntN(100) < share }
+
+func millis(rng *rand.Rand, choices ...float64) Duration {
+	return Duration{time.Duration(pick(rng, choices...) * float64(time.Millisecond))}
+}
+
+// drawNodes favours three nodes, which find most bugs for their cost.
+func drawNodes(rng *rand.Rand, atLeast int) int {
+	for {
+		if nodes := pick(rng, 1, 3, 3, 3, 3, 3, 5); nodes >= min(atLeast, 5) {
+			return max(nodes, atLeast)
+		}
+	}
+}
+
+// drawPlan draws all but the faults. Tiny sizes make rare paths common: segments roll, readers
+// and followers fall off the tail, and checkpoints race with everything.
+func drawPlan(rng *rand.Rand, nodes int) Plan {
+	plan := Plan{
+		Nodes:       nodes,
+		Duration:    Duration{50 * time.Second},
+		MinDuration: Duration{time.Minute},
+		MinAcked:    1000,
+		Index:       MemoryIndex,
+		Settings: Settings{
+			ShardsPerClass:        pick(rng, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4),
+			DefaultPartitions:     pick(rng, 1, 2, 3),
+			SegmentBytes:          pick(rng, 16<<10, 64<<10, 256<<10, 1<<20, 128<<20),
+			TailBytes:             pick(rng, 1<<10, 16<<10, 256<<10, 128<<20),
+			PendingBytes:          pick(rng, 64<<10, 1<<20, 256<<20),
+			CheckpointBytes:       pick(rng, 8<<10, 64<<10, 1<<20, 64<<20),
+			CheckpointInterval:    millis(rng, 500, 2000, 10_000, 60_000),
+			ReplicationBytes:      pick(rng, 256, 4<<10, 64<<10, 1<<20),
+			InitialRebalanceDelay: millis(rng, 0, 300, 1000),
+			MinSessionTimeout:     millis(rng, 100),
+		},
+		World: World{
+			Latency:      millis(rng, 0.1, 0.3, 1, 5, 15),
+			SpikePercent: pick(rng, 0, 0, 0.05, 0.5),
+			SpikeDelay:   millis(rng, 20, 200, 1000),
+			SplitPercent: pick(rng, 0.0, 1, 1, 10),
+			SocketBytes:  pick(rng, 4<<10, 64<<10, 1<<20),
+			BusyPercent:  pick(rng, 0.0, 10, 50),
+			DiskLatency:  millis(rng, 0.1, 1, 4, 15),
+			ClockSkew:    millis(rng, 0, 50, 5000, 600_000),
+		},
+		Workload: workload.Draw(rng, nodes),
+	}
+	if percent(rng, 5) {
+		plan.Index = PebbleIndex
+	}
+	if percent(rng, 1) {
+		plan.Settings.ShardsPerClass = 12
+	}
+	return plan
+}
+
+// drawFaults turns on a random subset of the kinds. Leaving most of them off lets the others
+// strike often without keeping the cluster down, and reaches states that a steady mix hides.
+func drawFaults(rng *rand.Rand, nodes int) []Fault {
+	var faults []Fault
+	for _, i := range rng.Perm(len(Kinds))[:1+rng.IntN(6)] {
+		faults = append(faults, drawFault(rng, Kinds[i], nodes))
+	}
+	if percent(rng, 40) {
+		faults = append(faults, drawFault(rng, pick(rng, Crash, PowerLoss, PowerLoss), nodes))
+	}
+	// Some runs strike while the cluster is still forming.
+	start := millis(rng, 0, 3000, 3000)
+	for i := range faults {
+		faults[i].At = start
+		faults[i].Every = millis(rng, 1000, 2500, 5000)
+		faults[i].Every.Duration *= time.Duration(len(faults))
+	}
+	return faults
+}
+
+func drawFault(rng *rand.Rand, kind Kind, nodes int) Fault {
+	if nodes == 1 && kind.dividesNodes() {
+		kind = Clog
+	}
+	fault := Fault{
+		Kind:   kind,
+		Target: pick(rng, Leader, Leader, Leader, Follower, LeaderSide, Controller, Any, Minority, Majority, All),
+		Random: true,
+		For:    millis(rng, 50, 500, 1500, 1500, 3000, 6000),
+		When:   pick(rng, "", "", Syncing, Applied),
+	}
+	switch {
+	case nodes == 1:
+		fault.Target = All
+	case kind.dividesNodes():
+		fault.SplitClients = percent(rng, 50)
+		if fault.Target == All {
+			fault.Target = Leader
+		}
+	}
+	switch kind {
+	case PowerLoss:
+		fault.When = pick(rng, "", Syncing, Syncing, Applied)
+	case SlowDisk:
+		fault.Latency = millis(rng, 30, 300, 3000)
+	case ClockJump:
+		fault.For = millis(rng, 100, 10_000, 3_600_000)
+	case Reset:
+		fault.For = Duration{}
+	}
+	return fault
+}

@@ -1,0 +1,85 @@
+package scenario
+
+// A Fault is something that goes wrong, once or repeatedly.
+type Fault struct {
+	Kind   Kind   `toml:"kind"`
+	Target Target `toml:"target"`
+	// At is when it first happens. With Every it repeats, at most Times in all unless that is 0.
+	At    Duration `toml:"at"`
+	Every Duration `toml:"every"`
+	Times int      `toml:"times,omitempty"`
+	// For is how long it lasts, or how far a clock jumps.
+	For Duration `toml:"for"`
+	// Random makes Every and For averages, and waits one such interval after At.
+	Random bool `toml:"random,omitempty"`
+	// When waits for a moment in the life of the first target node, and Delay for longer still.
+	When  Moment   `toml:"when,omitempty"`
+	Delay Duration `toml:"delay,omitempty"`
+	// SplitClients puts each client on one side of a cut. Otherwise clients reach every node.
+	SplitClients bool `toml:"split_clients,omitempty"`
+	// Latency is how long a slow disk takes to sync.
+	Latency Duration `toml:"latency,omitempty"`
+}
+
+// A Kind is what a fault does to its target nodes.
+type Kind string
+
+// The kinds of fault. docs/simulation.md describes them.
+const (
+	Crash            Kind = "crash"
+	PowerLoss        Kind = "power-loss"
+	Restart          Kind = "restart"
+	Pause            Kind = "pause"
+	Partition        Kind = "partition"
+	PartialPartition Kind = "partial-partition"
+	CutOutbound      Kind = "cut-outbound"
+	CutInbound       Kind = "cut-inbound"
+	Clog             Kind = "clog"
+	Reset            Kind = "reset"
+	LoseReplies      Kind = "lose-replies"
+	SlowDisk         Kind = "slow-disk"
+	ClockJump        Kind = "clock-jump"
+)
+
+// Kinds lists every kind of fault.
+var Kinds = []Kind{
+	Crash, PowerLoss, Restart, Pause, Partition, PartialPartition, CutOutbound, CutInbound,
+	Clog, Reset, LoseReplies, SlowDisk, ClockJump,
+}
+
+// dividesNodes reports whether the fault comes between its targets and the other nodes.
+func (k Kind) dividesNodes() bool {
+	return k == Partition || k == PartialPartition || k == CutOutbound || k == CutInbound
+}
+
+// A Target chooses nodes, afresh each time that a fault happens.
+type Target string
+
+// The targets. Leader, Follower and LeaderSide are about one of the workload's partitions.
+const (
+	Leader     Target = "leader"
+	Follower   Target = "follower"
+	LeaderSide Target = "leader-side" // the largest minority, with the leader in it
+	Controller Target = "controller"
+	Any        Target = "any"
+	Next       Target = "next" // each node in turn
+	Minority   Target = "minority"
+	Majority   Target = "majority"
+	All        Target = "all"
+)
+
+var targets = []Target{Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All}
+
+func (f Fault) needsPeers() bool {
+	return f.Kind.dividesNodes() || f.Target == Follower || f.Target == Minority || f.Target == LeaderSide
+}
+
+// A Moment is a short-lived state of a node that a fault can wait for.
+type Moment string
+
+const (
+	// Syncing is the middle of a sync of the commit log, when a write is pending.
+	Syncing Moment = "syncing"
+	// Applied is just after applying an entry, when answers and the commit index are on their way.
+	Applied Moment = "applied"
+)

@@ -1,0 +1,118 @@
+package scenario
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+const maxFileBytes = 64 << 10
+
+// A Scenario turns seeds into plans.
+type Scenario struct {
+	// Name is the file's name without its extension, or "mix".
+	Name string
+	// Path is empty for the mix.
+	Path string
+
+	source []byte
+	lines  keyLines
+	fixed  Plan // only what the file says
+}
+
+// Mix is the scenario in which the seed draws everything.
+func Mix() *Scenario { return &Scenario{Name: "mix"} }
+
+// Load reads a scenario file. A mistake in it is reported as "path:line: key: what is wrong".
+func Load(path string) (*Scenario, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	source, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(source) > maxFileBytes {
+		return nil, fmt.Errorf("%s: a scenario file may have at most %d bytes", path, maxFileBytes)
+	}
+	return Parse(path, source)
+}
+
+// Parse is [Load] for a file that has been read.
+func Parse(path string, source []byte) (*Scenario, error) {
+	s := &Scenario{Name: strings.TrimSuffix(filepath.Base(path), ".toml"), Path: path, source: source}
+	if err := toml.NewDecoder(bytes.NewReader(source)).DisallowUnknownFields().Decode(&s.fixed); err != nil {
+		return nil, s.explain(err)
+	}
+	s.lines = findKeyLines(source)
+	if _, err := s.Plan(0); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Plan draws the seed's plan, and lays the file's keys over it. It fails if the two conflict.
+func (s *Scenario) Plan(seed uint64) (Plan, error) {
+	rng := rand.New(rand.NewPCG(seed, 0x7465726365740002))
+	plan := drawPlan(rng, s.nodes(rng))
+	if s.Path == "" {
+		plan.Description = "Every kind of fault and client, as the seed draws them."
+		plan.Faults = drawFaults(rng, plan.Nodes)
+		return plan, nil
+	}
+	plan.FaultsMustFire = true
+	if err := toml.Unmarshal(s.source, &plan); err != nil {
+		return Plan{}, s.explain(err)
+	}
+	if found := plan.firstMistake(); found != nil {
+		line, key := s.lines.locate(found.key)
+		return Plan{}, s.errorAt(line, key, found.problem)
+	}
+	return plan, nil
+}
+
+// nodes is the file's cluster size, or one that is large enough for what the file asks.
+func (s *Scenario) nodes(rng *rand.Rand) int {
+	if s.fixed.Nodes > 0 {
+		return s.fixed.Nodes
+	}
+	atLeast := min(s.fixed.Workload.ReplicationFactor, maxNodes)
+	if slices.ContainsFunc(s.fixed.Faults, Fault.needsPeers) {
+		atLeast = max(atLeast, 3)
+	}
+	return drawNodes(rng, atLeast)
+}
+
+func (s *Scenario) errorAt(line int, key, problem string) error {
+	return fmt.Errorf("%s:%d: %s: %s", s.Path, line, key, problem)
+}
+
+// explain rewords an error of the TOML library.
+func (s *Scenario) explain(err error) error {
+	var decode *toml.DecodeError
+	if !errors.As(err, &decode) {
+		return fmt.Errorf("%s: %w", s.Path, err)
+	}
+	line, _ := decode.Position()
+	problem := strings.TrimPrefix(decode.Error(), "toml: ")
+	var unknown *toml.StrictMissingError
+	if errors.As(err, &unknown) {
+		problem = "unknown key; docs/simulation.md lists the keys"
+	}
+	key := strings.Join(decode.Key(), ".")
+	if key == "" {
+		// The library names no key in a line that it cannot parse.
+		key, _, _ = strings.Cut(strings.Split(string(s.source), "\n")[line-1], "=")
+	}
+	return s.errorAt(line, strings.TrimSpace(key), problem)
+}

@@ -1,0 +1,127 @@
+package scenario
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	maxNodes    = 9
+	maxDuration = 30 * time.Minute
+	maxBytes    = 1 << 30
+	maxJump     = 24 * time.Hour
+)
+
+// A mistake is a bad value, at a path of [keyLines].
+type mistake struct{ key, problem string }
+
+func unless(ok bool, key, problem string) *mistake {
+	if ok {
+		return nil
+	}
+	return &mistake{key, problem}
+}
+
+func within[T cmp.Ordered](key string, value, low, high T) *mistake {
+	if value >= low && value <= high {
+		return nil
+	}
+	return &mistake{key, fmt.Sprintf("is %v, but must be from %v to %v", value, low, high)}
+}
+
+func oneOf[T ~string](key string, value T, choices ...T) *mistake {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return &mistake{key, fmt.Sprintf("is %q, but must be one of %q", value, choices)}
+}
+
+func (m *mistake) under(table string) *mistake {
+	if m == nil {
+		return nil
+	}
+	return &mistake{table + "." + m.key, m.problem}
+}
+
+func (p Plan) firstMistake() *mistake {
+	found := cmp.Or(
+		unless(p.Description != "", "description", "is missing: say in a sentence what the scenario shows"),
+		within("nodes", p.Nodes, 1, maxNodes),
+		within("duration", p.Duration.Duration, time.Second, maxDuration),
+		within("min_duration", p.MinDuration.Duration, 0, maxDuration),
+		within("min_acked", p.MinAcked, 1, 1_000_000),
+		oneOf("index", p.Index, MemoryIndex, PebbleIndex),
+		p.Settings.firstMistake().under("settings"),
+		p.World.firstMistake().under("world"),
+		p.workloadMistake().under("workload"),
+	)
+	for i, fault := range p.Faults {
+		found = cmp.Or(found, fault.firstMistake(p).under(fmt.Sprintf("fault.%d", i)))
+	}
+	return found
+}
+
+func (p Plan) workloadMistake() *mistake {
+	if err := p.Workload.Validate(); err != nil {
+		key, problem, _ := strings.Cut(err.Error(), " ") // the message begins with the key
+		return &mistake{key, problem}
+	}
+	return within("replication_factor", p.Workload.ReplicationFactor, 1, p.Nodes)
+}
+
+func (s Settings) firstMistake() *mistake {
+	return cmp.Or(
+		within("shards_per_class", s.ShardsPerClass, 1, 64),
+		within("default_partitions", s.DefaultPartitions, 1, 64),
+		within("segment_bytes", s.SegmentBytes, 16<<10, maxBytes),
+		within("tail_bytes", s.TailBytes, 1, maxBytes),
+		within("pending_bytes", s.PendingBytes, 1, maxBytes),
+		within("checkpoint_bytes", s.CheckpointBytes, 1, maxBytes),
+		within("checkpoint_interval", s.CheckpointInterval.Duration, 10*time.Millisecond, time.Hour),
+		within("replication_bytes", s.ReplicationBytes, 1, 1<<20),
+		within("initial_rebalance_delay", s.InitialRebalanceDelay.Duration, 0, time.Minute),
+		within("min_session_timeout", s.MinSessionTimeout.Duration, time.Millisecond, time.Minute),
+	)
+}
+
+func (w World) firstMistake() *mistake {
+	return cmp.Or(
+		within("latency", w.Latency.Duration, time.Microsecond, time.Second),
+		within("spike_percent", w.SpikePercent, 0, 100),
+		within("spike_delay", w.SpikeDelay.Duration, 0, time.Minute),
+		within("split_percent", w.SplitPercent, 0, 100),
+		within("socket_bytes", w.SocketBytes, 1, maxBytes),
+		within("busy_percent", w.BusyPercent, 0, 100),
+		within("disk_latency", w.DiskLatency.Duration, time.Microsecond, time.Second),
+		within("clock_skew", w.ClockSkew.Duration, 0, maxJump),
+	)
+}
+
+func (f Fault) firstMistake(p Plan) *mistake {
+	repeats := f.Every.Duration != 0
+	return cmp.Or(
+		oneOf("kind", f.Kind, Kinds...),
+		oneOf("target", f.Target, targets...),
+		unless(!f.needsPeers() || p.Nodes >= 3, "target", "this fault needs at least 3 nodes"),
+		unless(!f.Kind.dividesNodes() || f.Target != All, "target", "leaves no node on the other side"),
+		unless(f.At.Duration >= 0 && f.At.Duration < p.Duration.Duration, "at",
+			fmt.Sprintf("is %v, but faults go on from 0s until the duration, %v", f.At, p.Duration)),
+		unless(!repeats || f.Every.Duration >= 10*time.Millisecond, "every", "must be at least 10ms"),
+		within("every", f.Every.Duration, 0, maxDuration),
+		within("times", f.Times, 0, 1_000_000),
+		unless(repeats || f.Times <= 1, "times", "needs the key every"),
+		unless(repeats || !f.Random, "random", "needs the key every"),
+		within("for", f.For.Duration, 0, maxJump),
+		unless(f.For.Duration > 0 || f.Kind == Reset, "for", "is missing: say how long the fault lasts"),
+		unless(f.For.Duration == 0 || f.Kind != Reset, "for", "means nothing for a reset"),
+		oneOf("when", cmp.Or(f.When, Syncing), Syncing, Applied),
+		within("delay", f.Delay.Duration, 0, time.Minute),
+		unless(!f.SplitClients || f.Kind.dividesNodes(), "split_clients", "is only for partitions and cuts"),
+		within("latency", f.Latency.Duration, 0, time.Minute),
+		unless((f.Latency.Duration > 0) == (f.Kind == SlowDisk), "latency",
+			"is needed by a slow-disk fault, and by no other"),
+	)
+}
