@@ -107,7 +107,7 @@ func (r *recovery) readHeader(number uint64, buf []byte) (segmentHeader, error) 
 	if err != nil {
 		return header, err
 	}
-	defer file.Close() //nolint:errcheck // only read
+	defer file.Close()
 	if err := readFull(file, buf, Position{Segment: number}); err != nil {
 		return header, err
 	}

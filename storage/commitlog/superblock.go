@@ -80,29 +80,31 @@ func readSuperblock(dir disk.Dir) (superblock, error) {
 	if err != nil {
 		return superblock{}, err
 	}
-	defer file.Close() //nolint:errcheck // only read
+	defer file.Close()
 	var newest superblock
 	var found bool
+	var cause error
 	buf := make([]byte, blockBytes)
 	for slot := range int64(2) {
-		n, err := file.ReadAt(buf, slot*blockBytes)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return superblock{}, &DamageError{File: superblockName, Offset: uint32(slot * blockBytes), Cause: err}
-		}
 		var candidate superblock
-		err = openEnvelope(buf[:n], superblockMagic, &candidate)
-		if errors.Is(err, ErrNewerFormat) {
-			return superblock{}, err
+		n, err := file.ReadAt(buf, slot*blockBytes)
+		if err == nil || errors.Is(err, io.EOF) {
+			err = openEnvelope(buf[:n], superblockMagic, &candidate)
 		}
-		if err == nil && (!found || candidate.Sequence > newest.Sequence) {
+		switch {
+		case errors.Is(err, ErrNewerFormat):
+			return superblock{}, err
+		case err != nil:
+			cause = err
+		case !found || candidate.Sequence > newest.Sequence:
 			newest, found = candidate, true
 		}
 	}
 	if !found {
-		return superblock{}, &DamageError{File: superblockName, Cause: errors.New("neither copy is intact")}
+		return superblock{}, &DamageError{File: superblockName, Cause: fmt.Errorf("no copy is intact: %w", cause)}
 	}
 	if newest.Flags != 0 {
-		return superblock{}, fmt.Errorf("%w: its superblock has the unknown flags %#x", ErrNewerFormat, newest.Flags)
+		return superblock{}, fmt.Errorf("%w: it has the unknown flags %#x", ErrNewerFormat, newest.Flags)
 	}
 	return newest, nil
 }

@@ -60,17 +60,21 @@ func syncDir(path string) error {
 }
 
 // Create implements [Dir].
-func (d *OSDir) Create(name string) (File, error) { return d.open(name, os.O_CREATE|os.O_EXCL) }
-
-// Open implements [Dir].
-func (d *OSDir) Open(name string) (File, error) { return d.open(name, 0) }
-
-func (d *OSDir) open(name string, flags int) (File, error) {
-	file, err := os.OpenFile(filepath.Join(d.path, name), os.O_RDWR|flags, fileMode)
+func (d *OSDir) Create(name string) (File, error) {
+	file, err := os.OpenFile(filepath.Join(d.path, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return nil, err
 	}
-	return osFile{file}, nil
+	return osFile{file: file, direct: openDirect(file.Name())}, nil
+}
+
+// Open implements [Dir].
+func (d *OSDir) Open(name string) (File, error) {
+	file, err := os.OpenFile(filepath.Join(d.path, name), os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	return osFile{file: file}, nil
 }
 
 // Rename implements [Dir].
@@ -100,11 +104,18 @@ func (d *OSDir) Sync() error { return syncDir(d.path) }
 // An osFile gets WriteAt, Allocate and Sync from the file for its operating system.
 type osFile struct {
 	file *os.File
+	// direct, if not nil, is the same file opened to bypass the page cache.
+	direct *os.File
 }
 
 func (f osFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
 
-func (f osFile) Close() error { return f.file.Close() }
+func (f osFile) Close() error {
+	if f.direct != nil {
+		return errors.Join(f.direct.Close(), f.file.Close())
+	}
+	return f.file.Close()
+}
 
 func (f osFile) Size() (int64, error) {
 	info, err := f.file.Stat()

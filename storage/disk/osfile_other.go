@@ -2,7 +2,12 @@
 
 package disk
 
-import "bytes"
+import (
+	"bytes"
+	"os"
+)
+
+func openDirect(string) *os.File { return nil }
 
 func (f osFile) WriteAt(parts [][]byte, offset int64) error {
 	_, err := f.file.WriteAt(bytes.Join(parts, nil), offset)

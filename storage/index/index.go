@@ -16,7 +16,8 @@ type Store interface {
 	Close() error
 }
 
-// A Batch is a list of changes. It keeps the slices that it is given.
+// A Batch is a list of changes. It keeps the slices that it is given. No key may be empty, as
+// Pebble cannot store that one.
 type Batch struct {
 	changes []change
 }
@@ -30,19 +31,26 @@ type change struct {
 
 // Set stores the value under the key.
 func (b *Batch) Set(key, value []byte) {
-	b.changes = append(b.changes, change{key: key, value: value})
+	b.add(change{key: key, value: value})
 }
 
 // Delete removes the key, if it exists.
 func (b *Batch) Delete(key []byte) {
-	b.changes = append(b.changes, change{key: key, remove: true})
+	b.add(change{key: key, remove: true})
 }
 
 // DeleteRange removes the keys in [from, to), which is empty unless from is below to.
 func (b *Batch) DeleteRange(from, to []byte) {
 	if bytes.Compare(from, to) < 0 {
-		b.changes = append(b.changes, change{key: from, end: to})
+		b.add(change{key: from, end: to})
 	}
+}
+
+func (b *Batch) add(c change) {
+	if len(c.key) == 0 {
+		panic("index: empty key")
+	}
+	b.changes = append(b.changes, c)
 }
 
 // Len is the number of changes.
