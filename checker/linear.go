@@ -15,9 +15,10 @@ type operation struct {
 	// from is the value that a read saw, or that an append found.
 	from int64
 	// to is the value that an append or overwrite left.
-	to int64
-	// client is empty for an append that is known only by its effect.
+	to     int64
 	client string
+	// implied marks an append that is known only because the client saw the log reach its end.
+	implied bool
 }
 
 type operationKind uint8

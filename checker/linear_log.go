@@ -61,7 +61,9 @@ func (l *log) bridgeUnread(operations []operation) []operation {
 	var end int64
 	for _, op := range operations {
 		if op.from > end && (l.drain == nil || end >= l.drain.End) {
-			bridged = append(bridged, operation{Span: Span{0, op.End}, kind: appendAt, from: end, to: op.from})
+			bridged = append(bridged, operation{
+				Span: Span{0, op.End}, kind: appendAt, from: end, to: op.from, client: op.client, implied: true,
+			})
 		}
 		bridged = append(bridged, op)
 		end = max(end, op.to)
@@ -73,5 +75,8 @@ func describeLogOperation(op operation) string {
 	if op.kind == read {
 		return fmt.Sprintf("%s read the end as %d %s", op.client, op.from, op.Span)
 	}
-	return fmt.Sprintf("%s appended offsets %d to %d %s", cmp.Or(op.client, "someone"), op.from, op.to-1, op.Span)
+	if op.implied {
+		return fmt.Sprintf("%s saw the log reach %d at %s", op.client, op.to, seconds(op.End))
+	}
+	return fmt.Sprintf("%s appended offsets %d to %d %s", op.client, op.from, op.to-1, op.Span)
 }

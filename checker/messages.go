@@ -30,10 +30,10 @@ func (l *log) checkContents(v *verdict) {
 		}
 		if copies := l.copies[send]; len(copies) > max(allowed, 1) {
 			v.broken(NoDuplicates,
-				"message %d is in %s %d times, first at offsets %d and %d; %s producer %s sent it from %s on, "+
+				"message %d is in %s %d times, first at offsets %d and %d; %s (%s) sent it from %s on, "+
 					"and %d of its %d attempts were refused",
 				send.Messages[0].ID, l.partition, len(copies), copies[0].Offset, copies[1].Offset,
-				kind, send.Client, seconds(send.earliest()), send.count(Refused), len(send.attempts))
+				send.Client, kind, seconds(send.earliest()), send.count(Refused), len(send.attempts))
 		}
 	}
 }

@@ -31,15 +31,15 @@ func runFinisher(c *client) {
 		p.flush()
 	}
 
-	w.ends = map[checker.Partition]int64{}
+	ends := map[checker.Partition]int64{}
 	for _, partition := range w.partitions {
 		c.goal = fmt.Sprintf("read %s to its end", partition)
-		w.ends[partition] = c.drain(partition)
+		ends[partition] = c.drain(partition)
 	}
 
 	w.advance(catchingUp)
 	for _, g := range w.groups {
-		c.awaitGroup(g)
+		c.awaitGroup(g, ends)
 	}
 	w.advance(finished)
 	w.env.Loop.After(0, w.done)
@@ -94,7 +94,7 @@ func (c *client) drain(partition checker.Partition) int64 {
 }
 
 // awaitGroup waits until a group has committed the end of every partition.
-func (c *client) awaitGroup(g *group) {
+func (c *client) awaitGroup(g *group, ends map[checker.Partition]int64) {
 	c.goal = "read the offsets of " + g.name
 	var coordinator endpoint
 	for ; ; c.sleep(300 * time.Millisecond) {
@@ -108,12 +108,12 @@ func (c *client) awaitGroup(g *group) {
 			coordinator = endpoint{}
 			continue
 		}
-		i := slices.IndexFunc(cursors, func(at *cursor) bool { return at.position < c.w.ends[at.partition] })
+		i := slices.IndexFunc(cursors, func(at *cursor) bool { return at.position < ends[at.partition] })
 		if i < 0 {
 			return
 		}
 		at := cursors[i]
 		c.goal = fmt.Sprintf("see %s reach offset %d of %s: it had committed %d",
-			g.name, c.w.ends[at.partition], at.partition, at.position)
+			g.name, ends[at.partition], at.partition, at.position)
 	}
 }

@@ -38,7 +38,9 @@ func newClusterView() clusterView {
 	return clusterView{routes: map[checker.Partition]route{}, topics: map[string]topicView{}}
 }
 
-func (c *client) leader(partition checker.Partition) string { return c.cluster.routes[partition].address }
+func (c *client) leader(partition checker.Partition) string {
+	return c.cluster.routes[partition].address
+}
 
 func (c *client) topicID(topic string) [16]byte { return c.cluster.topics[topic].id }
 

@@ -45,8 +45,6 @@ type Workload struct {
 	writers int
 	groups  []*group
 	readers []*offsetReader
-	// ends is each partition's end, from the final read.
-	ends map[checker.Partition]int64
 
 	acked int
 	// lastMessage, lastCommit and lastConn are the latest of the unique numbers handed out.
