@@ -22,6 +22,7 @@ const (
 	KindController Kind = 1
 	KindPartitions Kind = 2
 	KindGroups     Kind = 3
+	kindCount           = 4
 )
 
 // The ways in which a command or a read can fail to get an answer.
@@ -33,6 +34,9 @@ var (
 	// ErrOverloaded is definite: too much is already waiting, and nothing was proposed.
 	ErrOverloaded = errors.New("too many writes are waiting for replication")
 )
+
+// Machines holds a shard's machines by kind. A command for an absent one does nothing.
+type Machines [kindCount]Machine
 
 // A Machine is one part of a shard's replicated state.
 type Machine interface {
@@ -75,6 +79,8 @@ type StateWriter struct {
 	Batch *index.Batch
 	// Prefix goes before each of the machine's keys.
 	Prefix []byte
+	// AfterCommit asks for a call on the loop once the checkpoint can be read from the index.
+	AfterCommit func(func())
 }
 
 // Set stores the value under the key.

@@ -1,5 +1,113 @@
 package shard
 
-type outbox struct{}
+import (
+	"slices"
 
-func (o *outbox) add(ID, uint64, Kind, []byte) {}
+	"tercet/storage/codec"
+)
+
+// An outbox holds the commands that a shard's machines have sent to other shards, until those
+// have applied them. It is replicated state, so a new leader carries on with the same numbers.
+// A machine that sends must bound what it has outstanding, with [Applying.Undelivered].
+type outbox struct {
+	queues table[ID, *outQueue]
+}
+
+// An outQueue is the part of an outbox for one target. letters[i] has number first+i.
+type outQueue struct {
+	first   uint64
+	letters []letter
+	unsaved bool
+}
+
+type letter struct {
+	// index is that of the entry that sent it.
+	index uint64
+	command
+}
+
+func (o *outbox) add(target ID, index uint64, kind Kind, body []byte) {
+	q := o.queues.get(target)
+	if q == nil {
+		q = &outQueue{}
+		o.queues.set(target, q)
+	}
+	q.letters = append(q.letters, letter{index: index, command: command{kind: kind, body: body}})
+	q.unsaved = true
+}
+
+func (o *outbox) trim(d delivery) {
+	if q := o.queues.get(d.target); q != nil && d.next > q.first {
+		count := min(d.next-q.first, uint64(len(q.letters)))
+		q.letters = slices.Delete(q.letters, 0, int(count))
+		q.first += count
+		q.unsaved = true
+	}
+}
+
+// Undelivered counts the commands that this shard has sent to the target, and that the target is
+// not yet known to have applied.
+func (at *Applying) Undelivered(target ID) int {
+	if q := at.outbox.queues.get(target); q != nil {
+		return len(q.letters)
+	}
+	return 0
+}
+
+// Delivered reports whether this replica has applied the entry, and knows that the other shards
+// have applied every command of the kind that the entry sent them.
+func (r *Replica) Delivered(index uint64, kind Kind) bool {
+	for _, q := range r.outbox.queues.values {
+		if slices.ContainsFunc(q.letters, func(l letter) bool { return l.index == index && l.kind == kind }) {
+			return false
+		}
+	}
+	return r.applied >= index
+}
+
+// dispatchOutbox hands each new letter to a courier: the channel that the leader keeps to the
+// letter's target.
+func (r *Replica) dispatchOutbox() {
+	h, from := r.host, outboxSender(r.id)
+	for i, q := range r.outbox.queues.values {
+		target := r.outbox.queues.keys[i]
+		courier := h.channels.get(routeOf(from, target))
+		if courier == nil {
+			courier = h.openChannel(from, 0, target, q.first)
+		}
+		for n := courier.base + uint64(len(courier.pending)); n < q.first+uint64(len(q.letters)); n++ {
+			courier.add(call{command: q.letters[n-q.first].command, done: func([]byte, error) {
+				r.office.proposals = append(r.office.proposals, delivery{target: target, next: n + 1})
+				r.touch()
+			}})
+		}
+	}
+}
+
+func (r *Replica) recallCouriers() {
+	for _, target := range r.outbox.queues.keys {
+		if courier := r.host.channels.get(routeOf(outboxSender(r.id), target)); courier != nil {
+			courier.close()
+		}
+	}
+}
+
+func (q *outQueue) encode(w *codec.Writer) {
+	w.Uint(q.first)
+	w.Count(len(q.letters))
+	for _, l := range q.letters {
+		w.Uint(l.index)
+		w.Byte(byte(l.kind))
+		w.Bytes(l.body)
+	}
+}
+
+func decodeOutQueue(r *codec.Reader) *outQueue {
+	q := &outQueue{first: r.Uint()}
+	for range r.Count() {
+		q.letters = append(q.letters, letter{
+			index: r.Uint(), command: command{kind: Kind(r.Byte()), body: slices.Clone(r.Bytes())},
+		})
+	}
+	return q
+}

@@ -1,0 +1,153 @@
+package peer
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"tercet/storage/codec"
+)
+
+// A frame on a peer connection:
+//
+//	+----------------------+------+---------+
+//	| size, 4 B big-endian | kind | payload |    size counts kind and payload
+//	+----------------------+------+---------+
+//
+// A hello's payload is JSON, a ping has none, and messages lie end to end.
+const (
+	frameHello    byte = 1
+	framePing     byte = 2
+	frameMessages byte = 3
+
+	frameHeaderBytes = 5
+	maxHelloBytes    = 64 << 10
+	maxFrameBytes    = 32 << 20
+	// A frame this large takes no further message, so that the receiver can start on it.
+	fullFrameBytes = 256 << 10
+	// Smaller byte strings are cheaper to copy than to send from their own buffer.
+	minSharedBytes = 2 << 10
+
+	protocolVersion = 1
+)
+
+var pingFrame = []byte{0, 0, 0, 1, framePing}
+
+// A hello opens each connection, and is sent again when its sender joins a cluster.
+type hello struct {
+	Protocol int   `json:"protocol"`
+	From     ID    `json:"from"`
+	To       int32 `json:"to"`
+	Lane     Lane  `json:"lane"`
+	// Founders is the sender's list of the cluster's node ids.
+	Founders []int32 `json:"founders"`
+	// Genesis is nil while the sender is empty.
+	Genesis *Genesis `json:"genesis,omitempty"`
+	Profile Profile  `json:"profile"`
+}
+
+func (h *hello) encode() []byte {
+	payload, err := json.Marshal(h)
+	if err != nil {
+		panic(fmt.Sprintf("peer: encoding a hello: %v", err))
+	}
+	frame := binary.BigEndian.AppendUint32(nil, uint32(1+len(payload)))
+	return append(append(frame, frameHello), payload...)
+}
+
+type ping struct{}
+
+// A Frame gathers one turn's messages for one connection.
+type Frame struct {
+	codec.Writer
+	// shared lists the byte strings that are sent from their own buffers, in order.
+	shared      []sharedBytes
+	sharedTotal int
+}
+
+type sharedBytes struct {
+	at    int // how much of Buf goes before them
+	bytes []byte
+}
+
+// Share appends bytes that never change, without a length, and without copying large ones.
+func (f *Frame) Share(b []byte) {
+	if len(b) < minSharedBytes {
+		f.Buf = append(f.Buf, b...)
+		return
+	}
+	f.shared = append(f.shared, sharedBytes{at: len(f.Buf), bytes: b})
+	f.sharedTotal += len(b)
+}
+
+func (f *Frame) begin() {
+	f.Buf = append(f.Buf[:0], 0, 0, 0, 0, frameMessages)
+}
+
+func (f *Frame) size() int { return len(f.Buf) + f.sharedTotal }
+
+// take returns the frame's bytes, and leaves it empty with its buffer kept for the next turn.
+func (f *Frame) take() [][]byte {
+	binary.BigEndian.PutUint32(f.Buf, uint32(f.size()-4))
+	own := append([]byte(nil), f.Buf...)
+	parts := make([][]byte, 0, 2*len(f.shared)+1)
+	start := 0
+	for _, s := range f.shared {
+		parts = append(parts, own[start:s.at], s.bytes)
+		start = s.at
+	}
+	if start < len(own) {
+		parts = append(parts, own[start:])
+	}
+	clear(f.shared)
+	f.Buf, f.shared, f.sharedTotal = f.Buf[:0], f.shared[:0], 0
+	return parts
+}
+
+// A decoder is one connection's [transport.Decoder]. It yields *hello, ping or []any.
+type decoder struct {
+	message func(*codec.Reader) (any, error)
+	greeted bool
+}
+
+func (*decoder) PrefixSize() int { return frameHeaderBytes }
+
+func (d *decoder) FrameSize(prefix []byte) (int, error) {
+	size, kind := int64(binary.BigEndian.Uint32(prefix))+4, prefix[4]
+	limit := int64(maxHelloBytes)
+	switch {
+	case kind == frameMessages && d.greeted:
+		limit = maxFrameBytes
+	case kind != frameHello && kind != framePing:
+		return 0, errors.New("the other end does not speak Tercet's peer protocol")
+	}
+	if size < frameHeaderBytes || size > limit {
+		return 0, fmt.Errorf("a peer frame of %d bytes is outside %d to %d", size, frameHeaderBytes, limit)
+	}
+	return int(size), nil
+}
+
+func (d *decoder) Decode(frame []byte) (any, error) {
+	payload := frame[frameHeaderBytes:]
+	switch frame[4] {
+	case framePing:
+		return ping{}, nil
+	case frameHello:
+		h := new(hello)
+		if err := json.Unmarshal(payload, h); err != nil {
+			return nil, fmt.Errorf("reading a peer's hello: %w", err)
+		}
+		d.greeted = true
+		return h, nil
+	}
+	var messages []any
+	for r := codec.NewReader(payload); r.Len() > 0; {
+		message, err := d.message(r)
+		if err != nil {
+			return nil, fmt.Errorf("reading a peer's message: %w", err)
+		}
+		messages = append(messages, message)
+	}
+	return messages, nil
+}

@@ -1,0 +1,149 @@
+package peer
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// admit judges a hello. It is called again with the same one when this node joins a cluster.
+func (m *Mesh) admit(in *inbound, h *hello) {
+	p := m.remote(h.From.Node())
+	if err := m.checkHello(in, h); err != nil {
+		m.refuse(in, p, err)
+		return
+	}
+	if old := p.from[h.Lane]; old != nil && old != in {
+		old.drop()
+	}
+	p.from[h.Lane], p.refusal, in.hello = in, "", h
+	in.ping()
+	p.links[h.Lane].dial() // it is evidently back
+
+	switch {
+	case m.genesis == nil && h.Genesis != nil:
+		m.adopt(h.Genesis)
+	case m.genesis == nil:
+		m.considerFounding()
+	case h.Genesis != nil && !in.member:
+		in.member = true
+		if h.Lane == Control {
+			m.Logger.Info("connected to a peer", "peer", p.node)
+		}
+		m.handler.PeerConnected(p.node)
+	}
+}
+
+func (m *Mesh) refuse(in *inbound, p *remote, cause error) {
+	if p == nil || p.refusal != cause.Error() {
+		m.Logger.Error("refused a peer", "from", in.conn.RemoteAddress(), "cause", cause)
+	}
+	if p != nil {
+		p.refusal = cause.Error()
+	}
+	in.drop()
+}
+
+func (m *Mesh) checkHello(in *inbound, h *hello) error {
+	node := h.From.Node()
+	switch {
+	case h.Protocol != protocolVersion:
+		return fmt.Errorf("node %d speaks peer protocol %d, and this release speaks %d",
+			node, h.Protocol, protocolVersion)
+	case h.To != m.Self.Node():
+		return fmt.Errorf("node %d expects node %d at this address, but this is node %d; correct --cluster",
+			node, h.To, m.Self.Node())
+	case !slices.Equal(h.Founders, m.founders) || m.remote(node) == nil:
+		return fmt.Errorf("node %d lists nodes %v and this node lists %v; give every node the same --cluster "+
+			"and its own --node-id", node, h.Founders, m.founders)
+	case h.Lane >= laneCount, in.hello != nil && (in.hello.From != h.From || in.hello.Lane != h.Lane):
+		return fmt.Errorf("node %d sent a malformed hello", node)
+	}
+	return m.checkMembership(h)
+}
+
+// checkMembership keeps out other clusters, and nodes that have forgotten what they promised.
+func (m *Mesh) checkMembership(h *hello) error {
+	node, theirs := h.From.Node(), h.Genesis
+	switch {
+	case m.genesis != nil && theirs != nil && theirs.ClusterID != m.genesis.ClusterID:
+		return fmt.Errorf("node %d belongs to cluster %q and this node to %q; check --cluster and --data-dir",
+			node, theirs.ClusterID, m.genesis.ClusterID)
+	case m.genesis != nil && !m.genesis.Has(h.From):
+		return fmt.Errorf("node %d has lost the data directory that it joined with; start it on that one", node)
+	case m.genesis != nil || theirs == nil:
+		return nil
+	case !theirs.Has(m.Self):
+		return fmt.Errorf("cluster %q was formed with another data directory for node %d; start it on that one",
+			theirs.ClusterID, m.Self.Node())
+	}
+	return theirs.Check(m.founders)
+}
+
+// Check reports why a node that is configured with these founders cannot run the cluster.
+func (g *Genesis) Check(founders []int32) error {
+	switch {
+	case !slices.Equal(g.Nodes(), founders):
+		return fmt.Errorf("the cluster was formed by nodes %v, but this node is set up for %v; "+
+			"list the same nodes in --cluster", g.Nodes(), founders)
+	case g.FeatureLevel > FeatureLevel:
+		return fmt.Errorf("the cluster is at feature level %d and this release stops at %d; upgrade it",
+			g.FeatureLevel, FeatureLevel)
+	case g.ShardsPerClass < 1 || g.ShardsPerClass > MaxShardsPerClass:
+		return fmt.Errorf("%d shards per class is outside 1 to %d", g.ShardsPerClass, MaxShardsPerClass)
+	}
+	return nil
+}
+
+// MaxShardsPerClass bounds [Genesis.ShardsPerClass].
+const MaxShardsPerClass = 64
+
+// considerFounding writes the genesis on the lowest node, once every founder is connected and
+// empty. A majority would not do: a wiped node and a new one could then erase a live cluster.
+func (m *Mesh) considerFounding() {
+	if m.genesis != nil || m.adopting || m.founders[0] != m.Self.Node() {
+		return
+	}
+	members := []ID{m.Self}
+	for _, p := range m.peers {
+		in := p.from[Control]
+		if in == nil || in.hello.Genesis != nil {
+			return
+		}
+		members = append(members, in.hello.From)
+	}
+	random := binary.BigEndian.AppendUint64(nil, m.Loop.Rand().Uint64())
+	random = binary.BigEndian.AppendUint64(random, m.Loop.Rand().Uint64())
+	m.adopt(&Genesis{
+		ClusterID:      base64.RawURLEncoding.EncodeToString(random),
+		Members:        members,
+		ShardsPerClass: m.ShardsPerClass,
+		FeatureLevel:   FeatureLevel,
+	})
+}
+
+func (m *Mesh) adopt(genesis *Genesis) {
+	if !m.adopting {
+		m.adopting = true
+		m.Adopt(genesis)
+	}
+}
+
+// WhyNotJoined says what an empty node is waiting for.
+func (m *Mesh) WhyNotJoined() error {
+	var absent []int32
+	for _, p := range m.peers {
+		if p.refusal != "" {
+			return errors.New(p.refusal)
+		}
+		if p.from[Control] == nil {
+			absent = append(absent, p.node)
+		}
+	}
+	if len(absent) > 0 {
+		return fmt.Errorf("a new cluster needs all of its nodes once; waiting for %v", absent)
+	}
+	return errors.New("the cluster is forming")
+}

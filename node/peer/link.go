@@ -1,0 +1,115 @@
+package peer
+
+import (
+	"time"
+
+	"tercet/transport"
+)
+
+const (
+	// Both ends of a connection ping, so that each notices when the other has gone without a word.
+	pingInterval = 2 * time.Second
+	silenceLimit = 7 * time.Second
+
+	minRedialDelay = 50 * time.Millisecond
+	maxRedialDelay = time.Second
+
+	maxUnsentBytes = 64 << 20
+)
+
+var peerWindow = transport.Window{Frames: 256, Bytes: 8 << 20}
+
+// A link is the connection that this node opens to one peer on one lane. Messages go out on it,
+// and only pings come back.
+type link struct {
+	mesh *Mesh
+	node int32
+	lane Lane
+
+	conn    transport.Conn // nil while down
+	frame   Frame
+	sentAt  time.Duration
+	heardAt time.Duration
+
+	dialing     bool
+	redialAt    time.Duration
+	redialDelay time.Duration
+}
+
+func (l *link) tick(now time.Duration) {
+	switch {
+	case l.conn == nil:
+		if now >= l.redialAt {
+			l.dial()
+		}
+	case now-l.heardAt > silenceLimit:
+		l.drop()
+	case now-l.sentAt > pingInterval:
+		l.send(pingFrame)
+	}
+}
+
+func (l *link) dial() {
+	if l.dialing || l.conn != nil {
+		return
+	}
+	m := l.mesh
+	l.dialing = true
+	m.Network.Dial(m.Addresses[l.node], func(conn transport.Conn, err error) {
+		l.dialing = false
+		switch {
+		case err != nil:
+			l.drop()
+		case m.closed:
+			conn.Close()
+		default:
+			l.conn, l.heardAt = conn, m.Loop.Uptime()
+			conn.Start(&decoder{message: m.Decode}, l, peerWindow)
+			l.greet()
+			if m.handler != nil {
+				m.handler.PeerConnected(l.node)
+			}
+		}
+	})
+}
+
+func (l *link) greet() {
+	m := l.mesh
+	h := hello{
+		Protocol: protocolVersion, From: m.Self, To: l.node, Lane: l.lane,
+		Founders: m.founders, Genesis: m.genesis, Profile: m.Profile,
+	}
+	l.send(h.encode())
+}
+
+func (l *link) flush() {
+	if l.frame.size() > 0 {
+		l.send(l.frame.take()...)
+	}
+}
+
+func (l *link) send(parts ...[]byte) {
+	if l.conn != nil {
+		l.conn.Send(parts...)
+		l.sentAt = l.mesh.Loop.Uptime()
+	}
+}
+
+// drop closes the connection, if there is one, and plans the next dial.
+func (l *link) drop() {
+	if l.conn != nil {
+		l.conn.Close()
+	}
+	l.conn, l.frame = nil, Frame{}
+	l.redialDelay = min(max(2*l.redialDelay, minRedialDelay), maxRedialDelay)
+	l.redialAt = l.mesh.Loop.Uptime() + l.redialDelay
+}
+
+// Receive implements [transport.Handler].
+func (l *link) Receive(_ any, size int) {
+	l.conn.Release(size)
+	l.heardAt, l.redialDelay = l.mesh.Loop.Uptime(), 0
+}
+
+// Closed implements [transport.Handler].
+func (l *link) Closed(error) { l.drop() }

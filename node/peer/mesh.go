@@ -1,0 +1,205 @@
+package peer
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"tercet/storage/codec"
+	"tercet/transport"
+)
+
+// A Lane is one of the two connections from one node to another. Order holds only within a lane.
+type Lane uint8
+
+// Heartbeats and votes have a lane of their own, so that they never queue behind data.
+const (
+	Control Lane = iota
+	Data
+	laneCount
+)
+
+// A peer that has been silent for longer is not offered to clients.
+const aliveWithin = time.Second
+
+// A Handler hears from the members of the cluster.
+type Handler interface {
+	Receive(from int32, message any)
+	// PeerConnected reports that a connection to or from the node has opened. What was sent
+	// before may have been lost.
+	PeerConnected(node int32)
+	// PeerClosed reports that a connection from the node has ended, as when its process dies.
+	PeerClosed(node int32)
+}
+
+// Options is what a [Mesh] is made from.
+type Options struct {
+	Loop    transport.Loop
+	Network transport.Network
+	Logger  *slog.Logger
+	Self    ID
+	Profile Profile
+	// Addresses holds every founding node, this one included.
+	Addresses map[int32]string
+	// ShardsPerClass goes into the genesis, if this node writes it.
+	ShardsPerClass int
+	// Decode reads one message. It runs off the loop.
+	Decode func(*codec.Reader) (any, error)
+	// Adopt is called once on an empty node, when there is a cluster for it. The caller makes the
+	// genesis durable and then calls [Mesh.Join].
+	Adopt func(*Genesis)
+}
+
+// A Mesh is one node's connections to the others. Messages can be lost, but are never repeated,
+// and come only from members of the same cluster.
+type Mesh struct {
+	Options
+	founders []int32
+	peers    []*remote // sorted by node id
+	inbound  []*inbound
+
+	// genesis and handler are nil until Join.
+	genesis  *Genesis
+	handler  Handler
+	adopting bool
+
+	unflushed []*link
+	flushFunc func()
+	closed    bool
+}
+
+// A remote is what this node knows of another.
+type remote struct {
+	node  int32
+	links [laneCount]*link
+	// from holds the connections that it opened, once they have said hello.
+	from [laneCount]*inbound
+	// refusal is why its last hello was refused, kept so that it is logged once.
+	refusal string
+}
+
+// New makes a mesh, which connects on its first Tick.
+func New(options Options) *Mesh {
+	m := &Mesh{Options: options, founders: slices.Sorted(maps.Keys(options.Addresses))}
+	m.flushFunc = m.flush
+	for _, node := range m.founders {
+		if node == m.Self.Node() {
+			continue
+		}
+		p := &remote{node: node}
+		for lane := range laneCount {
+			p.links[lane] = &link{mesh: m, node: node, lane: lane}
+		}
+		m.peers = append(m.peers, p)
+	}
+	return m
+}
+
+// Tick dials, pings and drops silent connections. Call it several times a second.
+func (m *Mesh) Tick() {
+	now := m.Loop.Uptime()
+	for _, p := range m.peers {
+		for _, l := range p.links {
+			l.tick(now)
+		}
+	}
+	for i := len(m.inbound) - 1; i >= 0; i-- {
+		m.inbound[i].tick(now)
+	}
+	m.considerFounding()
+}
+
+// Join makes this node a member of the cluster, and starts passing messages to the handler.
+func (m *Mesh) Join(genesis *Genesis, handler Handler) {
+	m.genesis, m.handler = genesis, handler
+	for _, p := range m.peers {
+		for lane := range laneCount {
+			p.links[lane].greet()
+			if in := p.from[lane]; in != nil {
+				m.admit(in, in.hello)
+			}
+		}
+	}
+}
+
+// Close ends every connection.
+func (m *Mesh) Close() {
+	m.closed = true
+	for _, p := range m.peers {
+		for _, l := range p.links {
+			l.drop()
+		}
+	}
+	for _, in := range m.inbound {
+		in.conn.Close()
+	}
+}
+
+// Peers lists the other nodes' ids, in order.
+func (m *Mesh) Peers() []int32 {
+	self := m.Self.Node()
+	return slices.DeleteFunc(slices.Clone(m.founders), func(node int32) bool { return node == self })
+}
+
+// Alive reports whether the node is this one, or a member that was heard from just now.
+func (m *Mesh) Alive(node int32) bool {
+	_, alive := m.ProfileOf(node)
+	return alive
+}
+
+// ProfileOf returns what a node says about itself, if it is alive.
+func (m *Mesh) ProfileOf(node int32) (profile Profile, alive bool) {
+	if node == m.Self.Node() {
+		return m.Profile, true
+	}
+	p := m.remote(node)
+	if p == nil {
+		return Profile{}, false
+	}
+	in := p.from[Control]
+	if in == nil || !in.member || m.Loop.Uptime()-in.heardAt > aliveWithin {
+		return Profile{}, false
+	}
+	return in.hello.Profile, true
+}
+
+// Frame returns the frame to which the caller adds one message for the node, to be sent at the
+// end of the turn. It is nil if the lane is down or backed up: the message is then lost.
+func (m *Mesh) Frame(node int32, lane Lane) *Frame {
+	p := m.remote(node)
+	if p == nil {
+		return nil
+	}
+	l := p.links[lane]
+	if l.frame.size() >= fullFrameBytes {
+		l.flush()
+	}
+	if l.conn == nil || l.conn.Unsent() > maxUnsentBytes {
+		return nil
+	}
+	if l.frame.size() == 0 {
+		l.frame.begin()
+		if len(m.unflushed) == 0 {
+			m.Loop.Later(m.flushFunc)
+		}
+		m.unflushed = append(m.unflushed, l)
+	}
+	return &l.frame
+}
+
+func (m *Mesh) flush() {
+	for _, l := range m.unflushed {
+		l.flush()
+	}
+	m.unflushed = m.unflushed[:0]
+}
+
+func (m *Mesh) remote(node int32) *remote {
+	for _, p := range m.peers {
+		if p.node == node {
+			return p
+		}
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package shard
+
+import (
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"tercet/storage/codec"
+	"tercet/storage/commitlog"
+)
+
+// applyAll applies the committed entries that Raft has handed over.
+func (r *Replica) applyAll(m *pb.Message) {
+	h := r.host
+	r.unsaved = true
+	for _, entry := range m.Entries {
+		if entry.GetIndex() != r.applied+1 {
+			panic(fmt.Sprintf("shard %d: entry %d follows %d", r.id, entry.GetIndex(), r.applied))
+		}
+		answer, err := r.apply(entry, r.log.release(entry.GetIndex()))
+		if err != nil {
+			// Skipping the entry would fork this replica from those that can read it.
+			h.stopped = true
+			h.Fatal(fmt.Errorf("entry %d of shard %d cannot be applied: %w", entry.GetIndex(), r.id, err))
+			return
+		}
+		r.applied++
+		if h.OnApply != nil {
+			h.OnApply(uint32(r.id), r.applied, digestEntry(entry, answer))
+		}
+		if answer != nil {
+			r.answer(answer)
+		}
+	}
+	r.respond(m.Responses)
+
+	h.observer.Applied(r)
+	if r.office != nil && !r.office.serving && r.log.termAt(r.applied) == r.term {
+		r.beginServing()
+	}
+	if r.Leading() {
+		r.dispatchOutbox()
+	}
+}
+
+// apply changes the replicated state. It returns the receipt for the entry's sender, if any.
+func (r *Replica) apply(entry *pb.Entry, place commitlog.Place) (*receipt, error) {
+	if len(entry.Data) == 0 {
+		return nil, nil
+	}
+	reader := codec.NewReader(entry.Data)
+	reader.Version(formatVersion)
+	entryType := reader.Byte()
+	r.timeMillis = max(r.timeMillis, reader.Int())
+	if err := reader.Err(); err != nil {
+		return nil, err
+	}
+
+	switch entryType {
+	case entryDelivered:
+		r.outbox.trim(delivery{target: ID(reader.Uint()), next: reader.Uint()})
+		return nil, reader.Finish()
+	case entryEnvelope:
+		e, left := decodeEnvelope(reader)
+		if err := reader.Finish(); err != nil {
+			return nil, err
+		}
+		at := &Applying{
+			Index: entry.GetIndex(), Term: entry.GetTerm(), TimeMillis: r.timeMillis, outbox: &r.outbox,
+		}
+		return r.inbox(e.sender).accept(e, func(i int) []byte {
+			c := e.commands[i]
+			if c.kind >= kindCount || r.machines[c.kind] == nil {
+				return nil
+			}
+			at.Place = place.Slice(len(entry.Data)-left[i], len(c.body))
+			return r.machines[c.kind].Apply(at, c.body)
+		}), nil
+	}
+	return nil, fmt.Errorf("entry type %d is from a later release", entryType)
+}
+
+// answer gets a receipt to its sender: from the leader, or from the sender's own replica if that
+// is sooner.
+func (r *Replica) answer(answer *receipt) {
+	h := r.host
+	if answer.replyTo == h.self.Node() {
+		h.settle(answer)
+	} else if r.office != nil {
+		h.sendReceipt(answer)
+	}
+}
+
+func digestEntry(entry *pb.Entry, answer *receipt) uint64 {
+	var w codec.Writer
+	w.Uint(entry.GetTerm())
+	w.Uint(xxhash.Sum64(entry.Data))
+	if answer != nil {
+		answer.encode(&w)
+	}
+	return xxhash.Sum64(w.Buf)
+}

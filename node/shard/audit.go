@@ -1,0 +1,68 @@
+package shard
+
+import (
+	"encoding/binary"
+	"io"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"tercet/storage/codec"
+	"tercet/storage/index"
+)
+
+// An Audit sums up what one replica has stored. Replicas of a shard that have applied the same
+// entries must have the same digest.
+type Audit struct {
+	Shard   uint32
+	Applied uint64
+	Digest  uint64
+}
+
+// AuditContent adds to a digest whatever one key of a machine's state refers to. It blocks.
+type AuditContent func(kind Kind, key []byte, digest io.Writer) error
+
+// Audit takes a checkpoint and digests each replica as it reads back from the disk.
+func (h *Host) Audit(content AuditContent, done func([]Audit, error)) {
+	h.checkpoint(func(release func()) {
+		var audits []Audit
+		var err error
+		h.Loop.Offload(func() {
+			audits, err = auditReplicas(h.Store.Index, content)
+		}, func() {
+			release()
+			done(audits, err)
+		})
+	})
+}
+
+func auditReplicas(store index.Store, content AuditContent) ([]Audit, error) {
+	var audits []Audit
+	err := scan(store, []byte{spaceReplica}, []byte{spaceReplica + 1}, func(key, value []byte) error {
+		r := codec.NewReader(value)
+		r.Version(formatVersion)
+		audits = append(audits, Audit{Shard: binary.BigEndian.Uint32(key[1:]), Applied: r.Uint()})
+		return r.Err()
+	})
+	for i := 0; i < len(audits) && err == nil; i++ {
+		audits[i].Digest, err = digestState(store, ID(audits[i].Shard), content)
+	}
+	return audits, err
+}
+
+func digestState(store index.Store, id ID, content AuditContent) (uint64, error) {
+	digest, prefix := xxhash.New(), shardKey(spaceState, id)
+	var keys [][]byte
+	err := scan(store, prefix, index.PrefixEnd(prefix), func(key, value []byte) error {
+		keys = append(keys, slices.Clone(key[len(prefix):]))
+		var w codec.Writer
+		w.Bytes(key)
+		w.Bytes(value)
+		_, err := digest.Write(w.Buf)
+		return err
+	})
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = content(Kind(keys[i][0]), keys[i][1:], digest)
+	}
+	return digest.Sum64(), err
+}

@@ -1,0 +1,104 @@
+package shard
+
+import (
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+
+	"tercet/node/peer"
+)
+
+const (
+	// A follower refuses to vote until its leader has been silent for this long.
+	leaseTicks = 7
+	// An election that brings no leader is repeated after about this long. The wait doubles with
+	// each term that fails, because a slow disk makes every vote slow.
+	retryTicks        = 3
+	maxRetryDoublings = 4
+	// A leader that hears from no majority for this long steps down.
+	quorumCheckTicks = 10
+
+	// When the leader is known to be gone, voters stand in turn, so that they do not split the vote.
+	firstCandidateDelay = 5 * time.Millisecond
+	nextCandidateDelay  = 50 * time.Millisecond
+)
+
+// An electionTimer stands in for Raft's own, which draws from a global random source. Only
+// leaders get Raft's Tick. It counts ticks and not time, so a node that was paused does not wake
+// to depose a healthy leader.
+type electionTimer struct {
+	idle, deadline int
+	// fruitlessTerms counts the terms begun since a leader was last known.
+	fruitlessTerms int
+	hurrying       bool
+}
+
+func (e *electionTimer) heardLeader() { e.idle = 0 }
+
+func (r *Replica) rearmElection() {
+	e := &r.election
+	wait := leaseTicks
+	if r.leader == 0 {
+		wait = retryTicks << min(max(e.fruitlessTerms-1, 0), maxRetryDoublings)
+	}
+	e.idle, e.deadline = 0, wait+r.host.Loop.Rand().IntN(wait*2/3+1)
+}
+
+func (r *Replica) tickElection() {
+	e := &r.election
+	e.idle++
+	if e.idle == leaseTicks {
+		r.forgetLeader()
+	}
+	if e.idle >= e.deadline {
+		r.campaign()
+	}
+}
+
+func (r *Replica) forgetLeader() {
+	_ = r.raft.ForgetLeader() // never fails
+	r.leader = 0
+	r.touch()
+}
+
+func (r *Replica) campaign() {
+	if slices.Contains(r.members.voters, r.host.self) {
+		_ = r.raft.Campaign() // never fails
+		r.touch()
+	}
+	r.rearmElection()
+}
+
+// suspect starts an election early if the node led this shard. A wrong guess is harmless: voters
+// that still hear the leader ignore the pre-vote.
+func (r *Replica) suspect(node int32) {
+	if r.office == nil && r.leader.Node() == node {
+		r.forgetLeader()
+		r.hurryElection()
+	}
+}
+
+// hurryElection stands for election soon, unless there is a leader or an election by then.
+func (r *Replica) hurryElection() {
+	h := r.host
+	if r.leader != 0 || r.election.hurrying {
+		return
+	}
+	live := slices.DeleteFunc(slices.Clone(r.members.voters), func(id peer.ID) bool {
+		return !h.mesh.Alive(id.Node())
+	})
+	rank, term := slices.Index(live, h.self), r.term
+	if rank < 0 {
+		return
+	}
+	r.election.hurrying = true
+	h.Loop.After(firstCandidateDelay+time.Duration(rank)*nextCandidateDelay, func() {
+		r.election.hurrying = false
+		status := r.raft.BasicStatus()
+		if !h.stopped && status.Lead == raft.None && status.GetTerm() == term &&
+			status.RaftState != raft.StateCandidate {
+			r.campaign()
+		}
+	})
+}

@@ -1,0 +1,224 @@
+// Package shard runs a node's Raft groups over its one commit log, and carries commands to them.
+//
+// A [Host] holds the node's replicas. Each [Replica] wraps an etcd raft node and applies committed
+// entries to the shard's [Machines]. Every command reaches a shard through a sequenced channel
+// (channel.go is the sending end, inbox.go the receiving end), so it is applied once and in order
+// whichever node leads by then.
+//
+// Events only mark replicas and channels as dirty. The host then visits each once, at the end of
+// the turn, which is where proposals, disk writes and peer messages are batched.
+package shard
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"tercet/node/peer"
+	"tercet/storage"
+	"tercet/storage/codec"
+	"tercet/storage/commitlog"
+	"tercet/transport"
+)
+
+// TickInterval is how often [Host.Tick] must be called.
+const TickInterval = 100 * time.Millisecond
+
+// Options is what a [Host] is made from.
+type Options struct {
+	Loop   transport.Loop
+	Logger *slog.Logger
+	Store  *storage.Store
+	// NewMachines makes a shard's initial state. It may run off the loop.
+	NewMachines func(ID, *peer.Genesis) Machines
+	Fatal       func(error)
+	// OnApply may be nil. It hears a digest of each applied entry and its results.
+	OnApply func(shard uint32, index, digest uint64)
+
+	PendingBytes       int
+	ReplicationBytes   int
+	CheckpointBytes    int
+	CheckpointInterval time.Duration
+}
+
+// An Observer follows what happens to the shards.
+type Observer interface {
+	// Applied is called after a replica has applied one or more entries.
+	Applied(*Replica)
+	// LeadingChanged is called when [Replica.Leading] changes.
+	LeadingChanged(*Replica)
+	// LeaderFound is called when any shard, here or elsewhere, has a new leader.
+	LeaderFound()
+}
+
+// A Host is one node's part in every shard.
+type Host struct {
+	Options
+	self     peer.ID
+	genesis  *peer.Genesis
+	mesh     *peer.Mesh
+	observer Observer
+
+	replicas table[ID, *Replica]
+	leaders  table[ID, *leaderRecord]
+	// channels holds this node's own, and those of the outboxes of the shards that it leads.
+	channels     table[route, *channel]
+	pendingBytes int
+
+	dirtyChannels []*channel
+	dirtyReplicas []*Replica
+	mustAnnounce  bool
+	flushPlanned  bool
+	flushFunc     func()
+	// scratch is where proposals are encoded. Raft copies them.
+	scratch codec.Writer
+
+	checkpoints checkpointer
+	ticks       uint64
+	stopped     bool
+}
+
+// Self is this node's id in every group.
+func (h *Host) Self() peer.ID { return h.self }
+
+// Genesis is nil until this node has joined a cluster.
+func (h *Host) Genesis() *peer.Genesis { return h.genesis }
+
+// Adopt stores the genesis on an empty node.
+func (h *Host) Adopt(genesis *peer.Genesis, done func()) {
+	h.genesis = genesis
+	h.Store.Log.Append(commitlog.Record{Kind: recordGenesis, Body: encodeGenesis(genesis)})
+	h.Store.Log.Sync(func() {
+		if !h.stopped {
+			done()
+		}
+	})
+}
+
+// Start sets the recovered replicas running. The node must have joined a cluster.
+func (h *Host) Start(mesh *peer.Mesh, observer Observer) {
+	h.mesh, h.observer = mesh, observer
+	h.flushFunc = h.flush
+	h.checkpoints.startedAt = h.Loop.Uptime()
+	for _, r := range h.replicas.values {
+		r.start()
+	}
+	mesh.Join(h.genesis, h)
+}
+
+// Ensure creates this node's replica of a new shard, unless it exists. Every replica must be
+// given the same membership. The first voter is the preferred leader.
+func (h *Host) Ensure(id ID, voters, learners []peer.ID) *Replica {
+	if r := h.Replica(id); r != nil {
+		return r
+	}
+	members := membership{voters: voters, learners: learners}
+	h.Store.Log.Append(commitlog.Record{Kind: recordCreate, Shard: uint32(id), Body: versioned(members.encode)})
+	r := h.addReplica(id, members)
+	r.start()
+	return r
+}
+
+// Replica returns this node's replica of the shard, or nil.
+func (h *Host) Replica(id ID) *Replica { return h.replicas.get(id) }
+
+// Replicas lists this node's replicas, by id. The caller must not change the list.
+func (h *Host) Replicas() []*Replica { return h.replicas.values }
+
+// Tick drives heartbeats, elections, timeouts and checkpoints.
+func (h *Host) Tick() {
+	h.ticks++
+	for _, r := range h.replicas.values {
+		r.tick()
+	}
+	// A timeout's callback may open a channel.
+	for _, c := range slices.Clone(h.channels.values) {
+		c.tick()
+	}
+	h.tickLeaders()
+	h.planFlush()
+}
+
+// Stop ends all activity and takes a last checkpoint. Waiting callbacks are never called.
+func (h *Host) Stop(done func()) {
+	h.stopped = true
+	if h.genesis == nil {
+		done()
+		return
+	}
+	h.checkpoint(func(release func()) {
+		release()
+		done()
+	})
+}
+
+// Receive implements [peer.Handler].
+func (h *Host) Receive(from int32, message any) {
+	switch m := message.(type) {
+	case *raftMessage:
+		if r := h.Replica(m.shard); r != nil && peer.ID(m.to) == h.self && peer.ID(m.from).Node() == from {
+			r.receive(&m.message)
+		}
+	case *envelope:
+		h.offer(m)
+	case *receipt:
+		h.settle(m)
+	case announcement:
+		h.learnLeaders(from, m)
+	}
+}
+
+// PeerConnected implements [peer.Handler].
+func (h *Host) PeerConnected(node int32) {
+	for _, r := range h.replicas.values {
+		r.hurryElection()
+	}
+	for _, c := range h.channels.values {
+		if c.leader == node {
+			c.rewind()
+		}
+	}
+	h.announce()
+}
+
+// PeerClosed implements [peer.Handler].
+func (h *Host) PeerClosed(node int32) {
+	for _, r := range h.replicas.values {
+		r.suspect(node)
+	}
+	if !h.mesh.Alive(node) {
+		h.learnLeaders(node, nil)
+	}
+}
+
+func (h *Host) planFlush() {
+	if !h.flushPlanned {
+		h.flushPlanned = true
+		h.Loop.Later(h.flushFunc)
+	}
+}
+
+// flush ends a turn. Applying runs callbacks that can dirty more, so it repeats until all is calm.
+func (h *Host) flush() {
+	if h.stopped {
+		return
+	}
+	for len(h.dirtyChannels)+len(h.dirtyReplicas) > 0 {
+		for i := 0; i < len(h.dirtyChannels); i++ {
+			h.dirtyChannels[i].flush()
+		}
+		h.dirtyChannels = h.dirtyChannels[:0]
+		for i := 0; i < len(h.dirtyReplicas); i++ {
+			h.dirtyReplicas[i].flush()
+		}
+		h.dirtyReplicas = h.dirtyReplicas[:0]
+	}
+	if h.mustAnnounce {
+		h.sendAnnouncement()
+	}
+	h.flushPlanned = false
+	if len(h.dirtyChannels)+len(h.dirtyReplicas) > 0 {
+		h.planFlush()
+	}
+	h.checkpointIfDue()
+}

@@ -1,0 +1,126 @@
+package shard
+
+import (
+	"slices"
+	"time"
+
+	"tercet/node/peer"
+)
+
+// Leaders announce themselves to every node, so routing needs no controller. An announcement goes
+// out on every change and at this interval, which also shows that its node is alive.
+const announceTicks = 2
+
+// A Leader is what this node last heard of a shard's leadership.
+type Leader struct {
+	// Node is zero if no live node is known to lead.
+	Node int32
+	// Term is the latest in which a leader was known. It never falls.
+	Term   uint64
+	InSync []int32
+}
+
+type leaderRecord struct {
+	Leader
+	lostAt time.Duration
+}
+
+// An announcement lists every shard that its sender leads.
+type announcement []claim
+
+type claim struct {
+	shard  ID
+	term   uint64
+	inSync []int32
+}
+
+// Leader returns the shard's leader, as far as this node knows.
+func (h *Host) Leader(id ID) Leader {
+	if record := h.leaders.get(id); record != nil {
+		return record.Leader
+	}
+	return Leader{}
+}
+
+// LeaderLostWithin reports whether some shard lost its leader so recently and has no new one yet.
+func (h *Host) LeaderLostWithin(interval time.Duration) bool {
+	now := h.Loop.Uptime()
+	return slices.ContainsFunc(h.leaders.values, func(record *leaderRecord) bool {
+		return record.Node == 0 && now-record.lostAt < interval
+	})
+}
+
+func (h *Host) tickLeaders() {
+	for i, record := range h.leaders.values {
+		if record.Node != 0 && !h.mesh.Alive(record.Node) {
+			h.forgetLeader(record.Node, h.leaders.keys[i])
+		}
+	}
+	if h.ticks%announceTicks == 0 {
+		h.announce()
+	}
+}
+
+func (h *Host) announce() {
+	h.mustAnnounce = true
+	h.planFlush()
+}
+
+func (h *Host) sendAnnouncement() {
+	h.mustAnnounce = false
+	var claims announcement
+	for _, r := range h.replicas.values {
+		if r.Leading() {
+			claims = append(claims, claim{shard: r.id, term: r.term, inSync: r.InSync()})
+		}
+	}
+	for _, node := range h.mesh.Peers() {
+		if frame := h.mesh.Frame(node, peer.Control); frame != nil {
+			claims.send(frame)
+		}
+	}
+	h.learnLeaders(h.self.Node(), claims)
+}
+
+func (h *Host) learnLeaders(node int32, claims announcement) {
+	for i, record := range h.leaders.values {
+		id := h.leaders.keys[i]
+		if record.Node == node && !slices.ContainsFunc(claims, func(c claim) bool { return c.shard == id }) {
+			h.forgetLeader(node, id)
+		}
+	}
+	for _, c := range claims {
+		h.learnLeader(node, c)
+	}
+}
+
+func (h *Host) learnLeader(node int32, c claim) {
+	record := h.leaders.get(c.shard)
+	if record == nil {
+		record = &leaderRecord{}
+		h.leaders.set(c.shard, record)
+	}
+	if c.term < record.Term {
+		return
+	}
+	if c.term > record.Term && record.Term > 0 {
+		h.Logger.Info("a shard has a new leader", "shard", c.shard, "leader", node, "term", c.term)
+	}
+	changed := record.Node != node || record.Term != c.term
+	record.Leader = Leader{Node: node, Term: c.term, InSync: c.inSync}
+	if !changed {
+		return
+	}
+	for _, channel := range h.channels.values {
+		if channel.target == c.shard {
+			channel.touch()
+		}
+	}
+	h.observer.LeaderFound()
+}
+
+func (h *Host) forgetLeader(node int32, id ID) {
+	if record := h.leaders.get(id); record != nil && record.Node == node {
+		record.Node, record.InSync, record.lostAt = 0, nil, h.Loop.Uptime()
+	}
+}

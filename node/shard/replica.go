@@ -1,0 +1,265 @@
+package shard
+
+import (
+	"fmt"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"tercet/node/peer"
+	"tercet/storage/commitlog"
+)
+
+// A leader has at most this much unacknowledged on its way to each follower.
+const (
+	maxInflightMessages = 256
+	maxInflightBytes    = 8 << 20
+)
+
+// A Replica is this node's member of one Raft group.
+//
+// applied <= commit <= log.last(), and every applied entry is durable in this node's log.
+type Replica struct {
+	host *Host
+	id   ID
+	raft *raft.RawNode
+
+	// What has been handed to the commit log, synced or not.
+	members            membership
+	log                entryLog
+	term, vote, commit uint64
+	// unsynced has an item for each sync that is awaited, oldest first: the responses that Raft
+	// wants delivered after it.
+	unsynced   [][]*pb.Message
+	syncedFunc func()
+
+	// The replicated state, as of the applied index.
+	applied    uint64
+	timeMillis int64
+	machines   Machines
+	inboxes    table[sender, *inbox]
+	outbox     outbox
+
+	role   raft.StateType
+	leader peer.ID // zero if none is known
+	// office is not nil while this replica is Raft's leader.
+	office   *office
+	election electionTimer
+	reads    readQueue
+	catchUp  catchUp
+
+	dirty bool
+	// unsaved is set when anything has changed since the last checkpoint.
+	unsaved bool
+}
+
+func (h *Host) addReplica(id ID, members membership) *Replica {
+	r := &Replica{
+		host: h, id: id, members: members, log: entryLog{first: 1},
+		machines: h.NewMachines(id, h.genesis), unsaved: true,
+	}
+	r.syncedFunc = r.synced
+	h.replicas.set(id, r)
+	return r
+}
+
+func (r *Replica) start() {
+	h := r.host
+	node, err := raft.NewRawNode(&raft.Config{
+		ID:                        uint64(h.self),
+		ElectionTick:              quorumCheckTicks,
+		HeartbeatTick:             1,
+		Storage:                   raftStorage{r},
+		Applied:                   r.applied,
+		AsyncStorageWrites:        true,
+		MaxSizePerMsg:             uint64(h.ReplicationBytes),
+		MaxCommittedSizePerReady:  64 << 20,
+		MaxInflightMsgs:           maxInflightMessages,
+		MaxInflightBytes:          uint64(max(maxInflightBytes, h.ReplicationBytes)),
+		CheckQuorum:               true,
+		PreVote:                   true,
+		ReadOnlyOption:            raft.ReadOnlySafe,
+		DisableProposalForwarding: true,
+		Logger:                    raftLogger{h.Logger.With("shard", r.id)},
+	})
+	if err != nil {
+		panic(fmt.Sprintf("shard %d: starting Raft: %v", r.id, err))
+	}
+	r.raft = node
+	r.rearmElection()
+	r.hurryElection()
+	r.touch()
+}
+
+// ID is the shard's id.
+func (r *Replica) ID() ID { return r.id }
+
+// Term is the replica's Raft term.
+func (r *Replica) Term() uint64 { return r.term }
+
+// Applied is the index of the last entry that the machines have seen.
+func (r *Replica) Applied() uint64 { return r.applied }
+
+// Machine returns one of the shard's machines, for reading.
+func (r *Replica) Machine(kind Kind) Machine { return r.machines[kind] }
+
+// touch asks for a flush at the end of the turn.
+func (r *Replica) touch() {
+	if !r.dirty {
+		r.dirty = true
+		r.host.dirtyReplicas = append(r.host.dirtyReplicas, r)
+		r.host.planFlush()
+	}
+}
+
+func (r *Replica) tick() {
+	if r.office != nil {
+		r.raft.Tick()
+		r.tickOffice()
+	} else {
+		r.tickElection()
+	}
+	r.tickReads()
+	r.catchUp.expire(r.host.ticks)
+	r.touch()
+}
+
+// receive steps a message from a peer.
+func (r *Replica) receive(m *pb.Message) {
+	switch m.GetType() {
+	case pb.MsgApp, pb.MsgHeartbeat:
+		if m.GetTerm() >= r.term {
+			r.election.heardLeader()
+		}
+	case pb.MsgAppResp, pb.MsgHeartbeatResp:
+		if r.office != nil && m.GetTerm() == r.term {
+			r.heardFollower(peer.ID(m.GetFrom()))
+		}
+	default:
+	}
+	r.step(m)
+}
+
+func (r *Replica) step(m *pb.Message) {
+	if err := r.raft.Step(m); err != nil {
+		r.host.Logger.Debug("Raft dropped a message", "shard", r.id, "type", m.GetType(), "cause", err)
+	}
+	r.touch()
+}
+
+// flush hands Raft the turn's proposals and reads, and does what it asks.
+func (r *Replica) flush() {
+	r.dirty = false
+	r.propose()
+	r.sendReadRound()
+	for r.raft.HasReady() {
+		ready := r.raft.Ready()
+		term := r.term
+		var committed *pb.Message
+		for _, m := range ready.Messages {
+			switch m.GetType() {
+			case pb.MsgStorageAppend:
+				r.store(m)
+			case pb.MsgStorageApply:
+				committed = m
+			default:
+				r.send(m)
+			}
+		}
+		if ready.SoftState != nil || r.term != term {
+			r.changeRole(ready.SoftState, r.term != term)
+		}
+		if committed != nil {
+			r.applyAll(committed)
+		}
+		r.answerReads(ready.ReadStates)
+	}
+}
+
+// store appends what Raft asks to the commit log. Recovery may stop after any record, so the term
+// goes before the entries that need it, and the commit index after the entries that it covers.
+func (r *Replica) store(m *pb.Message) {
+	log, shard := r.host.Store.Log, uint32(r.id)
+	mustSync := len(m.Entries) > 0
+	if m.Term != nil && (m.GetTerm() != r.term || m.GetVote() != r.vote) {
+		r.term, r.vote, mustSync = m.GetTerm(), m.GetVote(), true
+		log.Append(commitlog.Record{Kind: recordVote, Shard: shard, Term: r.term, Index: r.vote})
+	}
+	for _, entry := range m.Entries {
+		place := log.Append(commitlog.Record{
+			Kind: recordEntry, Shard: shard, Term: entry.GetTerm(), Index: entry.GetIndex(), Body: entry.Data,
+		})
+		r.log.append(entry, place)
+	}
+	if m.GetCommit() > r.commit {
+		r.commit = m.GetCommit()
+		log.Append(commitlog.Record{Kind: recordCommit, Shard: shard, Index: r.commit})
+		r.unsaved = true
+	}
+
+	switch last := len(r.unsynced) - 1; {
+	case mustSync:
+		r.unsaved = true
+		r.unsynced = append(r.unsynced, m.Responses)
+		log.Sync(r.syncedFunc)
+	case last >= 0:
+		// These responses vouch for earlier writes too.
+		r.unsynced[last] = append(r.unsynced[last], m.Responses...)
+	default:
+		r.respond(m.Responses)
+	}
+}
+
+func (r *Replica) synced() {
+	responses := r.unsynced[0]
+	r.unsynced[0] = nil
+	r.unsynced = r.unsynced[1:]
+	if !r.host.stopped {
+		r.respond(responses)
+	}
+}
+
+func (r *Replica) respond(responses []*pb.Message) {
+	for _, m := range responses {
+		if peer.ID(m.GetTo()) == r.host.self {
+			r.step(m)
+		} else {
+			r.send(m)
+		}
+	}
+}
+
+func (r *Replica) send(m *pb.Message) {
+	lane := peer.Control
+	if m.GetType() == pb.MsgApp {
+		lane = peer.Data
+	}
+	if frame := r.host.mesh.Frame(peer.ID(m.GetTo()).Node(), lane); frame != nil {
+		encodeRaftMessage(frame, r.id, m)
+	} else if lane == peer.Data {
+		r.raft.ReportUnreachable(m.GetTo())
+	}
+}
+
+// changeRole notes a new role, leader or term. A nil state means that only the term changed.
+func (r *Replica) changeRole(state *raft.SoftState, newTerm bool) {
+	oldRole := r.role
+	if state != nil {
+		r.role, r.leader = state.RaftState, peer.ID(state.Lead)
+	}
+	if r.office != nil && (newTerm || r.role != raft.StateLeader) {
+		r.leaveOffice()
+	}
+	if r.office == nil && r.role == raft.StateLeader {
+		r.takeOffice()
+	}
+	if r.leader != 0 {
+		r.election.fruitlessTerms = 0
+	} else if newTerm {
+		r.election.fruitlessTerms++
+	}
+	// Forgetting a silent leader is the one change that leaves the timer running.
+	if newTerm || r.role != oldRole || r.leader != 0 {
+		r.rearmElection()
+	}
+}
