@@ -113,10 +113,12 @@ func verifyIndex(store index.Store, log *commitlog.Log) (checkpoint, error) {
 	case err != nil:
 		return checkpoint{}, err
 	case last.number < max(log.Checkpoint(), 1):
-		return checkpoint{}, fmt.Errorf("%w: it ends at checkpoint %d, but the commit log knows of checkpoint %d",
+		return checkpoint{}, fmt.Errorf(
+			"%w: it ends at checkpoint %d, but the commit log knows of checkpoint %d",
 			ErrIndexDamaged, last.number, max(log.Checkpoint(), 1))
 	case lowest != last.oldest || count != last.number-last.oldest+1:
-		return checkpoint{}, fmt.Errorf("%w: it should hold checkpoints %d to %d, but has %d of them, from %d",
+		return checkpoint{}, fmt.Errorf(
+			"%w: it should hold checkpoints %d to %d, but has %d of them, from %d",
 			ErrIndexDamaged, last.oldest, last.number, count, lowest)
 	}
 	return last, nil

@@ -155,3 +155,25 @@ func (m *crashModel) interruptRecovery(n int) {
 		m.recovered()
 	}
 }
+
+// Two torn copies take too much luck for the properties above, so this checks the rule itself.
+func TestOnlyOneSuperblockCopyIsEverUnsynced(t *testing.T) {
+	r := newRig(t, 1)
+	must(t, r.start())
+	r.flush(10)
+	var calls []string
+	r.disk.before = func(operation, name string) error {
+		if name == superblockFile && (operation == "write" || operation == "sync") {
+			calls = append(calls, operation)
+		}
+		return nil
+	}
+	r.await(func() bool { return len(calls) == 2 })
+	r.process.Crash()
+	calls = calls[:1] // the sync never finished
+	must(t, r.start())
+	r.stop()
+	if want := slices.Repeat([]string{"write", "sync"}, 5); !slices.Equal(calls, want) {
+		t.Errorf("got %v, want %v", calls, want)
+	}
+}

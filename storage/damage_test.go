@@ -58,7 +58,8 @@ func TestAnyFlippedRecordByteIsDamage(t *testing.T) {
 		records := threeSegments(r)
 		victim := records[rapid.IntRange(0, len(records)-1).Draw(t, "victim")]
 		file := segmentFile(victim.place.Segment)
-		offset := rapid.Uint32Range(headerOf(victim), victim.place.Offset+victim.place.Length-1).Draw(t, "offset")
+		last := victim.place.Offset + victim.place.Length - 1
+		offset := rapid.Uint32Range(headerOf(victim), last).Draw(t, "offset")
 		r.flip(file, offset)
 		wantDamage(t, r.start(), file, headerOf(victim))
 

@@ -80,7 +80,7 @@ func newRig(t interface {
 	w := world.New(seed)
 	t.Cleanup(w.Close)
 	r := &rig{t: t, world: w, host: w.Host("n1"), index: index.NewMemory()}
-	r.disk = &watchedDir{Dir: r.host.Disk()}
+	r.disk = &watchedDir{Dir: r.host.Disk(), calls: map[string]int{}, created: map[string]bool{}}
 	r.options = storage.Options{
 		Dir: r.disk, Fresh: identity, SegmentBytes: 1 << 20, TailBytes: 1 << 20,
 		Fatal: func(err error) { r.fatal = append(r.fatal, err) },
@@ -218,20 +218,18 @@ func (r *rig) flip(name string, offset uint32) {
 	})
 }
 
-// A watchedDir counts calls, lets a test act before each, and holds the log to its promise never
-// to rewrite a block of a segment.
+// A watchedDir counts calls, lets a test act before each, and holds the log to its promises never
+// to rewrite a block of a segment, and never to use a segment's number twice.
 type watchedDir struct {
 	disk.Dir
 	// before may return an error in place of the call.
 	before  func(operation, name string) error
 	calls   map[string]int
+	created map[string]bool
 	openNow int
 }
 
 func (d *watchedDir) call(operation, name string, do func() error) error {
-	if d.calls == nil {
-		d.calls = map[string]int{}
-	}
 	d.calls[operation]++
 	if d.before != nil {
 		if err := d.before(operation, name); err != nil {
@@ -255,8 +253,13 @@ func (d *watchedDir) watch(operation, name string, open func(string) (disk.File,
 }
 
 func (d *watchedDir) Create(name string) (disk.File, error) {
+	if d.created[name] && strings.Contains(name, ".log") {
+		panic(name + " is created twice")
+	}
+	d.created[name] = true
 	return d.watch("create", name, d.Dir.Create)
 }
+
 func (d *watchedDir) Open(name string) (disk.File, error) { return d.watch("open", name, d.Dir.Open) }
 func (d *watchedDir) Sync() error                         { return d.call("sync directory", "", d.Dir.Sync) }
 

@@ -47,7 +47,8 @@ func TestSyncsShareFlushesAndAnswerInOrder(t *testing.T) {
 	r.await(func() bool { return len(answered) == asked })
 	turn(1) // appends nothing
 	r.await(func() bool { return len(answered) == asked })
-	if want := map[string]int{"write": 3, "sync": 3}; !slices.IsSorted(answered) || !maps.Equal(r.disk.calls, want) {
+	want := map[string]int{"write": 3, "sync": 3}
+	if !slices.IsSorted(answered) || !maps.Equal(r.disk.calls, want) {
 		t.Errorf("answered %v with the calls %v, want %v", answered, r.disk.calls, want)
 	}
 }
@@ -149,7 +150,8 @@ func TestReadRangesReturnsWhatWasAppended(t *testing.T) {
 		must(t, r.start())
 		var records []placed
 		for range 4 {
-			records = append(records, r.flush(rapid.SliceOfN(rapid.IntRange(0, 4*block), 1, 4).Draw(t, "sizes")...)...)
+			sizes := rapid.SliceOfN(rapid.IntRange(0, 4*block), 1, 4).Draw(t, "sizes")
+			records = append(records, r.flush(sizes...)...)
 		}
 		picks := rapid.SliceOf(rapid.IntRange(0, len(records)-1)).Draw(t, "picks")
 		if rapid.Bool().Draw(t, "ascending") {
@@ -161,7 +163,8 @@ func TestReadRangesReturnsWhatWasAppended(t *testing.T) {
 			body := records[pick].Body
 			from := rapid.IntRange(0, len(body)).Draw(t, "from")
 			to := rapid.IntRange(from, len(body)).Draw(t, "to")
-			places, want = append(places, records[pick].place.Slice(from, to-from)), append(want, body[from:to])
+			places = append(places, records[pick].place.Slice(from, to-from))
+			want = append(want, body[from:to])
 		}
 		got, err := r.store.Log.ReadRanges(places)
 		if err != nil || !slices.EqualFunc(got, want, bytes.Equal) {
@@ -189,7 +192,8 @@ func TestWrongPlacesAreRefused(t *testing.T) {
 		{Segment: good.Segment, Offset: good.Offset, Length: 1<<32 - 1},
 		{Segment: good.Segment, Offset: 1<<32 - 1, Length: 1},
 	} {
-		if _, err := r.store.Log.ReadRecords([]commitlog.Place{place}); !errors.Is(err, commitlog.ErrDamaged) {
+		_, err := r.store.Log.ReadRecords([]commitlog.Place{place})
+		if !errors.Is(err, commitlog.ErrDamaged) {
 			t.Errorf("reading %+v: %v", place, err)
 		}
 	}
@@ -235,7 +239,7 @@ func TestFailedCallIsFatalAndNeverRetried(t *testing.T) {
 		}
 		for range 2 {
 			r.append(10)
-			r.process.Do(func() { r.store.Log.Sync(func() { t.Errorf("synced despite the failed %s", failing) }) })
+			r.process.Do(func() { r.store.Log.Sync(func() { t.Error("synced despite", failing) }) })
 			r.wait(time.Second)
 		}
 		r.process.Do(func() { r.store.Close(func() { t.Error("closed cleanly") }) })

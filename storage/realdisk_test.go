@@ -187,7 +187,7 @@ func BenchmarkSyncedAppends(b *testing.B) {
 						s.Log.Sync(produce)
 						if place.Offset < block { // a new segment: keep the disk from filling
 							old := filepath.Join(path, "log", segmentFile(place.Segment-2))
-							go os.Remove(old) //nolint:errcheck // the first has no such predecessor
+							go os.Remove(old)
 						}
 					} else if producers--; producers == 0 {
 						done()

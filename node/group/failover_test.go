@@ -45,9 +45,10 @@ func TestNothingIsAnsweredBeforeItIsReplicated(t *testing.T) {
 	f.release()
 
 	f.held = true
-	sync := f.sync(join.ok(), "work").waits()
+	f.sync(join.ok(), "work").waits()
+	repeated := f.sync(join.ok(), "other").waits()
 	f.release()
-	sync.ok()
+	equal(t, string(repeated.ok().Assignment), "work "+join.ok().MemberID)
 
 	f.held = true
 	returned := f.join(joinRequest("", "a")).waits()

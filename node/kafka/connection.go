@@ -55,11 +55,12 @@ func (c *connection) Receive(message any, size int) {
 	next := message.(*call)
 	next.connection, next.clientHost, next.frameSize = c, c.host, size
 	if !next.api.pipelined {
-		next.exclusive = true
-		if c.queuedBytes += size; c.queuedBytes > maxQueuedBytes {
-			c.fail(fmt.Errorf("more than %d bytes of requests other than Produce are waiting", maxQueuedBytes))
+		if c.queuedBytes >= maxQueuedBytes {
+			c.fail(fmt.Errorf("%d bytes of requests other than Produce are waiting", c.queuedBytes))
 			return
 		}
+		c.queuedBytes += size
+		next.exclusive = true
 	}
 	c.queue = append(c.queue, next)
 	c.advance()

@@ -103,7 +103,7 @@ func (l *Log) Append(record Record) Place {
 	b.records = append(b.records, record)
 	b.bytes += int(size)
 
-	place := Place{Segment: l.end.Segment, Offset: l.end.Offset + RecordOverhead, Length: size - RecordOverhead}
+	place := bodyPlace(l.end, record)
 	l.end.Offset += size
 	l.runOpen, l.segmentEmpty = true, false
 	l.appendedCount++

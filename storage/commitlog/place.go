@@ -36,6 +36,11 @@ type Place struct {
 	Length  uint32
 }
 
+// bodyPlace is where the body lies of a record that starts at the position.
+func bodyPlace(at Position, record Record) Place {
+	return Place{Segment: at.Segment, Offset: at.Offset + RecordOverhead, Length: uint32(len(record.Body))}
+}
+
 func (p Place) start() Position { return Position{Segment: p.Segment, Offset: p.Offset} }
 
 // Slice returns the place of length bytes that start offset bytes into p.

@@ -22,7 +22,8 @@ func (l *Log) ReadRecords(places []Place) ([]Record, error) {
 		if p.Offset < RecordOverhead || p.Length > MaxBodyBytes {
 			return nil, damageAt(p.start(), errBadPlace)
 		}
-		whole[i] = Place{Segment: p.Segment, Offset: p.Offset - RecordOverhead, Length: p.Length + RecordOverhead}
+		p.Offset, p.Length = p.Offset-RecordOverhead, p.Length+RecordOverhead
+		whole[i] = p
 	}
 	ranges, err := l.ReadRanges(whole)
 	if err != nil {

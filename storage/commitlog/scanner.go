@@ -55,7 +55,7 @@ func (s *scanner) scan(file disk.File, span scanSpan, visit func(Record, Place) 
 		if err != nil {
 			return 0, err
 		}
-		place := Place{Segment: s.segment, Offset: offset + RecordOverhead, Length: uint32(len(record.Body))}
+		place := bodyPlace(s.at(offset), record)
 		if flags&flagCopy == 0 {
 			if err := visit(record, place); err != nil {
 				return 0, err

@@ -101,7 +101,8 @@ func readSuperblock(dir disk.Dir) (superblock, error) {
 		}
 	}
 	if !found {
-		return superblock{}, &DamageError{File: superblockName, Cause: fmt.Errorf("no copy is intact: %w", cause)}
+		cause = fmt.Errorf("no copy is intact: %w", cause)
+		return superblock{}, &DamageError{File: superblockName, Cause: cause}
 	}
 	if newest.Flags != 0 {
 		return superblock{}, fmt.Errorf("%w: it has the unknown flags %#x", ErrNewerFormat, newest.Flags)

@@ -42,7 +42,11 @@ func TestStoresAgreeWithAMap(t *testing.T) {
 		files := vfs.NewCrashableMem()
 		onDisk, err := OpenPebble("index", PebbleOptions{FS: files})
 		must(t, err)
-		defer func() { must(t, onDisk.Close()) }()
+		defer func() {
+			if err := onDisk.Close(); err != nil {
+				t.Error(err)
+			}
+		}()
 		memory, model := NewMemory(), map[string]string{}
 
 		t.Repeat(map[string]func(*rapid.T){
@@ -124,7 +128,8 @@ func TestFailedPebbleWritesAreFatal(t *testing.T) {
 		t.Run(suffix, func(t *testing.T) {
 			var broken atomic.Bool
 			files := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
-				if broken.Load() && op.Kind.ReadOrWrite() == errorfs.OpIsWrite && strings.HasSuffix(op.Path, suffix) {
+				write := op.Kind.ReadOrWrite() == errorfs.OpIsWrite
+				if broken.Load() && write && strings.HasSuffix(op.Path, suffix) {
 					return errorfs.ErrInjected
 				}
 				return nil

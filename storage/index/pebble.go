@@ -105,6 +105,9 @@ func (p *Pebble) Scan(from, to []byte, visit func(key, value []byte) bool) error
 	if to != nil && bytes.Compare(from, to) >= 0 {
 		return nil
 	}
+	if len(from) == 0 {
+		from = nil // Pebble takes no empty key, even as a bound
+	}
 	keys, err := p.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return err

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"tercet/sim"
+)
+
+// maxRecordedFailures bounds the files that one bug can cause. Later failures are only printed.
+const maxRecordedFailures = 20
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+func (j *job) replayCommand() string {
+	words := []string{os.Args[0], "run"}
+	if j.scenario.Path != "" {
+		words = append(words, j.scenario.Path)
+	}
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return fmt.Sprintf("%s --seed %d", strings.Join(words, " "), j.seed)
+}
+
+// explain prints the verdict and, to keep files, runs the seed again with recording on.
+func (j *job) explain(w io.Writer, dir string, keepFiles bool) error {
+	report := sim.Report{
+		Title:  fmt.Sprintf("%s, seed %d", j.scenario.Name, j.seed),
+		Replay: j.replayCommand(),
+		Plan:   j.plan,
+	}
+	_, err := fmt.Fprintf(w, "\n%s\n%sReplay:   %s\n", report.Title, j.result.Verdict(), report.Replay)
+	if err != nil || !keepFiles {
+		return err
+	}
+	report.Result = sim.Record(j.plan, j.seed)
+	base := filepath.Join(dir, fmt.Sprintf("%s-%d", j.scenario.Name, j.seed))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if err := writeFile(base+".txt", report.WriteTrace); err != nil {
+		return err
+	}
+	if err := writeFile(base+".html", report.WriteTimeline); err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintf(w, "Trace:    %s.txt\nTimeline: %s.html\n\n", base, base); err != nil {
+		return err
+	}
+	if report.Result.Hash != j.result.Hash {
+		return fmt.Errorf("%s gave trace=%016x the second time: something in it is not deterministic",
+			report.Title, report.Result.Hash)
+	}
+	return nil
+}
+
+func writeFile(path string, write func(io.Writer) error) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(write(file), file.Close())
+}

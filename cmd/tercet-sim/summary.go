@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"tercet/sim"
+	"tercet/sim/scenario"
+	"tercet/sim/world"
+)
+
+// A summary adds up the results of a batch.
+type summary struct {
+	began             time.Time
+	runs, failed      uint64
+	acked, operations int
+	simulated         time.Duration
+	faults            map[scenario.Kind]int
+	world             world.Stats
+}
+
+func newSummary() *summary { return &summary{began: time.Now(), faults: map[scenario.Kind]int{}} }
+
+func (s *summary) add(result sim.Result) {
+	s.runs++
+	if len(result.Violations) > 0 {
+		s.failed++
+	}
+	s.acked += result.Acked
+	s.operations += result.Operations
+	s.simulated += result.Simulated
+	for _, kind := range scenario.Kinds {
+		s.faults[kind] += result.Faults[kind]
+	}
+	s.world.Events += result.World.Events
+	s.world.DelaySpikes += result.World.DelaySpikes
+	s.world.DialTimeouts += result.World.DialTimeouts
+	s.world.StreamTimeouts += result.World.StreamTimeouts
+	s.world.PagesKept += result.World.PagesKept
+	s.world.PagesDropped += result.World.PagesDropped
+	s.world.PagesTorn += result.World.PagesTorn
+	s.world.DirectoryOperationsUndone += result.World.DirectoryOperationsUndone
+}
+
+func (s *summary) String() string {
+	var text strings.Builder
+	row := func(label, format string, args ...any) {
+		fmt.Fprintf(&text, "%-14s%s\n", label, fmt.Sprintf(format, args...))
+	}
+	elapsed := time.Since(s.began)
+	text.WriteString("\n")
+	row("Runs", "%d passed, %d failed, in %v: %.0f seeds a minute",
+		s.runs-s.failed, s.failed, elapsed.Round(10*time.Millisecond), float64(s.runs)/elapsed.Minutes())
+	row("Simulated", "%v, in %d events", s.simulated.Round(time.Second), s.world.Events)
+	row("Checked", "%d operations, %d acknowledged messages", s.operations, s.acked)
+	label := "Faults fired"
+	for _, kind := range scenario.Kinds {
+		if s.faults[kind] > 0 {
+			row(label, "%-18s%d", kind, s.faults[kind])
+			label = ""
+		}
+	}
+	row("Network", "%d delay spikes; %d dials and %d connections timed out",
+		s.world.DelaySpikes, s.world.DialTimeouts, s.world.StreamTimeouts)
+	row("Power losses", "%d unsynced pages kept, %d dropped, %d torn; %d directory operations undone",
+		s.world.PagesKept, s.world.PagesDropped, s.world.PagesTorn, s.world.DirectoryOperationsUndone)
+	return text.String()
+}

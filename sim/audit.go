@@ -1,0 +1,112 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	"tercet/node"
+)
+
+const (
+	settleInterval = 100 * time.Millisecond
+	settlePatience = 30 * time.Second
+)
+
+// audit compares the replicas of a drained cluster. They must first catch up as they are, since a
+// restart could cure one that is stuck. Then all lose power, so the comparison is of what they
+// recover from their disks.
+func (r *run) audit() error {
+	reached := map[uint32]uint64{}
+	if settled, err := r.settle("after the drain", func() (string, error) {
+		return r.lagging(reached), nil
+	}); !settled {
+		return err
+	}
+	r.phase("restarting every node for the audit", func() {
+		for _, m := range r.members {
+			m.losePower()
+			r.world.After(r.upTo(settleInterval), m.start)
+		}
+	})
+	_, err := r.settle("after the last restart", func() (string, error) {
+		if problem := r.lagging(reached); problem != "" {
+			return problem, nil
+		}
+		return r.auditOnce()
+	})
+	return err
+}
+
+// settle runs the world until the check names no problem, and reports the last if it never does.
+func (r *run) settle(when string, check func() (problem string, err error)) (bool, error) {
+	deadline := r.world.Now() + settlePatience
+	for {
+		if err := r.world.RunFor(settleInterval); err != nil {
+			return false, err
+		}
+		problem, err := check()
+		if problem == "" || err != nil {
+			return err == nil, err
+		}
+		if r.world.Now() > deadline {
+			r.broken(ReplicasCatchUp, "%v %s, %s", settlePatience, when, problem)
+			return false, nil
+		}
+	}
+}
+
+// lagging names a node that is not ready, or a replica that has applied less than some replica of
+// its shard ever has. It keeps those high marks in reached.
+func (r *run) lagging(reached map[uint32]uint64) (problem string) {
+	for _, m := range r.members {
+		if !m.awake() {
+			return m.host.Name() + " had not finished stopping"
+		}
+		if err := m.node.Ready(); err != nil {
+			return fmt.Sprintf("%s was not ready: %v", m.host.Name(), err)
+		}
+		for _, shard := range m.node.Status().Shards {
+			reached[shard.ID] = max(reached[shard.ID], shard.Applied)
+		}
+	}
+	for _, m := range r.members {
+		for _, shard := range m.node.Status().Shards {
+			if shard.Applied < reached[shard.ID] {
+				return fmt.Sprintf("%s had applied shard %d up to index %d of %d",
+					m.host.Name(), shard.ID, shard.Applied, reached[shard.ID])
+			}
+		}
+	}
+	return ""
+}
+
+// auditOnce has every node digest its replicas. Digests can be compared only at one index, so it
+// names a shard whose replicas were at different ones.
+func (r *run) auditOnce() (problem string, err error) {
+	applied, waiting := map[uint32]uint64{}, len(r.members)
+	collect := func(m *member, audits []node.ShardAudit, err error) {
+		waiting--
+		if err != nil {
+			r.broken(ReplicasCatchUp, "%s could not read its own replicas: %v", m.host.Name(), err)
+		}
+		for _, audit := range audits {
+			r.history.RecordAudit(m.id, audit.Shard, audit.Applied, audit.Digest)
+			if other, seen := applied[audit.Shard]; seen && other != audit.Applied {
+				problem = fmt.Sprintf("the replicas of shard %d were audited at indexes %d and %d",
+					audit.Shard, other, audit.Applied)
+			}
+			applied[audit.Shard] = audit.Applied
+		}
+	}
+	r.phase("auditing", func() {
+		for _, m := range r.members {
+			m.host.Process().Do(func() {
+				m.node.Audit(func(audits []node.ShardAudit, err error) { collect(m, audits, err) })
+			})
+		}
+	})
+	if answered, err := r.await(patience, func() bool { return waiting == 0 }); !answered {
+		return "a node had not finished its audit", err
+	}
+	return problem, nil
+}

@@ -1,0 +1,224 @@
+// Package sim runs a cluster of real nodes and wire-level clients in a simulated world, injects
+// a plan's faults, and checks that the cluster kept its promises. A plan and a seed always give
+// the same run.
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
+	"time"
+
+	"tercet/checker"
+	"tercet/sim/scenario"
+	"tercet/sim/workload"
+	"tercet/sim/world"
+	"tercet/transport"
+)
+
+// The promises that the simulator checks itself. Package checker has the others.
+const (
+	KeepsRunning    = "no node panics, gives up or loops for ever"
+	ReplicasCatchUp = "every replica catches up after healing, and keeps its state through a power loss"
+	EnoughWork      = "a run does enough work to show something"
+	FaultsFire      = "a scenario's faults happen"
+)
+
+const (
+	// patience is how long each phase after healing may take.
+	patience = 2 * time.Minute
+	// eventsPerSecond bounds a run's events, at some twenty times what a busy one needs.
+	eventsPerSecond = 40_000
+)
+
+// A Result is the outcome of one run.
+type Result struct {
+	// Violations is empty if the run passed.
+	Violations []checker.Violation
+	// Hash identifies the run: see [world.World.Hash].
+	Hash              uint64
+	Acked, Operations int
+	Simulated         time.Duration
+	// Faults counts the faults that fired.
+	Faults map[scenario.Kind]int
+	World  world.Stats
+	// Recording is nil unless [Record] made the result.
+	Recording *Recording
+}
+
+// Run simulates the plan as fast as it can.
+func Run(plan scenario.Plan, seed uint64) Result { return simulate(plan, seed, nil) }
+
+// Record simulates the same run as [Run], and keeps an account of it.
+func Record(plan scenario.Plan, seed uint64) Result { return simulate(plan, seed, &Recording{}) }
+
+type run struct {
+	plan      scenario.Plan
+	world     *world.World
+	rand      *rand.Rand // for the faults
+	recording *Recording // nil unless recording
+	history   *checker.History
+
+	members     []*member
+	clients     *world.Process
+	clientHosts []*world.Host
+	workload    *workload.Workload
+
+	injectors []*injector
+	repairs   []*repair // of the faults that are still in force
+	healed    bool
+
+	violations []checker.Violation
+}
+
+func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Result) {
+	r := &run{
+		plan:      plan,
+		world:     world.New(seed),
+		rand:      rand.New(rand.NewPCG(seed, 0x7465726365740003)),
+		recording: recording,
+		history:   &checker.History{},
+	}
+	defer func() {
+		// The world catches what simulated code throws; this names the seed that broke a checker.
+		if cause := recover(); cause != nil {
+			r.broken(KeepsRunning, "panic in the simulator: %v\n%s", cause, debug.Stack())
+		}
+		result.Violations = append(result.Violations, r.violations...)
+		result.Hash, result.Simulated, result.World = r.world.Hash(), r.world.Now(), r.world.Stats
+		result.Faults, result.Recording = r.countFaults(), recording
+	}()
+	defer r.close()
+
+	r.tune()
+	r.world.After(0, r.start)
+	if err := r.play(); err != nil {
+		r.stopClients()
+		r.broken(KeepsRunning, "at %s: %v", seconds(r.world.Now()), err)
+		return Result{Acked: r.acked()}
+	}
+	report := checker.Check(r.history)
+	return Result{Violations: report.Violations, Acked: report.Acked, Operations: report.Operations}
+}
+
+func (r *run) tune() {
+	conditions := r.plan.World
+	span := max(r.plan.Duration.Duration, r.plan.MinDuration.Duration, time.Minute)
+	r.world.Tuning = world.Tuning{
+		Latency:     conditions.Latency.Duration,
+		SpikeChance: conditions.SpikePercent / 100,
+		SpikeDelay:  conditions.SpikeDelay.Duration,
+		SplitChance: conditions.SplitPercent / 100,
+		SocketBytes: conditions.SocketBytes,
+		BusyChance:  conditions.BusyPercent / 100,
+		DiskLatency: conditions.DiskLatency.Duration,
+		MaxEvents:   int(span/time.Second) * (eventsPerSecond + 200*r.plan.Workload.MessagesPerSecond),
+	}
+}
+
+func (r *run) start() {
+	env := workload.Env{History: r.history, Network: r.clientNetwork}
+	for id := range int32(r.plan.Nodes) {
+		m := newMember(r, id+1)
+		r.members = append(r.members, m)
+		env.Bootstrap = append(env.Bootstrap, kafkaAddress(m.id))
+		// Nodes start at different times, or their timers would tick together.
+		r.world.After(r.upTo(300*time.Millisecond), m.start)
+	}
+	if r.recording != nil {
+		env.Note = func(client, text string) { r.note(client, noteEvent, text) }
+	}
+	r.clients = r.world.Host("clients").Start()
+	env.Loop = r.clients
+	r.clients.Do(func() { r.workload = workload.Start(env, r.plan.Workload) })
+	for _, fault := range r.plan.Faults {
+		r.injectors = append(r.injectors, startInjector(r, fault))
+	}
+}
+
+func (r *run) clientNetwork(client string) transport.Network {
+	host := r.world.Host(client)
+	r.clientHosts = appendUnique(r.clientHosts, host)
+	return r.clients.NetworkOn(host)
+}
+
+// play goes through the phases of a run. It returns an error only if the world has stopped.
+func (r *run) play() error {
+	if err := r.world.RunFor(r.plan.Duration.Duration); err != nil {
+		return err
+	}
+	r.phase("healing every fault", r.heal)
+
+	left := max(0, r.plan.MinDuration.Duration-r.world.Now())
+	worked, err := r.await(left+patience, func() bool {
+		return r.world.Now() >= r.plan.MinDuration.Duration && r.acked() >= r.plan.MinAcked
+	})
+	if err != nil {
+		return err
+	}
+	if !worked {
+		r.broken(EnoughWork, "only %d of %d messages were acknowledged by %s, long after healing",
+			r.acked(), r.plan.MinAcked, seconds(r.world.Now()))
+	}
+	r.checkFaultsFired()
+
+	drained := false
+	r.phase("draining", func() { r.clients.Do(func() { r.workload.Finish(func() { drained = true }) }) })
+	if _, err := r.await(patience, func() bool { return drained }); err != nil {
+		return err
+	}
+	r.stopClients()
+	if !drained {
+		r.broken(checker.Liveness, "the clients had not drained every partition after %v", patience)
+		return nil
+	}
+	return r.audit()
+}
+
+// phase runs fn as the world's next event, so that the world catches its panics.
+func (r *run) phase(name string, fn func()) {
+	r.note(runLane, faultEvent, name)
+	r.world.After(0, fn)
+}
+
+func (r *run) await(limit time.Duration, condition func() bool) (met bool, err error) {
+	if err = r.world.RunUntil(condition, limit); errors.Is(err, world.ErrDeadline) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (r *run) acked() int {
+	if r.workload == nil {
+		return 0
+	}
+	return r.workload.Acked()
+}
+
+func (r *run) stopClients() {
+	if r.workload != nil {
+		r.workload.Stop()
+		r.clients.Crash()
+	}
+}
+
+func (r *run) close() {
+	r.world.Close()
+	for _, m := range r.members {
+		if err := m.closeIndex(); err != nil {
+			r.broken(KeepsRunning, "%s: %v", m.host.Name(), err)
+		}
+	}
+}
+
+func (r *run) broken(promise, format string, args ...any) {
+	r.violations = append(r.violations, checker.Violation{Promise: promise, Detail: fmt.Sprintf(format, args...)})
+}
+
+// upTo draws a duration in [0, limit].
+func (r *run) upTo(limit time.Duration) time.Duration {
+	return time.Duration(r.rand.Int64N(int64(limit) + 1))
+}
+
+func seconds(at time.Duration) string { return fmt.Sprintf("%.6fs", at.Seconds()) }

@@ -1,0 +1,119 @@
+package sim_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"tercet/checker"
+	"tercet/sim"
+	"tercet/sim/scenario"
+)
+
+func planOf(t *testing.T, s *scenario.Scenario, seed uint64) scenario.Plan {
+	t.Helper()
+	plan, err := s.Plan(seed)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
+}
+
+func parse(t *testing.T, keys string) scenario.Plan {
+	t.Helper()
+	s, err := scenario.Parse("test.toml", []byte("description = 'A test.'\n"+keys))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return planOf(t, s, 1)
+}
+
+func mustPass(t *testing.T, s *scenario.Scenario, seeds uint64) {
+	for seed := uint64(1); seed <= seeds; seed++ {
+		t.Run(fmt.Sprintf("%s/%d", s.Name, seed), func(t *testing.T) {
+			t.Parallel()
+			if result := sim.Run(planOf(t, s, seed), seed); len(result.Violations) > 0 {
+				t.Fatalf("%sReplay: bin/tercet-sim run %s --seed %d", result.Verdict(), s.Name, seed)
+			}
+		})
+	}
+}
+
+func TestScenarios(t *testing.T) {
+	paths, _ := filepath.Glob("../scenarios/*.toml")
+	if len(paths) == 0 {
+		t.Fatal("no scenarios")
+	}
+	for _, path := range paths {
+		s, err := scenario.Load(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		mustPass(t, s, 2)
+	}
+}
+
+func TestMix(t *testing.T) { mustPass(t, scenario.Mix(), 12) }
+
+func TestASeedNamesOneRun(t *testing.T) {
+	t.Parallel()
+	plan := planOf(t, scenario.Mix(), 1)
+	first := sim.Run(plan, 1).Hash
+	if recorded := sim.Record(plan, 1).Hash; recorded != first {
+		t.Errorf("hash %x, but %x with recording on", first, recorded)
+	}
+	if sim.Run(plan, 2).Hash == first {
+		t.Error("another seed gave the same hash")
+	}
+}
+
+func TestPebbleGivesTheSameRunAsMemory(t *testing.T) {
+	t.Parallel()
+	plan := parse(t, "nodes = 3\nsettings.checkpoint_interval = '500ms'\n"+
+		"fault = [{kind = 'power-loss', target = 'next', at = '5s', every = '5s', for = '1s'}]")
+	plan.Index = scenario.MemoryIndex
+	memory := sim.Run(plan, 1)
+	plan.Index = scenario.PebbleIndex
+	if pebble := sim.Run(plan, 1); len(pebble.Violations) > 0 || pebble.Hash != memory.Hash {
+		t.Fatalf("hash %x, and %x in memory\n%s", pebble.Hash, memory.Hash, pebble.Verdict())
+	}
+}
+
+func TestEveryKindOfFaultFiresAndHeals(t *testing.T) {
+	t.Parallel()
+	keys := "nodes = 3\nduration = '30s'\nmin_duration = '0s'\nmin_acked = 100\n"
+	for i, kind := range scenario.Kinds {
+		keys += fmt.Sprintf("[[fault]]\nkind = '%s'\ntarget = 'any'\nat = '%ds'\n", kind, 3+2*i)
+		if kind != scenario.Reset {
+			keys += "for = '1500ms'\n"
+		}
+		if kind == scenario.SlowDisk {
+			keys += "latency = '1s'\n"
+		}
+	}
+	result := sim.Run(parse(t, keys), 1)
+	if len(result.Violations) > 0 {
+		t.Fatal(result.Verdict())
+	}
+	for _, kind := range scenario.Kinds {
+		if result.Faults[kind] != 1 {
+			t.Errorf("%s fired %d times", kind, result.Faults[kind])
+		}
+	}
+}
+
+func TestEmptyRunsFail(t *testing.T) {
+	const short = "nodes = 1\nduration = '5s'\nmin_duration = '0s'\n"
+	for promise, keys := range map[string]string{
+		sim.EnoughWork: short + "workload.messages_per_second = 1",
+		sim.FaultsFire: short + "min_acked = 1\nfault = [{kind = 'crash', target = 'all', at = '500ms', for = '1m'},\n" +
+			"{kind = 'pause', target = 'leader', at = '1s', for = '1s'}]\n",
+	} {
+		result := sim.Run(parse(t, keys), 1)
+		broken := func(v checker.Violation) bool { return v.Promise == promise }
+		if !slices.ContainsFunc(result.Violations, broken) {
+			t.Errorf("want %q broken, got: %s", promise, result.Verdict())
+		}
+	}
+}
