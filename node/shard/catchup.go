@@ -79,11 +79,11 @@ func (r *Replica) prefetch(first uint64) {
 		}
 	}, func() {
 		c.reading = false
-		if err != nil {
-			h.Fatal(fmt.Errorf("reading entry %d of shard %d for a follower: %w", first, r.id, err))
+		if r.office == nil || h.stopped {
 			return
 		}
-		if r.office == nil || h.stopped {
+		if err != nil {
+			h.Fatal(fmt.Errorf("reading entry %d of shard %d for a follower: %w", first, r.id, err))
 			return
 		}
 		if len(c.runs) == maxRuns {

@@ -2,13 +2,17 @@ package shard
 
 import (
 	"slices"
+	"sort"
 
 	"tercet/storage/codec"
 )
 
+// MaxUndelivered is the most that an outbox may hold for one target.
+const MaxUndelivered = maxPendingCommands
+
 // An outbox holds the commands that a shard's machines have sent to other shards, until those
 // have applied them. It is replicated state, so a new leader carries on with the same numbers.
-// A machine that sends must bound what it has outstanding, with [Applying.Undelivered].
+// A machine that sends must keep [Applying.Undelivered] within [MaxUndelivered].
 type outbox struct {
 	queues table[ID, *outQueue]
 }
@@ -39,7 +43,8 @@ func (o *outbox) add(target ID, index uint64, kind Kind, body []byte) {
 func (o *outbox) trim(d delivery) {
 	if q := o.queues.get(d.target); q != nil && d.next > q.first {
 		count := min(d.next-q.first, uint64(len(q.letters)))
-		q.letters = slices.Delete(q.letters, 0, int(count))
+		clear(q.letters[:count])
+		q.letters = q.letters[count:]
 		q.first += count
 		q.unsaved = true
 	}
@@ -58,8 +63,11 @@ func (at *Applying) Undelivered(target ID) int {
 // have applied every command of the kind that the entry sent them.
 func (r *Replica) Delivered(index uint64, kind Kind) bool {
 	for _, q := range r.outbox.queues.values {
-		if slices.ContainsFunc(q.letters, func(l letter) bool { return l.index == index && l.kind == kind }) {
-			return false
+		at := sort.Search(len(q.letters), func(i int) bool { return q.letters[i].index >= index })
+		for ; at < len(q.letters) && q.letters[at].index == index; at++ {
+			if q.letters[at].kind == kind {
+				return false
+			}
 		}
 	}
 	return r.applied >= index

@@ -1,0 +1,155 @@
+// Package broker is what the protocol front ends call: topics, partitions and groups, with no wire
+// format. It joins the controller's metadata to the shards that this node leads.
+//
+// Every callback is called exactly once, and may be called before the method returns.
+package broker
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+
+	"tercet/node/controller"
+	"tercet/node/group"
+	"tercet/node/partition"
+	"tercet/node/peer"
+	"tercet/node/shard"
+	"tercet/transport"
+)
+
+// The broker's own refusals. Each is definite.
+var (
+	ErrUnknownPartition  = errors.New("the topic has no such partition")
+	ErrTooLarge          = errors.New("the batch is too large")
+	ErrNotEnoughReplicas = errors.New("too few replicas are in sync")
+	ErrNoLeader          = errors.New("no leader is known yet")
+	ErrAutoCreateOff     = errors.New("topics are not created on first use")
+)
+
+// Options is what a [Broker] is made from.
+type Options struct {
+	Loop   transport.Loop
+	Logger *slog.Logger
+	Host   *shard.Host
+	Mesh   *peer.Mesh
+
+	AutoCreateTopics  bool
+	DefaultPartitions int32
+	Groups            group.Config
+}
+
+// Traffic counts what has passed through this node since it started.
+type Traffic struct {
+	AppendedMessages, AppendedBytes, FetchedBytes uint64
+}
+
+// A Broker serves nothing until [Broker.Start].
+type Broker struct {
+	options Options
+	loop    transport.Loop
+	host    *shard.Host
+	reader  partition.Reader
+
+	// controller is this node's replica of it, and metadata that replica's state.
+	controller *shard.Replica
+	metadata   *controller.Machine
+	// ensuredShards counts the controller's shards that have their replica here, if they need one.
+	ensuredShards int
+	led           map[shard.ID]*ledShard
+
+	changes   []*pendingChange
+	producers producerIDs
+	elections electionWait
+	wakeups   []*watch
+	wakeFunc  func()
+
+	// caughtUp is set once the metadata has been current at some time since the node started.
+	caughtUp, catchingUp bool
+	traffic              Traffic
+	closed               bool
+}
+
+// NewMachines makes the initial state of a shard.
+func NewMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {
+	if id == shard.ControllerID {
+		machines[shard.KindController] = controller.NewMachine(genesis)
+		return machines
+	}
+	machines[shard.KindPartitions] = partition.NewMachine()
+	if controller.IsHome(id, genesis) {
+		machines[shard.KindGroups] = group.NewMachine()
+	}
+	return machines
+}
+
+// New makes a broker over a host that has been recovered and not started.
+func New(options Options) *Broker {
+	b := &Broker{
+		options: options, loop: options.Loop, host: options.Host, led: map[shard.ID]*ledShard{},
+		reader: partition.Reader{Loop: options.Loop, Store: options.Host.Store},
+	}
+	b.wakeFunc = b.wake
+	return b
+}
+
+// Start runs the shards. The node must have joined a cluster.
+func (b *Broker) Start() {
+	b.host.Start(b.options.Mesh, observer{b})
+	voters, learners := controller.Membership(b.host.Genesis())
+	b.controller = b.host.Ensure(shard.ControllerID, voters, learners)
+	b.metadata = machineOf[*controller.Machine](b.controller, shard.KindController)
+	b.ensureReplicas()
+	b.catchUp()
+}
+
+// Tick must be called every [shard.TickInterval] from Start on.
+func (b *Broker) Tick() {
+	b.host.Tick()
+	b.catchUp()
+	b.finishChanges()
+	b.checkElections()
+}
+
+// Close ends the coordinators. The host is the caller's to stop.
+func (b *Broker) Close() {
+	b.closed = true
+	for _, coordinator := range b.Coordinators() {
+		coordinator.Close()
+	}
+}
+
+// Formed reports whether the broker has started.
+func (b *Broker) Formed() bool { return b.controller != nil }
+
+// Ready is nil if the node can serve clients, or else says what it waits for.
+func (b *Broker) Ready() error {
+	switch {
+	case !b.Formed():
+		return b.options.Mesh.WhyNotJoined()
+	case !b.caughtUp:
+		return errors.New("waiting for a majority of the nodes, to learn the cluster's topics")
+	case slices.ContainsFunc(b.metadata.Homes(), func(s controller.Shard) bool { return b.host.Leader(s.ID).Node == 0 }):
+		return errors.New("waiting for the shards to elect their leaders")
+	}
+	return nil
+}
+
+// Traffic returns the counters.
+func (b *Broker) Traffic() Traffic { return b.traffic }
+
+func (b *Broker) catchUp() {
+	if b.caughtUp || b.catchingUp {
+		return
+	}
+	b.catchingUp = true
+	b.Refresh(func(err error) {
+		if b.catchingUp, b.caughtUp = false, err == nil; b.caughtUp {
+			b.reserveProducerIDs()
+		}
+	})
+}
+
+func machineOf[M shard.Machine](r *shard.Replica, kind shard.Kind) M {
+	machine, _ := r.Machine(kind).(M) // nil if the shard has none
+	return machine
+}

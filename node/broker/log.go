@@ -1,0 +1,121 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"tercet/node/controller"
+	"tercet/node/partition"
+	"tercet/node/shard"
+	"tercet/storage/batch"
+)
+
+// maxAppendTimeout bounds how long a write holds memory while its shard has no majority.
+const maxAppendTimeout = 30 * time.Second
+
+// A Log is a partition that this node leads. It is good until the caller next waits.
+type Log struct {
+	broker    *Broker
+	shard     *ledShard
+	topic     *controller.Topic
+	index     int32
+	partition *partition.Partition
+}
+
+// Led returns one of a topic's partitions, or [shard.ErrNotLeader] if it is led elsewhere.
+func (b *Broker) Led(topic *controller.Topic, index int32) (Log, error) {
+	if index < 0 || int(index) >= len(topic.Partitions) {
+		return Log{}, ErrUnknownPartition
+	}
+	led := b.led[topic.Partitions[index].Shard]
+	if led == nil {
+		return Log{}, shard.ErrNotLeader
+	}
+	p := led.partitions.Partition(topic.Partitions[index].ID)
+	if p == nil {
+		return Log{}, partition.ErrAbsent
+	}
+	return Log{broker: b, shard: led, topic: topic, index: index, partition: p}, nil
+}
+
+// Epoch rises with every change of leader.
+func (l Log) Epoch() int32 { return l.shard.epoch }
+
+// Start is the first offset.
+func (l Log) Start() int64 { return l.partition.Start() }
+
+// End is the offset after the last committed record that this node knows of.
+func (l Log) End() int64 { return l.partition.End() }
+
+// EpochAt is [partition.Partition.EpochAt].
+func (l Log) EpochAt(offset int64) int32 { return l.partition.EpochAt(offset, l.Epoch()) }
+
+// EndOfEpoch is [partition.Partition.EndOfEpoch].
+func (l Log) EndOfEpoch(epoch int32) (int32, int64) { return l.partition.EndOfEpoch(epoch, l.Epoch()) }
+
+// Available is [partition.Partition.Available].
+func (l Log) Available(offset int64, atMost int) int { return l.partition.Available(offset, atMost) }
+
+// Confirm succeeds if this node still leads, so that no later record has been acknowledged.
+func (l Log) Confirm(done func(error)) { l.shard.Confirm(done) }
+
+// Append writes a valid batch, which must never change, and answers once a majority has synced it.
+// If the leader changes meanwhile, the write follows it. Only [shard.ErrTimeout] is indefinite.
+func (l Log) Append(written batch.Batch, timeout time.Duration, done func(baseOffset int64, err error)) {
+	b := l.broker
+	if limit := l.topic.MaxMessageBytes(); len(written) > limit {
+		done(0, fmt.Errorf("%w: it has %d bytes, and the topic's max.message.bytes is %d",
+			ErrTooLarge, len(written), limit))
+		return
+	}
+	if needed, inSync := l.topic.MinInSync(), len(l.shard.replica.InSync()); inSync < needed {
+		done(0, fmt.Errorf("%w: %d, and the topic needs %d", ErrNotEnoughReplicas, inSync, needed))
+		return
+	}
+	count, size := uint64(written.Count()), uint64(len(written))
+	head := partition.AppendHead(l.partition.ID())
+	b.host.Submit(l.shard.replica.ID(), shard.KindPartitions, head, written, min(timeout, maxAppendTimeout),
+		func(result []byte, err error) {
+			var baseOffset int64
+			if err == nil {
+				baseOffset, err = partition.DecodeResult(result)
+			}
+			if err == nil {
+				b.traffic.AppendedMessages += count
+				b.traffic.AppendedBytes += size
+			}
+			done(baseOffset, err)
+		})
+}
+
+// Read is [partition.Reader.Read].
+func (l Log) Read(offset int64, maxBytes int, atLeastOne bool, done func([]partition.Stored, error)) {
+	b := l.broker
+	b.reader.Read(l.partition, offset, maxBytes, atLeastOne, func(batches []partition.Stored, err error) {
+		for _, stored := range batches {
+			b.traffic.FetchedBytes += uint64(len(stored.Batch))
+		}
+		l.reportDamage(err)
+		done(batches, err)
+	})
+}
+
+// OffsetForTime finds the first record whose timestamp is at or after millis.
+func (l Log) OffsetForTime(millis int64, done func(partition.Found, error)) {
+	l.broker.reader.FindTime(l.partition, millis, func(found partition.Found, err error) {
+		l.reportDamage(err)
+		done(found, err)
+	})
+}
+
+// OffsetOfMaxTime finds the first record with the latest timestamp.
+func (l Log) OffsetOfMaxTime(done func(partition.Found, error)) {
+	l.OffsetForTime(l.partition.MaxTime(), done)
+}
+
+func (l Log) reportDamage(err error) {
+	if errors.Is(err, partition.ErrDamaged) && !l.broker.closed {
+		l.broker.options.Logger.Error("a read failed", "topic", l.topic.Name, "partition", l.index, "cause", err)
+	}
+}

@@ -1,0 +1,115 @@
+package broker
+
+import (
+	"slices"
+	"time"
+
+	"tercet/node/controller"
+)
+
+// electionPatience is how long after a leader is lost a client is kept waiting for the next. An
+// answer without a leader would cost it a back-off, which is longer than most elections.
+const electionPatience = 500 * time.Millisecond
+
+// A Node is a member of the cluster, as clients see it.
+type Node struct {
+	ID                 int32
+	Rack, KafkaAddress string
+}
+
+// Placement says where a partition is.
+type Placement struct {
+	// Leader is -1 if none is known.
+	Leader                    int32
+	Epoch                     int32
+	Replicas, InSync, Offline []int32
+}
+
+// NodeID is this node's id.
+func (b *Broker) NodeID() int32 { return b.host.Self().Node() }
+
+// ClusterID is the id that was drawn when the cluster formed.
+func (b *Broker) ClusterID() string { return b.host.Genesis().ClusterID }
+
+// Nodes lists the live nodes, by id.
+func (b *Broker) Nodes() []Node {
+	var nodes []Node
+	for _, member := range b.host.Genesis().Members {
+		if node, alive := b.node(member.Node()); alive {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+func (b *Broker) node(id int32) (node Node, alive bool) {
+	profile, alive := b.options.Mesh.ProfileOf(id)
+	return Node{ID: id, Rack: profile.Rack, KafkaAddress: profile.KafkaAddress}, alive
+}
+
+// Topics lists the topics by name. Like all of this node's metadata, it may lag: see
+// [Broker.Refresh].
+func (b *Broker) Topics() []*controller.Topic { return b.metadata.Topics() }
+
+// Topic returns the topic of that name, or nil.
+func (b *Broker) Topic(name string) *controller.Topic { return b.metadata.Topic(name) }
+
+// TopicByID returns the topic with that id, or nil.
+func (b *Broker) TopicByID(id controller.TopicID) *controller.Topic { return b.metadata.TopicByID(id) }
+
+// TopicOfPartition returns a partition's topic, or nil, and its index there.
+func (b *Broker) TopicOfPartition(id controller.PartitionID) (*controller.Topic, int32) {
+	return b.metadata.TopicOfPartition(id)
+}
+
+// Count returns the numbers of topics and partitions.
+func (b *Broker) Count() (topics, partitions int) { return b.metadata.Count() }
+
+// Refresh succeeds once this node knows of every change that was made before the call. It fails
+// after about a second without the controller.
+func (b *Broker) Refresh(done func(error)) { b.controller.CatchUp(done) }
+
+// Placement returns what this node knows of a partition's replicas.
+func (b *Broker) Placement(p controller.Partition) Placement {
+	leader := b.host.Leader(p.Shard)
+	placement := Placement{
+		Leader: leader.Node, Epoch: int32(leader.Term), Replicas: b.metadata.Shard(p.Shard).Nodes(),
+		InSync: leader.InSync,
+	}
+	if leader.Node == 0 {
+		placement.Leader = -1
+	}
+	placement.Offline = slices.DeleteFunc(slices.Clone(placement.Replicas), b.options.Mesh.Alive)
+	return placement
+}
+
+// An electionWait holds the callers of [Broker.AwaitElections].
+type electionWait struct {
+	waiting []func()
+	since   time.Duration
+}
+
+// AwaitElections calls done once the shards that have just lost their leaders have new ones, or
+// after about half a second.
+func (b *Broker) AwaitElections(done func()) {
+	if !b.host.LeaderLostWithin(electionPatience) {
+		done()
+		return
+	}
+	if len(b.elections.waiting) == 0 {
+		b.elections.since = b.loop.Uptime()
+	}
+	b.elections.waiting = append(b.elections.waiting, done)
+}
+
+func (b *Broker) checkElections() {
+	waiting := b.elections.waiting
+	if len(waiting) == 0 ||
+		b.host.LeaderLostWithin(electionPatience) && b.loop.Uptime()-b.elections.since < electionPatience {
+		return
+	}
+	b.elections.waiting = nil
+	for _, done := range waiting {
+		b.loop.Later(done)
+	}
+}

@@ -1,0 +1,94 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"tercet/node/controller"
+	"tercet/node/group"
+	"tercet/node/partition"
+	"tercet/node/shard"
+)
+
+const groupCommandTimeout = 5 * time.Second
+
+// A ledShard is what the broker keeps for a shard during one term as its leader.
+type ledShard struct {
+	host       *shard.Host
+	replica    *shard.Replica
+	epoch      int32
+	partitions *partition.Machine
+	watches    map[controller.PartitionID][]*watch
+	// coordinator is nil unless the shard is a home for groups.
+	coordinator *group.Coordinator
+}
+
+// Submit implements [group.Shard].
+func (s *ledShard) Submit(command []byte, done func([]byte, error)) {
+	s.host.Submit(s.replica.ID(), shard.KindGroups, nil, command, groupCommandTimeout, done)
+}
+
+// Confirm implements [group.Shard].
+func (s *ledShard) Confirm(done func(error)) { s.replica.Confirm(done) }
+
+// ensureReplicas starts this node's replicas of the shards that the controller has added.
+func (b *Broker) ensureReplicas() {
+	for _, s := range b.metadata.Shards()[b.ensuredShards:] {
+		b.ensuredShards++
+		if slices.Contains(s.Replicas, b.host.Self()) {
+			b.host.Ensure(s.ID, s.Replicas, nil)
+		}
+	}
+}
+
+// observer keeps the host's callbacks out of the broker's own methods.
+type observer struct{ *Broker }
+
+func (b observer) Applied(r *shard.Replica) {
+	if r.ID() == shard.ControllerID {
+		b.ensureReplicas()
+		b.finishChanges()
+		return
+	}
+	led := b.led[r.ID()]
+	machineOf[*partition.Machine](r, shard.KindPartitions).TakeChanged(func(id controller.PartitionID) {
+		if led != nil {
+			b.wakeLater(led, id)
+		}
+	})
+}
+
+func (b observer) LeadingChanged(r *shard.Replica) {
+	switch {
+	case r.ID() == shard.ControllerID:
+	case r.Leading():
+		b.takeOver(r)
+	default:
+		b.standDown(r.ID())
+	}
+}
+
+func (b observer) LeaderFound() { b.checkElections() }
+
+func (b *Broker) takeOver(r *shard.Replica) {
+	led := &ledShard{
+		host: b.host, replica: r, epoch: int32(r.Term()), watches: map[controller.PartitionID][]*watch{},
+		partitions: machineOf[*partition.Machine](r, shard.KindPartitions),
+	}
+	if groups := machineOf[*group.Machine](r, shard.KindGroups); groups != nil {
+		led.coordinator = group.NewCoordinator(b.loop, b.options.Logger, b.options.Groups, groups, led, r.Term())
+	}
+	b.led[r.ID()] = led
+}
+
+func (b *Broker) standDown(id shard.ID) {
+	led := b.led[id]
+	delete(b.led, id)
+	for _, watched := range slices.Sorted(maps.Keys(led.watches)) {
+		b.wakeLater(led, watched)
+	}
+	if led.coordinator != nil {
+		led.coordinator.Close()
+	}
+}

@@ -1,0 +1,97 @@
+// Package controller is the cluster's metadata: its topics, its shards, and which shard holds each
+// partition. It is the state machine of one Raft group, of which every node has a replica.
+//
+// Shards know nothing of topics. The controller tells them to create and drop partitions by id,
+// with orders that go through its replicated outbox.
+package controller
+
+import (
+	"maps"
+	"slices"
+
+	"tercet/node/peer"
+	"tercet/node/shard"
+)
+
+// Machine is the controller's replicated state. It starts from the genesis alone, so a new cluster
+// needs no entry to be usable.
+type Machine struct {
+	genesis  *peer.Genesis
+	counters counters
+	// shards[i] has id i+1. The first genesis.ShardsPerClass of them are the default class.
+	shards []Shard
+	topics map[string]*Topic
+
+	// Derived from topics.
+	topicsByID map[TopicID]*Topic
+	partitions map[PartitionID]partitionOwner
+
+	savedShards   int
+	unsavedTopics map[string]struct{}
+}
+
+var _ shard.Machine = (*Machine)(nil)
+
+// counters hold the next ids to give out. The JSON form is stored.
+type counters struct {
+	Partition PartitionID `json:"partition"`
+	Producer  int64       `json:"producer"`
+}
+
+type partitionOwner struct {
+	topic *Topic
+	index int32
+}
+
+// NewMachine returns the state of a cluster that has just been founded.
+func NewMachine(genesis *peer.Genesis) *Machine {
+	m := &Machine{
+		genesis: genesis, counters: counters{Partition: 1},
+		topics: map[string]*Topic{}, topicsByID: map[TopicID]*Topic{},
+		partitions: map[PartitionID]partitionOwner{}, unsavedTopics: map[string]struct{}{},
+	}
+	layout := layout{genesis: genesis}
+	layout.class(m.defaultReplication())
+	m.shards = layout.shards
+	return m
+}
+
+// Topic returns the topic of that name, or nil.
+func (m *Machine) Topic(name string) *Topic { return m.topics[name] }
+
+// TopicByID returns the topic with that id, or nil.
+func (m *Machine) TopicByID(id TopicID) *Topic { return m.topicsByID[id] }
+
+// TopicOfPartition returns a partition's topic, or nil, and its index there.
+func (m *Machine) TopicOfPartition(id PartitionID) (*Topic, int32) {
+	owner := m.partitions[id]
+	return owner.topic, owner.index
+}
+
+// Topics lists the topics by name.
+func (m *Machine) Topics() []*Topic {
+	topics := make([]*Topic, 0, len(m.topics))
+	for _, name := range slices.Sorted(maps.Keys(m.topics)) {
+		topics = append(topics, m.topics[name])
+	}
+	return topics
+}
+
+// Count returns the numbers of topics and partitions.
+func (m *Machine) Count() (topics, partitions int) { return len(m.topics), len(m.partitions) }
+
+// put adds a topic, or replaces it by one with more partitions.
+func (m *Machine) put(topic *Topic) {
+	m.topics[topic.Name], m.topicsByID[topic.ID] = topic, topic
+	for i, partition := range topic.Partitions {
+		m.partitions[partition.ID] = partitionOwner{topic: topic, index: int32(i)}
+	}
+}
+
+func (m *Machine) remove(topic *Topic) {
+	delete(m.topics, topic.Name)
+	delete(m.topicsByID, topic.ID)
+	for _, partition := range topic.Partitions {
+		delete(m.partitions, partition.ID)
+	}
+}

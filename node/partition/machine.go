@@ -1,0 +1,159 @@
+// Package partition is the state machine that turns a shard's entries into partitions: it gives
+// each batch its offsets, and recognises the batches that an idempotent producer sends twice.
+//
+// A batch stays where Raft wrote it, in the commit log. A partition only remembers its place:
+// in memory at first, and in the index from the next checkpoint on. A [Reader] follows the places.
+package partition
+
+import (
+	"errors"
+	"fmt"
+
+	"tercet/node/controller"
+	"tercet/node/shard"
+	"tercet/storage/batch"
+	"tercet/storage/codec"
+)
+
+// The reasons for which an append or a read is refused.
+var (
+	ErrOutOfSequence      = errors.New("the batch does not follow the producer's last one")
+	ErrStaleProducerEpoch = errors.New("the producer has moved on to a later epoch")
+	ErrOffsetOutOfRange   = errors.New("the partition has no such offset")
+	ErrDamaged            = errors.New("stored messages cannot be read")
+	// ErrAbsent is about a partition that the shard has yet to create, or has dropped. Either way
+	// the client should look at its metadata again.
+	ErrAbsent = fmt.Errorf("%w: the partition is being created or deleted", shard.ErrNotLeader)
+)
+
+// An append command, and its result:
+//
+//	+------+---------+--------------+-------+     +---------+-------------+
+//	| verb | version | partition id | batch |     | refusal | base offset |
+//	+------+---------+--------------+-------+     +---------+-------------+
+const (
+	verbAppend    byte = 16
+	formatVersion      = 1
+)
+
+// refusals numbers the errors in results, from 1. Results are replicated state, so it only grows.
+var refusals = []error{codec.ErrMalformed, ErrAbsent, ErrOutOfSequence, ErrStaleProducerEpoch}
+
+// Machine holds the partitions of one shard.
+type Machine struct {
+	partitions map[controller.PartitionID]*Partition
+	// producers is the sum over the partitions. It is at most maxProducers.
+	producers, maxProducers int
+
+	// unsaved and changed list partitions, dropped ones too, since the last Save and TakeChanged.
+	unsaved, changed []*Partition
+}
+
+var _ shard.Machine = (*Machine)(nil)
+
+// NewMachine returns a machine with no partitions.
+func NewMachine() *Machine {
+	return &Machine{partitions: map[controller.PartitionID]*Partition{}, maxProducers: MaxProducers}
+}
+
+// Partition returns the partition, or nil.
+func (m *Machine) Partition(id controller.PartitionID) *Partition { return m.partitions[id] }
+
+// AppendHead is what goes before a batch to make the command that appends it.
+func AppendHead(id controller.PartitionID) []byte {
+	w := codec.Writer{Buf: append(make([]byte, 0, 8), verbAppend, formatVersion)}
+	w.Uint(uint64(id))
+	return w.Buf
+}
+
+// DecodeResult returns the offset of an appended batch's first record.
+func DecodeResult(result []byte) (baseOffset int64, err error) {
+	r := codec.NewReader(result)
+	code, baseOffset := int(r.Byte()), r.Int()
+	switch {
+	case r.Finish() != nil || code > len(refusals):
+		return 0, fmt.Errorf("the shard's answer: %w", codec.ErrMalformed)
+	case code > 0:
+		return 0, refusals[code-1]
+	}
+	return baseOffset, nil
+}
+
+func encodeResult(baseOffset int64, err error) []byte {
+	w := codec.Writer{Buf: make([]byte, 1, 8)}
+	for i := 0; err != nil && w.Buf[0] == 0; i++ {
+		if errors.Is(err, refusals[i]) {
+			w.Buf[0] = byte(i + 1)
+		}
+	}
+	w.Int(baseOffset)
+	return w.Buf
+}
+
+// Apply runs an append, or an order from the controller.
+func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
+	r := codec.NewReader(command)
+	verb := r.Byte()
+	if verb == controller.OrderEnsure || verb == controller.OrderDrop {
+		m.obey(verb, command)
+		return nil
+	}
+	r.Version(formatVersion)
+	p := m.partitions[controller.PartitionID(r.Uint())]
+	headSize := len(command) - r.Len()
+	b := batch.Batch(command[headSize:])
+	switch {
+	case verb != verbAppend || len(b) < batch.HeaderSize || b.Count() < 1:
+		return encodeResult(0, codec.ErrMalformed)
+	case p == nil:
+		return encodeResult(0, ErrAbsent)
+	}
+	if b.ProducerID() >= 0 {
+		if offset, repeated, err := p.screen(b); repeated || err != nil {
+			return encodeResult(offset, err)
+		}
+		m.remember(p, b, at.Index)
+	}
+	m.touch(p)
+	return encodeResult(p.append(b, int32(at.Term), at.Place.Slice(headSize, len(b))), nil)
+}
+
+func (m *Machine) obey(verb byte, order []byte) {
+	ids, err := controller.DecodeOrder(order)
+	if err != nil {
+		return
+	}
+	for _, id := range ids {
+		switch p := m.partitions[id]; {
+		case verb == controller.OrderEnsure && p == nil:
+			m.partitions[id] = newPartition(id)
+			m.touch(m.partitions[id])
+		case verb == controller.OrderDrop && p != nil:
+			delete(m.partitions, id)
+			m.producers -= len(p.producers)
+			p.dropped = true
+			m.touch(p)
+		}
+	}
+}
+
+func (m *Machine) touch(p *Partition) {
+	if !p.unsaved {
+		p.unsaved = true
+		m.unsaved = append(m.unsaved, p)
+	}
+	if !p.changed {
+		p.changed = true
+		m.changed = append(m.changed, p)
+	}
+}
+
+// TakeChanged visits the partitions that have grown or been dropped since the last call.
+func (m *Machine) TakeChanged(visit func(controller.PartitionID)) {
+	for _, p := range m.changed {
+		p.changed = false
+		visit(p.id)
+	}
+	clear(m.changed)
+	m.changed = m.changed[:0]
+}

@@ -1,0 +1,140 @@
+package partition
+
+import (
+	"slices"
+	"sort"
+
+	"tercet/node/controller"
+	"tercet/storage/batch"
+	"tercet/storage/commitlog"
+)
+
+// maxEpochs is how many leader epochs a partition remembers the start of.
+const maxEpochs = 64
+
+// A Partition is one ordered log of batches. It holds the offsets in [start, end).
+//
+// recent is a run of batches that ends at end. Every batch before it is in the index, and so are,
+// or soon will be, its first indexed.
+type Partition struct {
+	id controller.PartitionID
+
+	// The replicated state.
+	start, end int64
+	// maxTime is the latest timestamp of any record, or -1.
+	maxTime   int64
+	epochs    []epochStart
+	producers map[int64]*producer
+	// forgotten is the highest id of a producer whose state was evicted, or -1.
+	forgotten int64
+
+	recent  []extent
+	indexed int
+	// indexedTime is maxTime as of the last Save.
+	indexedTime               int64
+	unsavedProducers          []int64
+	unsaved, changed, dropped bool
+}
+
+// An epochStart is the first offset that was written in a leader epoch, which is a Raft term.
+type epochStart struct {
+	epoch  int32
+	offset int64
+}
+
+// An extent is one batch: its offsets, and where it lies on this node.
+type extent struct {
+	base         int64
+	count, epoch int32
+	maxTime      int64
+	place        commitlog.Place
+}
+
+func (e extent) end() int64 { return e.base + int64(e.count) }
+
+func newPartition(id controller.PartitionID) *Partition {
+	return &Partition{id: id, maxTime: -1, indexedTime: -1, forgotten: -1}
+}
+
+// ID is the partition's id.
+func (p *Partition) ID() controller.PartitionID { return p.id }
+
+// Start is the first offset.
+func (p *Partition) Start() int64 { return p.start }
+
+// End is the offset that the next record will get.
+func (p *Partition) End() int64 { return p.end }
+
+// MaxTime is the latest timestamp of any record, or -1.
+func (p *Partition) MaxTime() int64 { return p.maxTime }
+
+func (p *Partition) append(b batch.Batch, epoch int32, place commitlog.Place) (baseOffset int64) {
+	if last := len(p.epochs) - 1; last < 0 || p.epochs[last].epoch != epoch {
+		if len(p.epochs) == maxEpochs {
+			p.epochs = slices.Delete(p.epochs, 0, 1)
+		}
+		p.epochs = append(p.epochs, epochStart{epoch: epoch, offset: p.end})
+	}
+	e := extent{base: p.end, count: b.Count(), epoch: epoch, maxTime: b.MaxTimestamp(), place: place}
+	p.recent = append(p.recent, e)
+	p.end, p.maxTime = e.end(), max(p.maxTime, e.maxTime)
+	return e.base
+}
+
+// EpochAt is the epoch in which the offset was written. It is -1 if that is forgotten, and
+// current if nothing is there yet.
+func (p *Partition) EpochAt(offset int64, current int32) int32 {
+	if offset >= p.end {
+		return current
+	}
+	after := sort.Search(len(p.epochs), func(i int) bool { return p.epochs[i].offset > offset })
+	if after == 0 {
+		return -1
+	}
+	return p.epochs[after-1].epoch
+}
+
+// EndOfEpoch returns the latest epoch with records, up to the wanted one, and the offset after
+// them. For a forgotten epoch that offset is too high, which never makes a consumer rewind.
+func (p *Partition) EndOfEpoch(wanted, current int32) (epoch int32, end int64) {
+	switch {
+	case wanted < 0 || wanted > current:
+		return -1, -1
+	case wanted == current:
+		return current, p.end
+	}
+	epoch, end = wanted, p.end
+	after := sort.Search(len(p.epochs), func(i int) bool { return p.epochs[i].epoch > wanted })
+	if after > 0 {
+		epoch = p.epochs[after-1].epoch
+	}
+	if after < len(p.epochs) {
+		end = p.epochs[after].offset
+	}
+	return epoch, end
+}
+
+// Available returns how many bytes lie from the offset on, up to atMost. It takes a backlog that
+// reaches into the index to be large enough.
+func (p *Partition) Available(offset int64, atMost int) int {
+	if offset >= p.end {
+		return 0
+	}
+	extents, size := p.recentFrom(offset), 0
+	if extents == nil {
+		return atMost
+	}
+	for i := 0; i < len(extents) && size < atMost; i++ {
+		size += int(extents[i].place.Length)
+	}
+	return min(size, atMost)
+}
+
+// recentFrom returns the batches from the one that holds the offset on, or nil if that one is
+// only in the index.
+func (p *Partition) recentFrom(offset int64) []extent {
+	if len(p.recent) == 0 || offset < p.recent[0].base {
+		return nil
+	}
+	return p.recent[sort.Search(len(p.recent), func(i int) bool { return p.recent[i].end() > offset }):]
+}

@@ -1,0 +1,84 @@
+package node
+
+import (
+	"errors"
+	"io"
+
+	"tercet/node/broker"
+	"tercet/node/partition"
+	"tercet/node/shard"
+)
+
+// Status is a node's account of itself. It is zero until the node has joined a cluster.
+type Status struct {
+	Connections, Topics, Partitions, PeersUp int
+	broker.Traffic
+	Shards []ShardStatus
+}
+
+// ShardStatus describes one replica on this node.
+type ShardStatus struct {
+	ID            uint32
+	Term, Applied uint64
+	Leading       bool
+}
+
+// ShardAudit sums up what one replica has stored.
+type ShardAudit = shard.Audit
+
+// Ready is nil if the node can serve clients, or else says why not.
+func (n *Node) Ready() error {
+	switch {
+	case n.stopped != nil:
+		return errors.New("the node is stopping")
+	case n.host == nil:
+		return errors.New("the node is reading its data directory")
+	}
+	return n.broker.Ready()
+}
+
+func (n *Node) formed() bool { return n.broker != nil && n.broker.Formed() }
+
+// Status may be called at any time.
+func (n *Node) Status() Status {
+	if !n.formed() {
+		return Status{}
+	}
+	status := Status{
+		Connections: n.kafka.Connections(), PeersUp: len(n.broker.Nodes()) - 1, Traffic: n.broker.Traffic(),
+	}
+	status.Topics, status.Partitions = n.broker.Count()
+	for _, r := range n.host.Replicas() {
+		status.Shards = append(status.Shards,
+			ShardStatus{ID: uint32(r.ID()), Term: r.Term(), Applied: r.Applied(), Leading: r.Leading()})
+	}
+	return status
+}
+
+// Leader returns the node that this one believes to lead a partition.
+func (n *Node) Leader(topic string, index int32) (node int32, known bool) {
+	if !n.formed() {
+		return 0, false
+	}
+	found := n.broker.Topic(topic)
+	if found == nil || index < 0 || int(index) >= len(found.Partitions) {
+		return 0, false
+	}
+	leader := n.broker.Placement(found.Partitions[index]).Leader
+	return leader, leader > 0
+}
+
+// Audit digests each replica, messages included, as it reads back from the disk.
+func (n *Node) Audit(done func([]ShardAudit, error)) {
+	if !n.formed() || n.stopped != nil {
+		done(nil, n.Ready())
+		return
+	}
+	store := n.host.Store
+	n.host.Audit(func(kind shard.Kind, key []byte, digest io.Writer) error {
+		if kind != shard.KindPartitions {
+			return nil
+		}
+		return partition.AuditContent(store, key, digest)
+	}, done)
+}
