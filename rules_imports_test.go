@@ -25,8 +25,11 @@ var layers = [][]string{
 	{"transport"},
 }
 
-// testsMayImport lists the packages that a test file of any layer, but the checker, may import.
-var testsMayImport = []string{"sim/world"}
+// testsMayImport reports whether a component's tests may reach up for a package: any may run in the
+// simulated world, and a part of the node may be tested in a whole one.
+func testsMayImport(from, imported string) bool {
+	return imported == "sim/world" || imported == "node" && strings.HasPrefix(from, "node/")
+}
 
 // componentOf returns a directory's component and its row in layers, or -1 if it has none.
 func componentOf(dir string) (component string, row int) {
@@ -57,7 +60,7 @@ func importViolations(tr tree) (violations []string) {
 			case !ours || to == from:
 			case from == "checker":
 				problem = "the checker must share no code with what it checks"
-			case toRow <= fromRow && (!s.isTest() || !slices.Contains(testsMayImport, imported)):
+			case toRow <= fromRow && (!s.isTest() || !testsMayImport(from, imported)):
 				problem = fmt.Sprintf("%s is not below %s", to, from)
 			}
 			if problem != "" {
@@ -84,6 +87,8 @@ func TestTheImportRuleRejectsExamples(t *testing.T) {
 		{"transport/tcp/a.go", "storage", "not below"},
 		{"node/a.go", "checker", "not below"},
 		{"node/admin/a.go", "node", "not below"},
+		{"node/admin/a_test.go", "node", ""},
+		{"storage/a_test.go", "node", "not below"},
 		{"node/shard/a.go", "node/controller", "not below"},
 		{"node/group/a.go", "node/partition", "not below"},
 		{"checker/a.go", "storage/batch", "share no code"},

@@ -69,11 +69,15 @@ var configRules = []configRule{
 	{"unclean.leader.election.enable", "false", oneOf("false")},
 }
 
+func ruleIndex(name string) int {
+	return slices.IndexFunc(configRules, func(rule configRule) bool { return rule.name == name })
+}
+
 // Check refuses unknown names and bad values. It is not part of applying a command, so a release
 // can learn new configs without forking from replicas that run an older one.
 func (c TopicConfig) Check() error {
 	for _, name := range slices.Sorted(maps.Keys(c)) {
-		at := slices.IndexFunc(configRules, func(rule configRule) bool { return rule.name == name })
+		at := ruleIndex(name)
 		if at < 0 {
 			return fmt.Errorf("%w: %.100q is not a config that Tercet knows", ErrInvalidConfig, name)
 		}
@@ -85,6 +89,14 @@ func (c TopicConfig) Check() error {
 		}
 	}
 	return nil
+}
+
+// Inert lists the configs that ask for something and do not get it. They must have passed Check.
+func (c TopicConfig) Inert() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(name string) bool {
+		return name == maxMessageBytesName || name == minInSyncName ||
+			strings.EqualFold(c[name], configRules[ruleIndex(name)].fallback)
+	})
 }
 
 // Settings lists every config, by name.
