@@ -216,3 +216,15 @@ func TestResetConnections(t *testing.T) {
 	wantCause(t, client.cause, syscall.ECONNRESET)
 	wantCause(t, server.cause, syscall.ECONNRESET)
 }
+
+func TestSplitsDoNotWearAFullWindowDown(t *testing.T) {
+	w := newWorld(t, 1)
+	w.Tuning.SocketBytes, w.Tuning.SplitChance = 4096, 0.1
+	client, server := connect(t, w)
+	const size = 4 << 20
+	client.send(make([]byte, size))
+	run(t, w, time.Minute)
+	if len(server.got) != 1 || w.Stats.Events > size/100 {
+		t.Fatalf("%d frames arrived, in %d events", len(server.got), w.Stats.Events)
+	}
+}

@@ -74,11 +74,18 @@ func (s *stream) resetIfUnwanted() {
 	}
 }
 
+// launch joins a packet to the one before if it catches up with it. Otherwise splits would wear a
+// full window down to packets of one byte.
 func (s *stream) launch(end int) {
 	w := s.world
+	arrival := w.now + w.packetDelay()
+	if last := len(s.packets) - 1; last >= 0 && (s.held || arrival <= s.lastArrival) {
+		s.packets[last] = end
+		return
+	}
 	s.packets = append(s.packets, end)
 	if !s.held {
-		s.lastArrival = max(s.lastArrival, w.now+w.packetDelay())
+		s.lastArrival = max(s.lastArrival, arrival)
 		w.queue.push(s.lastArrival, s)
 	}
 }
