@@ -57,6 +57,8 @@ type Config struct {
 	TailBytes int
 	// PendingBytes bounds the writes that have been accepted and not yet answered.
 	PendingBytes int
+	// ReplyBytes bounds the messages that are being read for consumers, or wait to be sent to them.
+	ReplyBytes int
 	// A checkpoint is taken after CheckpointBytes of log, or CheckpointInterval with any.
 	CheckpointBytes    int
 	CheckpointInterval time.Duration
@@ -83,6 +85,7 @@ func DefaultConfig() Config {
 		SegmentBytes:          128 << 20,
 		TailBytes:             128 << 20,
 		PendingBytes:          256 << 20,
+		ReplyBytes:            64 << 20,
 		CheckpointBytes:       64 << 20,
 		CheckpointInterval:    10 * time.Second,
 		ReplicationBytes:      1 << 20,

@@ -99,7 +99,7 @@ func (n *Node) serve(host *shard.Host) {
 			InitialRebalanceDelay: config.InitialRebalanceDelay, MinSessionTimeout: config.MinSessionTimeout,
 		},
 	})
-	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker)
+	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, config.ReplyBytes)
 	if !n.listen("peers", config.PeerAddress, n.mesh.Accept) ||
 		!n.listen("Kafka clients", config.KafkaAddress, n.kafka.Accept) {
 		return

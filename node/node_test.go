@@ -149,7 +149,7 @@ func TestANodeOnAnotherDataDirectoryIsKeptOut(t *testing.T) {
 	}{
 		{"wiped", 2, false, "another data directory for node 3", "node 3 has lost the data"},
 		{"wiped founder", 0, false, "another data directory for node 1", "node 1 has lost the data"},
-		{"from another cluster", 2, true, "waiting for a majority", "node 3 belongs to cluster"},
+		{"from another cluster", 2, true, "belongs to cluster", "node 3 belongs to cluster"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			w := newWorld(t, 1)

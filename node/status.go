@@ -45,7 +45,7 @@ func (n *Node) Status() Status {
 		return Status{}
 	}
 	status := Status{
-		Connections: n.kafka.Connections(), PeersUp: len(n.broker.Nodes()) - 1, Traffic: n.broker.Traffic(),
+		Connections: n.kafka.Connections(), PeersUp: n.broker.PeersUp(), Traffic: n.broker.Traffic(),
 	}
 	status.Topics, status.Partitions = n.broker.Count()
 	for _, r := range n.host.Replicas() {

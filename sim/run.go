@@ -118,7 +118,7 @@ func (r *run) tune() {
 }
 
 func (r *run) start() {
-	env := workload.Env{History: r.history, Network: r.clientNetwork}
+	env := workload.Env{History: r.history, Network: r.clientNetwork, FetchBytes: r.fetchBytes()}
 	for id := range int32(r.plan.Nodes) {
 		m := newMember(r, id+1)
 		r.members = append(r.members, m)
@@ -135,6 +135,12 @@ func (r *run) start() {
 	for _, fault := range r.plan.Faults {
 		r.injectors = append(r.injectors, startInjector(r, fault))
 	}
+}
+
+// fetchBytes is what a stream carries in a fifth of a second, at one socket buffer for each delay.
+func (r *run) fetchBytes() int32 {
+	trips := 200 * time.Millisecond / max(r.plan.World.Latency.Duration, time.Microsecond)
+	return int32(min(int64(max(trips, 1))*int64(r.plan.World.SocketBytes), 1<<20))
 }
 
 func (r *run) clientNetwork(client string) transport.Network {

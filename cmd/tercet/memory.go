@@ -12,7 +12,7 @@ const minMemory = 256 << 20
 
 // memoryShares divide --memory. What they leave is for resident state and connections.
 type memoryShares struct {
-	requests, tail, pending, indexCache int
+	requests, replies, tail, pending, indexCache int
 	// garbage is how far a busy heap grows between collections.
 	garbage int
 }
@@ -20,6 +20,7 @@ type memoryShares struct {
 func divideMemory(total int) memoryShares {
 	return memoryShares{
 		requests:   total / 8,
+		replies:    total / 16,
 		tail:       total / 8,
 		pending:    total / 4,
 		indexCache: total / 16,

@@ -200,6 +200,6 @@ func (s *settings) nodeConfig() node.Config {
 	config.AutoCreateTopics = s.autoCreateTopics
 	config.DefaultPartitions = int32(s.defaultPartitions)
 	shares := divideMemory(s.memory)
-	config.TailBytes, config.PendingBytes = shares.tail, shares.pending
+	config.TailBytes, config.PendingBytes, config.ReplyBytes = shares.tail, shares.pending, shares.replies
 	return config
 }

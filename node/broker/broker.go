@@ -126,6 +126,8 @@ func (b *Broker) Ready() error {
 	switch {
 	case !b.Formed():
 		return b.options.Mesh.WhyNotJoined()
+	case !b.caughtUp && b.options.Mesh.Refusal() != nil:
+		return b.options.Mesh.Refusal()
 	case !b.caughtUp:
 		return errors.New("waiting for a majority of the nodes, to learn the cluster's topics")
 	case slices.ContainsFunc(b.metadata.Homes(), func(s controller.Shard) bool { return b.host.Leader(s.ID).Node == 0 }):

@@ -31,11 +31,31 @@ func (b *Broker) NodeID() int32 { return b.host.Self().Node() }
 // ClusterID is the id that was drawn when the cluster formed.
 func (b *Broker) ClusterID() string { return b.host.Genesis().ClusterID }
 
-// Nodes lists the live nodes, by id.
+// PeersUp counts the other nodes that this one hears.
+func (b *Broker) PeersUp() (count int) {
+	for _, node := range b.options.Mesh.Peers() {
+		if b.options.Mesh.Alive(node) {
+			count++
+		}
+	}
+	return count
+}
+
+// InMinority reports whether this node hears no majority. The others may be serving without it.
+func (b *Broker) InMinority() bool { return 2*(b.PeersUp()+1) <= len(b.host.Genesis().Members) }
+
+// KnowsAnyLeader reports whether any shard has a leader, as far as this node knows.
+func (b *Broker) KnowsAnyLeader() bool {
+	return slices.ContainsFunc(b.metadata.Shards(), func(s controller.Shard) bool { return b.host.Leader(s.ID).Node != 0 })
+}
+
+// Nodes lists the live nodes, by id. A node in a minority cannot tell which those are, and lists all
+// that it has heard from.
 func (b *Broker) Nodes() []Node {
 	var nodes []Node
+	inMinority := b.InMinority()
 	for _, member := range b.host.Genesis().Members {
-		if node, alive := b.node(member.Node()); alive {
+		if node, alive := b.node(member.Node()); alive || inMinority && node.KafkaAddress != "" {
 			nodes = append(nodes, node)
 		}
 	}

@@ -25,13 +25,22 @@ type pendingChange struct {
 	done                   func(error)
 }
 
+// PartitionsOf is how many partitions a request for a topic asks for.
+func (b *Broker) PartitionsOf(spec controller.TopicSpec) int {
+	switch {
+	case len(spec.Assignment) > 0:
+		return len(spec.Assignment)
+	case spec.Partitions == controller.Default:
+		return int(b.options.DefaultPartitions)
+	}
+	return int(spec.Partitions)
+}
+
 // CreateTopic makes a topic, or with validateOnly returns the one that it would make.
 func (b *Broker) CreateTopic(spec controller.TopicSpec, validateOnly bool, timeout time.Duration,
 	done func(*controller.Topic, error),
 ) {
-	if spec.Partitions == controller.Default {
-		spec.Partitions = b.options.DefaultPartitions
-	}
+	spec.Partitions = int32(b.PartitionsOf(spec))
 	creation := &controller.Creation{TopicSpec: spec}
 	binary.BigEndian.PutUint64(creation.ID[:], b.loop.Rand().Uint64())
 	binary.BigEndian.PutUint64(creation.ID[8:], b.loop.Rand().Uint64())

@@ -26,6 +26,8 @@ type Machine struct {
 	groups map[string]*record
 	// used is the sum over groups, and never exceeds limit.
 	used, limit usage
+	// holders counts the groups that have an offset for each partition, so most drops cost nothing.
+	holders map[controller.PartitionID]int
 	// The keys whose saved value is out of date.
 	dirtyGroups  map[string]struct{}
 	dirtyOffsets map[offsetID]struct{}
@@ -56,6 +58,7 @@ func NewMachine() *Machine {
 	return &Machine{
 		groups:       map[string]*record{},
 		limit:        usage{groups: MaxGroups, offsets: MaxOffsets, bytes: MaxStateBytes},
+		holders:      map[controller.PartitionID]int{},
 		dirtyGroups:  map[string]struct{}{},
 		dirtyOffsets: map[offsetID]struct{}{},
 	}
@@ -112,7 +115,7 @@ func (m *Machine) applyCommit(name string, body *codec.Reader, timeMillis int64)
 	}
 	for _, o := range offsets {
 		o.CommitTimeMillis = timeMillis
-		group.offsets[o.Partition] = o
+		m.setOffset(group, o)
 		m.dirtyOffsets[offsetID{name, o.Partition}] = struct{}{}
 	}
 	return outcomeApplied
@@ -156,11 +159,14 @@ func (m *Machine) applyDrop(order []byte) outcome {
 	if err != nil {
 		return outcomeMalformed
 	}
-	slices.Sort(dropped)
+	dropped = slices.DeleteFunc(dropped, func(id controller.PartitionID) bool { return m.holders[id] == 0 })
+	if len(dropped) == 0 {
+		return outcomeApplied
+	}
 	for _, name := range m.names() {
 		group := m.groups[name]
-		for _, partition := range slices.Sorted(maps.Keys(group.offsets)) {
-			if _, found := slices.BinarySearch(dropped, partition); found {
+		for _, partition := range dropped {
+			if _, found := group.offsets[partition]; found {
 				m.removeOffset(name, group, partition)
 			}
 		}
@@ -197,7 +203,17 @@ func (m *Machine) admit(name string, group *record, growth usage) outcome {
 	return outcomeApplied
 }
 
+func (m *Machine) setOffset(group *record, o Offset) {
+	if _, replaced := group.offsets[o.Partition]; !replaced {
+		m.holders[o.Partition]++
+	}
+	group.offsets[o.Partition] = o
+}
+
 func (m *Machine) removeOffset(name string, group *record, partition controller.PartitionID) {
+	if m.holders[partition]--; m.holders[partition] == 0 {
+		delete(m.holders, partition)
+	}
 	m.used.offsets--
 	m.used.bytes -= group.offsets[partition].size()
 	delete(group.offsets, partition)
@@ -244,7 +260,7 @@ func (m *Machine) Restore(key, value []byte) error {
 		if group == nil {
 			return fmt.Errorf("group %q is missing, though it has offsets", name)
 		}
-		group.offsets[o.Partition] = o
+		m.setOffset(group, o)
 		m.used.offsets++
 		m.used.bytes += o.size()
 	default:

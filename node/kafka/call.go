@@ -29,6 +29,8 @@ type call struct {
 	exclusive bool
 	// onClose, if set, runs if the connection closes before the call is answered.
 	onClose func()
+	// hurry, if set, asks a call that is waiting by choice to answer now.
+	hurry func()
 
 	answered bool
 	parts    [][]byte

@@ -20,6 +20,12 @@ const (
 	maxQueuedBytes = 4 << 20
 	// maxUnsentBytes of replies stop further calls from starting until the client has read them.
 	maxUnsentBytes = 1 << 20
+
+	// A request over largeFrameBytes holds some of the node's budget. After largeFrameWait it ends a long
+	// poll that is ahead of it, and after maxLargeFrameWait its connection.
+	largeFrameBytes   = 32 << 10
+	largeFrameWait    = 100 * time.Millisecond
+	maxLargeFrameWait = 10 * time.Second
 )
 
 // A connection makes one client's requests take effect, and answers them, in the order sent.
@@ -38,8 +44,10 @@ type connection struct {
 	advancing   bool
 	closed      bool
 
-	lastActive time.Duration
-	idleTimer  transport.Timer
+	// refusingUntil is a little after the last write that was refused.
+	refusingUntil        time.Duration
+	lastActive, lastSent time.Duration
+	idleTimer            transport.Timer
 }
 
 func (s *Server) open(conn transport.Conn) {
@@ -64,6 +72,24 @@ func (c *connection) Receive(message any, size int) {
 	}
 	c.queue = append(c.queue, next)
 	c.advance()
+	if size > largeFrameBytes {
+		c.limitWait(next, 0)
+	}
+}
+
+// limitWait keeps a large request that cannot start from holding memory that all clients share.
+func (c *connection) limitWait(large *call, waited time.Duration) {
+	if !slices.Contains(c.queue[c.running:], large) {
+		return
+	}
+	if waited >= maxLargeFrameWait {
+		c.fail(fmt.Errorf("a request of %d bytes has waited %v behind earlier ones", large.frameSize, waited))
+		return
+	}
+	c.server.loop.After(largeFrameWait, func() { c.limitWait(large, waited+largeFrameWait) })
+	if first := c.queue[0]; waited > 0 && first.hurry != nil {
+		first.hurry()
+	}
 }
 
 // Closed hears that the client has gone, or sent something that the decoder refused.
@@ -101,6 +127,7 @@ func (c *connection) sendNext() bool {
 	}
 	if len(first.parts) > 0 {
 		c.conn.Send(first.parts...)
+		c.lastSent = c.lastActive
 	}
 	c.conn.Release(first.frameSize)
 	return true

@@ -56,7 +56,7 @@ func (r *rig) Send(parts ...[]byte) {
 
 func newRig() *rig {
 	r := new(rig)
-	r.server = NewServer(r, slog.New(slog.NewTextHandler(&r.log, nil)), nil)
+	r.server = NewServer(r, slog.New(slog.NewTextHandler(&r.log, nil)), nil, 1<<20)
 	r.server.open(r)
 	return r
 }

@@ -7,9 +7,13 @@ func (s *Server) createPartitions(c *call, request *kmsg.CreatePartitionsRequest
 	problems := screenTopics(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	timeout := requestTimeout(request.TimeoutMillis)
 	var changes countdown
+	var tally partitionTally
 	for i, wanted := range request.Topics {
 		answer := &answers[i]
 		answer.Topic = wanted.Topic
+		if problems[i] == nil {
+			problems[i] = tally.add(int(wanted.Count))
+		}
 		if problems[i] != nil {
 			answer.ErrorCode, answer.ErrorMessage = adminOutcome(problems[i])
 			continue

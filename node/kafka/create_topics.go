@@ -17,6 +17,7 @@ func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
 	response := &kmsg.CreateTopicsResponse{Topics: make([]kmsg.CreateTopicsResponseTopic, len(request.Topics))}
 	problems := screenTopics(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var creations countdown
+	var tally partitionTally
 	for i, wanted := range request.Topics {
 		answer := &response.Topics[i]
 		answer.Default()
@@ -24,6 +25,9 @@ func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
 		spec, err := topicSpec(wanted)
 		if problems[i] != nil {
 			err = problems[i]
+		}
+		if err == nil {
+			err = tally.add(s.broker.PartitionsOf(spec))
 		}
 		if err != nil {
 			answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)

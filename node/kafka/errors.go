@@ -29,6 +29,7 @@ var errorCodes = []struct {
 	{batch.ErrTooLarge, kerr.MessageTooLarge},
 
 	{partition.ErrOutOfSequence, kerr.OutOfOrderSequenceNumber},
+	{partition.ErrUnknownProducer, kerr.UnknownProducerID},
 	{partition.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
 	{partition.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
 	{partition.ErrDamaged, kerr.KafkaStorageError},

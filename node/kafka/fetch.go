@@ -128,6 +128,10 @@ func (f *fetching) poll() {
 	case doubts != nil:
 		doubts.then(f.poll)
 	case failed || lacking <= 0 || f.expired:
+		if !f.call.connection.server.roomForReply() {
+			f.loop.After(budgetRetry, f.poll)
+			return
+		}
 		f.stopTimer()
 		f.read()
 	default:
@@ -160,10 +164,11 @@ func (f *fetching) wait() {
 	if f.timer == nil {
 		f.watches = make([]func(), 0, len(f.partitions))
 		f.call.onClose = wake
-		f.timer = f.loop.After(min(time.Duration(f.request.MaxWaitMillis)*time.Millisecond, maxTimeout), func() {
+		f.call.hurry = func() {
 			f.expired = true
 			wake()
-		})
+		}
+		f.timer = f.loop.After(min(time.Duration(f.request.MaxWaitMillis)*time.Millisecond, maxTimeout), f.call.hurry)
 	}
 	for i := range f.partitions {
 		if log, ok := f.open(&f.partitions[i]); ok {
@@ -195,6 +200,12 @@ func (f *fetching) read() {
 		first = f.loop.Rand().IntN(count)
 	}
 	limit, taken := min(int(f.request.MaxBytes), maxFetchBytes), 0
+	budget, reserved := &f.call.connection.server.replies, 0
+	for i := range f.partitions {
+		reserved += max(0, int(f.partitions[i].wanted.PartitionMaxBytes))
+	}
+	reserved = max(0, min(reserved, limit))
+	budget.reading += reserved
 	oneByOne(count, func(i int, next func()) {
 		p := &f.partitions[(first+i)%count]
 		log, ok := f.open(p)
@@ -215,6 +226,8 @@ func (f *fetching) read() {
 			next()
 		})
 	}, func() {
+		budget.reading -= reserved
+		budget.unsent += taken
 		f.call.answer(encodeFetchReply(f.call.correlationID, f.request, f.partitions))
 	})
 }

@@ -34,6 +34,7 @@ type testNode struct {
 	loop    *realtime.Loop
 	node    *node.Node
 	log     syncBuffer
+	stop    func()
 }
 
 // startNode returns a one-node cluster that is ready.
@@ -83,7 +84,7 @@ func launch(t *testing.T, config node.Config) *testNode {
 			Fatal:     func(err error) { panic(err) },
 		})
 	})
-	t.Cleanup(func() {
+	n.stop = sync.OnceFunc(func() {
 		stopped := make(chan struct{})
 		n.loop.Post(func() { n.node.Stop(func() { close(stopped) }) })
 		select {
@@ -92,6 +93,9 @@ func launch(t *testing.T, config node.Config) *testNode {
 			t.Error("the node did not stop")
 		}
 		n.loop.Stop()
+	})
+	t.Cleanup(func() {
+		n.stop()
 		if t.Failed() {
 			t.Logf("node %d logged:\n%s", config.NodeID, n.log.String())
 		}

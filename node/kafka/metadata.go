@@ -33,7 +33,7 @@ type topicQuery struct {
 
 func (s *Server) metadata(c *call, request *kmsg.MetadataRequest) {
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
-		s.broker.AwaitElections(func() { c.reply(s.describeAllTopics()) })
+		s.broker.AwaitElections(func() { s.answerMetadata(c, s.describeAllTopics()) })
 		return
 	}
 	l := &lookup{broker: s.broker}
@@ -46,9 +46,23 @@ func (s *Server) metadata(c *call, request *kmsg.MetadataRequest) {
 	mayCreate := request.AllowAutoTopicCreation || request.Version < metadataAutoCreateFlag
 	l.refresh(func() {
 		s.settleMissing(l, queries, mayCreate, func() {
-			s.broker.AwaitElections(func() { c.reply(s.describeTopics(l, queries, request.Version)) })
+			s.broker.AwaitElections(func() { s.answerMetadata(c, s.describeTopics(l, queries, request.Version)) })
 		})
 	})
+}
+
+// answerMetadata sends a client away if this node is cut off and has no leader to offer. Clients stay
+// with a node for as long as it answers.
+func (s *Server) answerMetadata(c *call, response *kmsg.MetadataResponse) {
+	isLed := func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader >= 0 }
+	hasLeader := func(t kmsg.MetadataResponseTopic) bool { return slices.ContainsFunc(t.Partitions, isLed) }
+	useful := slices.ContainsFunc(response.Topics, hasLeader) || len(response.Topics) == 0 && s.broker.KnowsAnyLeader()
+	if useful || !s.broker.InMinority() {
+		c.reply(response)
+		return
+	}
+	s.logger.Debug("sending a Kafka client to another node", "client", c.clientHost)
+	c.connection.close()
 }
 
 // topicQueries drops repeats, each of which would cost a whole topic in the reply.

@@ -1,12 +1,18 @@
 package kafka
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/partition"
 )
+
+const refusalMemory = 2 * time.Second
 
 // A production is one Produce request under way.
 //
@@ -26,8 +32,8 @@ func (s *Server) produce(c *call, request *produceRequest) {
 	p := &production{lookup: lookup{broker: s.broker}, call: c, request: request}
 	for _, wanted := range request.topics {
 		topic := p.topic(wanted.ref)
-		for _, partition := range wanted.partitions {
-			p.expect(topic, partition.index)
+		for _, sent := range wanted.partitions {
+			p.expect(topic, sent.index)
 		}
 	}
 	if !p.missing {
@@ -48,8 +54,8 @@ func (p *production) appendAll() {
 		p.response.Topics[i] = kmsg.ProduceResponseTopic{
 			Topic: topic.ref.name, TopicID: topic.ref.id, Partitions: answers,
 		}
-		for j, partition := range topic.partitions {
-			p.appendOne(&p.request.topics[i].ref, partition, &answers[j])
+		for j, sent := range topic.partitions {
+			p.appendOne(&p.request.topics[i].ref, sent, &answers[j])
 		}
 	}
 	p.appends.then(p.finish)
@@ -82,6 +88,14 @@ func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kms
 func (p *production) refuse(ref *topicRef, answer *kmsg.ProduceResponseTopicPartition, err error) {
 	if p.failure == nil {
 		p.failure = err
+	}
+	// A producer is unknown either because its topic was made anew, or because its first batch was just
+	// refused. librdkafka recovers from each only if it gets the code that it expects.
+	c := p.call.connection
+	if now := c.server.loop.Uptime(); !errors.Is(err, partition.ErrUnknownProducer) {
+		c.refusingUntil = now + refusalMemory
+	} else if now < c.refusingUntil {
+		err = partition.ErrOutOfSequence
 	}
 	answer.ErrorCode, answer.ErrorMessage = errorCode(err), errorMessage(err)
 	if answer.ErrorCode == kerr.NotLeaderForPartition.Code && p.request.Version >= produceLeaderHints {

@@ -38,6 +38,7 @@ var (
 type produceRequest struct {
 	kmsg.ProduceRequest // Its Topics stay empty.
 	topics              []produceTopic
+	validator           batch.Validator
 }
 
 type produceTopic struct {
@@ -98,7 +99,7 @@ func (p *produceRequest) validate(records []byte) (batch.Batch, error) {
 	case len(records) > controller.MaxBatchBytes:
 		return nil, errBatchSize
 	}
-	valid, err := batch.Validate(records)
+	valid, err := p.validator.Validate(records)
 	if err == nil && valid.Codec() == batch.Zstd && p.Version < produceZstd {
 		return nil, errEarlyZstd
 	}

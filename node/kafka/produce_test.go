@@ -152,6 +152,9 @@ func TestIdempotence(t *testing.T) {
 	write := func(epoch int16, sequence int32) *kmsg.ProduceRequest {
 		return topic.write(0, batchOf(batch.Producer{ID: granted.ProducerID, Epoch: epoch, Sequence: sequence}, "a", "b"))
 	}
+	w.wantRefused(write(0, 2), kerr.UnknownProducerID)
+	w.wantRefused(topic.write(9, plain("v")), kerr.UnknownTopicOrPartition)
+	w.wantRefused(write(0, 2), kerr.OutOfOrderSequenceNumber)
 	w.wantWritten(write(0, 0), 0)
 	w.wantWritten(write(0, 2), 2)
 	w.wantWritten(write(0, 0), 0)

@@ -15,10 +15,11 @@ import (
 
 // A Server serves Kafka clients. All of its methods run on the loop.
 type Server struct {
-	loop   transport.Loop
-	logger *slog.Logger
-	broker *broker.Broker
-	apis   apiTable
+	loop    transport.Loop
+	logger  *slog.Logger
+	broker  *broker.Broker
+	apis    apiTable
+	replies replyBudget
 
 	// connections[i].slot == i. The network bounds their number.
 	connections []*connection
@@ -27,9 +28,12 @@ type Server struct {
 	scratch []byte
 }
 
-// NewServer returns a server that waits to be given connections.
-func NewServer(loop transport.Loop, logger *slog.Logger, b *broker.Broker) *Server {
-	return &Server{loop: loop, logger: logger, broker: b, apis: newAPITable(servedAPIs())}
+// NewServer returns a server that waits to be given connections. Fetches wait while their replies
+// hold replyBytes.
+func NewServer(loop transport.Loop, logger *slog.Logger, b *broker.Broker, replyBytes int) *Server {
+	return &Server{
+		loop: loop, logger: logger, broker: b, apis: newAPITable(servedAPIs()), replies: replyBudget{limit: replyBytes},
+	}
 }
 
 // Accept serves a new connection. Until the cluster has formed it closes it, which makes clients

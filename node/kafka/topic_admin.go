@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"tercet/node/controller"
 	"tercet/node/shard"
 )
 
@@ -16,6 +17,9 @@ const maxTopicsPerRequest = 10_000
 var (
 	errTooManyTopics = &refusal{
 		kerr.PolicyViolation, fmt.Sprintf("more than %d topics in one request", maxTopicsPerRequest),
+	}
+	errTooManyPartitions = &refusal{
+		kerr.PolicyViolation, fmt.Sprintf("more than %d partitions in one request", controller.MaxPartitions),
 	}
 	errRepeatedTopic = &refusal{kerr.InvalidRequest, "the topic is listed more than once"}
 )
@@ -36,6 +40,20 @@ func screenTopics[T any, K comparable](topics []T, key func(T) K) []error {
 		}
 	}
 	return problems
+}
+
+// A partitionTally bounds the partitions that one request has planned, since each plan takes memory
+// until the controller has answered.
+type partitionTally int
+
+func (t *partitionTally) add(count int) error {
+	if count <= controller.MaxPartitionsPerTopic { // more is refused unplanned
+		*t += partitionTally(max(count, 0))
+	}
+	if *t > controller.MaxPartitions {
+		return errTooManyPartitions
+	}
+	return nil
 }
 
 // adminOutcome is the code and message for a topic. Admin clients do not expect the data path's

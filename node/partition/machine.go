@@ -18,6 +18,7 @@ import (
 // The reasons for which an append or a read is refused.
 var (
 	ErrOutOfSequence      = errors.New("the batch does not follow the producer's last one")
+	ErrUnknownProducer    = errors.New("the partition does not know the producer, which must start at sequence 0")
 	ErrStaleProducerEpoch = errors.New("the producer has moved on to a later epoch")
 	ErrOffsetOutOfRange   = errors.New("the partition has no such offset")
 	ErrDamaged            = errors.New("stored messages cannot be read")
@@ -37,7 +38,7 @@ const (
 )
 
 // refusals numbers the errors in results, from 1. Results are replicated state, so it only grows.
-var refusals = []error{codec.ErrMalformed, ErrAbsent, ErrOutOfSequence, ErrStaleProducerEpoch}
+var refusals = []error{codec.ErrMalformed, ErrAbsent, ErrOutOfSequence, ErrStaleProducerEpoch, ErrUnknownProducer}
 
 // Machine holds the partitions of one shard.
 type Machine struct {

@@ -25,8 +25,6 @@ type Partition struct {
 	maxTime   int64
 	epochs    []epochStart
 	producers map[int64]*producer
-	// forgotten is the highest id of a producer whose state was evicted, or -1.
-	forgotten int64
 
 	recent  []extent
 	indexed int
@@ -53,7 +51,7 @@ type extent struct {
 func (e extent) end() int64 { return e.base + int64(e.count) }
 
 func newPartition(id controller.PartitionID) *Partition {
-	return &Partition{id: id, maxTime: -1, indexedTime: -1, forgotten: -1}
+	return &Partition{id: id, maxTime: -1, indexedTime: -1}
 }
 
 // ID is the partition's id.

@@ -39,11 +39,11 @@ func (s sentBatch) next() int32 { return (s.sequence + s.count) & math.MaxInt32 
 func (p *Partition) screen(b batch.Batch) (offset int64, repeated bool, err error) {
 	known, expected := p.producers[b.ProducerID()], int32(0)
 	switch {
-	case known == nil && b.ProducerID() <= p.forgotten:
-		return 0, false, nil
+	case known == nil && b.BaseSequence() != 0:
+		// Kafka would let it start anywhere. But if its first batch was refused and its second
+		// taken, the first could only be written out of order.
+		return 0, false, ErrUnknownProducer
 	case known == nil || b.ProducerEpoch() > known.epoch:
-		// Kafka would let a new producer start anywhere. If its first batch was refused and its
-		// second taken, the first could then never be written.
 	case b.ProducerEpoch() < known.epoch:
 		return 0, false, ErrStaleProducerEpoch
 	default:
@@ -110,7 +110,6 @@ func (m *Machine) forgetIdleProducers() {
 	for _, idle := range pairs[:(len(pairs)+3)/4] {
 		p := idle.partition
 		delete(p.producers, idle.id)
-		p.forgotten = max(p.forgotten, idle.id)
 		p.unsavedProducers = append(p.unsavedProducers, idle.id)
 		m.producers--
 		m.touch(p)

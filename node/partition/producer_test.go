@@ -64,6 +64,9 @@ func TestAppendsFollowTheModel(t *testing.T) {
 }
 
 func (m *producerModel) offer(epoch int16, b sentBatch) (int64, error) {
+	if m.history == nil && b.sequence != 0 {
+		return 0, ErrUnknownProducer
+	}
 	if epoch < m.epoch {
 		return 0, ErrStaleProducerEpoch
 	}
@@ -95,7 +98,7 @@ func TestOnlyTheLastFiveBatchesAreRecognised(t *testing.T) {
 func TestSequencesWrapToZero(t *testing.T) {
 	for _, test := range []struct{ count, next int32 }{{1, math.MaxInt32}, {2, 0}, {5, 3}} {
 		r := newReplica(t, 1)
-		r.Partition(1).forgotten = 7 // so that it may start anywhere
+		r.addProducer(r.Partition(1), 7, &producer{batches: []sentBatch{{sequence: math.MaxInt32 - 2, count: 1}}})
 		last := sent(7, 0, math.MaxInt32-1, int(test.count))
 		r.wantAppend(1, last, 0, nil)
 		r.restart()
@@ -122,10 +125,9 @@ func TestTheIdlestQuarterOfProducersIsForgotten(t *testing.T) {
 		}
 	}
 
-	// One that may have been forgotten carries on from anywhere, and is then held to its sequence.
-	r.wantAppend(1, sent(9, 0, 40, 1), 0, ErrOutOfSequence)
-	r.wantAppend(1, sent(2, 0, 40, 1), 6, nil)
-	r.wantAppend(1, sent(2, 0, 40, 1), 6, nil)
-	r.wantAppend(1, sent(2, 0, 42, 1), 0, ErrOutOfSequence)
+	// One that was forgotten is like one that is new: neither may skip its first batch.
+	r.wantAppend(1, sent(9, 0, 40, 1), 0, ErrUnknownProducer)
+	r.wantAppend(1, sent(2, 0, 1, 1), 0, ErrUnknownProducer)
+	r.wantAppend(1, sent(2, 1, 0, 1), 6, nil)
 	r.wantAppend(1, sent(0, 0, 40, 1), 0, ErrOutOfSequence)
 }

@@ -115,9 +115,14 @@ func (r Reader) load(p *Partition, extents []extent, done func([]Stored, error))
 // how many batches precede the first failure. It blocks.
 func fill(log *commitlog.Log, batches []Stored, places []commitlog.Place) (int, error) {
 	bodies, err := log.ReadRanges(places)
+	oneByOne := err != nil // to find the first that cannot be read
 	for i := range batches {
 		if batches[i].Batch != nil {
 			continue
+		}
+		if oneByOne {
+			bodies, err = log.ReadRanges(places[:1])
+			places = places[1:]
 		}
 		if err == nil {
 			batches[i].Batch, bodies = bodies[0], bodies[1:]

@@ -12,7 +12,7 @@ import (
 
 // The first byte of each key of replicated state, and what the key and its value hold.
 const (
-	// partition id: start, end, maxTime, forgotten, count x (epoch, offset)
+	// partition id: start, end, maxTime, count x (epoch, offset)
 	keyPartition byte = 1
 	// partition id, producer id: epoch, lastIndex, count x (sequence, count, offset)
 	keyProducer byte = 2
@@ -77,7 +77,6 @@ func (p *Partition) encode() []byte {
 	w.Int(p.start)
 	w.Int(p.end)
 	w.Int(p.maxTime)
-	w.Int(p.forgotten)
 	w.Count(len(p.epochs))
 	for _, start := range p.epochs {
 		w.Int(int64(start.epoch))
@@ -110,7 +109,7 @@ func (m *Machine) Restore(key, value []byte) error {
 	r.Version(formatVersion)
 	switch p := m.partitions[id]; {
 	case key[0] == keyPartition && len(key) == 9:
-		p = &Partition{id: id, start: r.Int(), end: r.Int(), maxTime: r.Int(), forgotten: r.Int()}
+		p = &Partition{id: id, start: r.Int(), end: r.Int(), maxTime: r.Int()}
 		for range r.Count() {
 			p.epochs = append(p.epochs, epochStart{epoch: int32(r.Int()), offset: r.Int()})
 		}

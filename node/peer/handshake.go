@@ -18,7 +18,7 @@ func (m *Mesh) admit(in *inbound, h *hello) {
 	if old := p.from[h.Lane]; old != nil && old != in {
 		old.drop()
 	}
-	p.from[h.Lane], p.refusal, in.hello = in, "", h
+	p.from[h.Lane], p.profile, p.refusal, in.hello = in, h.Profile, "", h
 	in.ping()
 	p.links[h.Lane].dial() // it is evidently back
 
@@ -131,13 +131,23 @@ func (m *Mesh) adopt(genesis *Genesis) {
 	}
 }
 
-// WhyNotJoined says what an empty node is waiting for.
-func (m *Mesh) WhyNotJoined() error {
-	var absent []int32
+// Refusal is why some peer is being refused, or nil.
+func (m *Mesh) Refusal() error {
 	for _, p := range m.peers {
 		if p.refusal != "" {
 			return errors.New(p.refusal)
 		}
+	}
+	return nil
+}
+
+// WhyNotJoined says what an empty node is waiting for.
+func (m *Mesh) WhyNotJoined() error {
+	if err := m.Refusal(); err != nil {
+		return err
+	}
+	var absent []int32
+	for _, p := range m.peers {
 		if p.from[Control] == nil {
 			absent = append(absent, p.node)
 		}

@@ -75,6 +75,8 @@ type remote struct {
 	links [laneCount]*link
 	// from holds the connections that it opened, once they have said hello.
 	from [laneCount]*inbound
+	// profile is from its last hello, however old.
+	profile Profile
 	// refusal is why its last hello was refused, kept so that it is logged once.
 	refusal string
 }
@@ -148,7 +150,7 @@ func (m *Mesh) Alive(node int32) bool {
 	return alive
 }
 
-// ProfileOf returns what a node says about itself, if it is alive.
+// ProfileOf returns what a node last said about itself, which is zero if it has said nothing.
 func (m *Mesh) ProfileOf(node int32) (profile Profile, alive bool) {
 	if node == m.Self.Node() {
 		return m.Profile, true
@@ -158,10 +160,7 @@ func (m *Mesh) ProfileOf(node int32) (profile Profile, alive bool) {
 		return Profile{}, false
 	}
 	in := p.from[Control]
-	if in == nil || !in.member || m.Loop.Uptime()-in.heardAt > aliveWithin {
-		return Profile{}, false
-	}
-	return in.hello.Profile, true
+	return p.profile, in != nil && in.member && m.Loop.Uptime()-in.heardAt <= aliveWithin
 }
 
 // Frame returns the frame to which the caller adds one message for the node, to be sent at the

@@ -36,6 +36,8 @@ type office struct {
 type follower struct {
 	heardTick uint64
 	lagging   bool
+	// unanswered is the first entry of the last append that it was sent, until it answers any.
+	unanswered uint64
 }
 
 func (r *Replica) takeOffice() {
@@ -72,7 +74,7 @@ func (r *Replica) leaveOffice() {
 // may have been deposed without knowing: see [Replica.Confirm].
 func (r *Replica) Leading() bool { return r.office != nil && r.office.serving }
 
-func (r *Replica) heardFollower(id peer.ID) {
+func (r *Replica) heardFollower(id peer.ID, aboutEntries bool) {
 	f := r.office.followers.get(id)
 	if f == nil {
 		f = &follower{}
@@ -80,6 +82,22 @@ func (r *Replica) heardFollower(id peer.ID) {
 		r.host.announce()
 	}
 	f.heardTick = r.host.ticks
+	if aboutEntries {
+		f.unanswered = 0
+	}
+}
+
+// thin empties an append that repeats the last. Raft repeats a probe at every heartbeat, and on a
+// slow link the copies would queue faster than they drain.
+func (o *office) thin(m *pb.Message) {
+	f := o.followers.get(peer.ID(m.GetTo()))
+	switch {
+	case f == nil || len(m.Entries) == 0:
+	case f.unanswered == m.GetIndex()+1:
+		m.Entries = nil
+	default:
+		f.unanswered = m.GetIndex() + 1
+	}
 }
 
 func (r *Replica) inSync(id peer.ID) bool {

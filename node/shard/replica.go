@@ -133,7 +133,7 @@ func (r *Replica) receive(m *pb.Message) {
 		}
 	case pb.MsgAppResp, pb.MsgHeartbeatResp:
 		if r.office != nil && m.GetTerm() == r.term {
-			r.heardFollower(peer.ID(m.GetFrom()))
+			r.heardFollower(peer.ID(m.GetFrom()), m.GetType() == pb.MsgAppResp)
 		}
 	default:
 	}
@@ -233,6 +233,9 @@ func (r *Replica) send(m *pb.Message) {
 	lane := peer.Control
 	if m.GetType() == pb.MsgApp {
 		lane = peer.Data
+		if r.office != nil {
+			r.office.thin(m)
+		}
 	}
 	if frame := r.host.mesh.Frame(peer.ID(m.GetTo()).Node(), lane); frame != nil {
 		encodeRaftMessage(frame, r.id, m)

@@ -51,9 +51,8 @@ type fetcher struct {
 	starved int
 }
 
-const ampleBytes = 1 << 20
-
 func newFetcher(c *client) *fetcher {
+	ampleBytes := c.w.env.FetchBytes
 	return &fetcher{
 		client:         c,
 		maxWait:        millis(pick(c.rng, 0, 100, 300, 500)),

@@ -81,7 +81,7 @@ func (c *client) drain(partition checker.Partition) int64 {
 	}
 	f := &fetcher{
 		client: c, final: true, maxWait: 100 * time.Millisecond,
-		minBytes: 1, maxBytes: ampleBytes, partitionBytes: ampleBytes,
+		minBytes: 1, maxBytes: c.w.env.FetchBytes, partitionBytes: c.w.env.FetchBytes,
 	}
 	for at := newCursor(partition, 0, -1); at.position < drain.End; {
 		from := at.position

@@ -99,7 +99,7 @@ func (m *member) live(end time.Duration) {
 	for m.w.phase < finished && (m.w.phase > running || m.now() < end) {
 		if m.w.phase == catchingUp {
 			m.goal = "help " + m.group.name + " to commit the end of every partition"
-			m.fetcher.maxBytes, m.fetcher.partitionBytes = ampleBytes, ampleBytes
+			m.fetcher.maxBytes, m.fetcher.partitionBytes = m.w.env.FetchBytes, m.w.env.FetchBytes
 		}
 		var progressed bool
 		switch {

@@ -61,7 +61,7 @@ func (c *client) useScratch() bool {
 		return false
 	}
 
-	f := fetcher{client: c, maxBytes: ampleBytes, partitionBytes: ampleBytes}
+	f := fetcher{client: c, maxBytes: c.w.env.FetchBytes, partitionBytes: c.w.env.FetchBytes}
 	k := c.ask(leader, f.request([]*cursor{newCursor(partition, 0, -1)}), 0)
 	if k.err != nil {
 		return false

@@ -21,7 +21,10 @@ type Env struct {
 	Network func(client string) transport.Network
 	// Bootstrap is the Kafka address of every node.
 	Bootstrap []string
-	History   *checker.History
+	// FetchBytes is the most that a client fetches at once. The network must carry that well within a
+	// request's timeout and a member's session, or the client could never make progress.
+	FetchBytes int32
+	History    *checker.History
 	// Note, if set, hears what the clients do. Setting it does not change the run.
 	Note func(client, text string)
 }

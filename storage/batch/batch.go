@@ -126,7 +126,7 @@ func (b Batch) Verify() error {
 // -1 if there is none. It may decompress, so call it off the loop.
 func (b Batch) FirstAtOrAfter(millis int64) (offsetDelta int32, timestamp int64, err error) {
 	offsetDelta, timestamp = -1, -1
-	err = b.walk(func(delta int32, recordMillis int64) bool {
+	err = b.walk(new(int), func(delta int32, recordMillis int64) bool {
 		if recordMillis < millis {
 			return true
 		}

@@ -294,3 +294,15 @@ func BenchmarkValidate(b *testing.B) {
 		})
 	}
 }
+
+func TestARequestsDecompressionIsCapped(t *testing.T) {
+	plain := Build(NoProducer, []Record{{Value: make([]byte, 1000)}})
+	packed := withRecords(plain, Snappy, xerial(plain[HeaderSize:], 1<<15))
+	v := Validator{decompressed: MaxRequestBytes - 1000}
+	_, first := v.Validate(packed)
+	_, second := v.Validate(packed)
+	_, uncompressed := v.Validate(plain)
+	if first != nil || !errors.Is(second, ErrTooLarge) || uncompressed != nil {
+		t.Fatalf("got %v, %v and %v", first, second, uncompressed)
+	}
+}

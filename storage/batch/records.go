@@ -2,6 +2,7 @@ package batch
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 )
 
@@ -9,13 +10,18 @@ import (
 const maxVarint32Bytes = 5
 
 // walk checks each record's structure, and passes it to visit until that returns false.
-func (b Batch) walk(visit func(offsetDelta int32, millis int64) bool) error {
+// It adds what it decompresses to the count.
+func (b Batch) walk(decompressed *int, visit func(offsetDelta int32, millis int64) bool) error {
 	records := []byte(b[HeaderSize:])
 	if codec := b.Codec(); codec != None {
 		d := takeDecompressor()
 		defer d.release()
 		var err error
-		if records, err = d.decompress(codec, records); err != nil {
+		records, err = d.decompress(codec, records)
+		if *decompressed += len(records); errors.Is(err, ErrTooLarge) {
+			*decompressed += MaxDecompressedBytes - len(records)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,16 @@ import (
 //
 // Some clients leave the max timestamp unset, which would break look-ups by time, so a wrong one
 // is corrected in place. The error is an [ErrCorrupt], an [ErrInvalid] or an [ErrTooLarge].
-func Validate(raw []byte) (Batch, error) {
+func Validate(raw []byte) (Batch, error) { return new(Validator).Validate(raw) }
+
+// MaxRequestBytes is how much a [Validator] decompresses before it refuses compressed batches.
+const MaxRequestBytes = 256 << 20
+
+// A Validator checks the batches of one request, and bounds the work that they cause together.
+type Validator struct{ decompressed int }
+
+// Validate is the function [Validate].
+func (v *Validator) Validate(raw []byte) (Batch, error) {
 	b := Batch(raw)
 	switch {
 	case len(b) == 0:
@@ -27,8 +36,11 @@ func Validate(raw []byte) (Batch, error) {
 	if problem := b.headerProblem(); problem != "" {
 		return nil, fmt.Errorf("%w: %s", ErrInvalid, problem)
 	}
+	if b.Codec() != None && v.decompressed >= MaxRequestBytes {
+		return nil, fmt.Errorf("%w: its request decompresses to more than %d MiB", ErrTooLarge, MaxRequestBytes>>20)
+	}
 	maxTimestamp := int64(math.MinInt64)
-	err := b.walk(func(_ int32, millis int64) bool {
+	err := b.walk(&v.decompressed, func(_ int32, millis int64) bool {
 		maxTimestamp = max(maxTimestamp, millis)
 		return true
 	})
