@@ -15,7 +15,7 @@ func (l *log) checkContents(v *verdict) {
 			promise, reason = NoInvention, "it had not been sent yet"
 			if attempts := s.send.attempts; len(attempts) > 0 && attempts[0].Start <= s.poll.End {
 				promise = RefusedAbsent
-				reason = "every attempt until then was refused, the first " + attempts[0].Span.String()
+				reason = "every attempt until then was refused, the first " + attempts[0].String()
 			}
 		default:
 			continue

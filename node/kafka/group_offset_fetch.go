@@ -145,7 +145,8 @@ func (s *Server) offsetsByTopic(offsets []group.Offset) []topicOffsets {
 	byName := map[string]topicOffsets{}
 	for _, offset := range offsets {
 		if topic, index := s.broker.TopicOfPartition(offset.Partition); topic != nil {
-			partitions := append(byName[topic.Name].Partitions, describeOffset(index, offset))
+			partitions := byName[topic.Name].Partitions
+			partitions = append(partitions, describeOffset(index, offset))
 			byName[topic.Name] = topicOffsets{Topic: topic.Name, TopicID: topic.ID, Partitions: partitions}
 		}
 	}

@@ -34,7 +34,7 @@ var (
 //	+------+---------+--------------+-------+     +---------+-------------+
 const (
 	verbAppend    byte = 16
-	formatVersion      = 1
+	formatVersion byte = 1
 )
 
 // refusals numbers the errors in results, from 1. Results are replicated state, so it only grows.

@@ -78,13 +78,14 @@ func (c *client) createTopic(name string, partitions, replicas int) (id [16]byte
 	}}
 	// A delayed request from an earlier round may have created the scratch topic.
 	c.administer(request, kerr.TopicAlreadyExists, name == scratchTopic, func(response kmsg.Response) int16 {
-		for _, topic := range response.(*kmsg.CreateTopicsResponse).Topics {
-			if topic.ErrorCode == 0 {
-				id = topic.TopicID
-			}
-			return topic.ErrorCode
+		topics := response.(*kmsg.CreateTopicsResponse).Topics
+		if len(topics) != 1 {
+			return kerr.UnknownServerError.Code
 		}
-		return kerr.UnknownServerError.Code
+		if topics[0].ErrorCode == 0 {
+			id = topics[0].TopicID
+		}
+		return topics[0].ErrorCode
 	})
 	c.note("created %s: %d partitions, %d replicas, at least %d in sync", name, partitions, replicas, minInsync)
 	return id

@@ -195,7 +195,7 @@ func (n *conn) fail(cause error) {
 	}
 	c := n.client
 	c.conns = slices.DeleteFunc(c.conns, func(open *conn) bool { return open == n })
-	calls := append(n.flying, n.queued...)
+	calls := slices.Concat(n.flying, n.queued)
 	n.flying, n.queued = nil, nil
 	for _, k := range calls {
 		k.finish(nil, cause)

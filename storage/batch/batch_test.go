@@ -247,7 +247,7 @@ func TestDecompressionIsCapped(t *testing.T) {
 			bomb = binary.AppendUvarint(nil, MaxDecompressedBytes+1)
 		case "xerial":
 			first := xerial(make([]byte, chunk), chunk)
-			bomb = append(first, bytes.Repeat(first[xerialHeaderSize:], MaxDecompressedBytes/chunk)...)
+			bomb = slices.Concat(first, bytes.Repeat(first[xerialHeaderSize:], MaxDecompressedBytes/chunk))
 		default: // These formats allow frames to follow one another.
 			bomb = bytes.Repeat(c.compress(make([]byte, chunk)), MaxDecompressedBytes/chunk+1)
 		}
