@@ -58,6 +58,8 @@ func (r *Replica) tickElection() {
 
 func (r *Replica) forgetLeader() {
 	_ = r.raft.ForgetLeader() // never fails
+	// Clients then wait for the election, and are not sent back to the silent node.
+	r.host.forgetLeader(r.leader.Node(), r.id)
 	r.leader = 0
 	r.touch()
 }

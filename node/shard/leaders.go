@@ -120,7 +120,7 @@ func (h *Host) learnLeader(node int32, c claim) {
 }
 
 func (h *Host) forgetLeader(node int32, id ID) {
-	if record := h.leaders.get(id); record != nil && record.Node == node {
+	if record := h.leaders.get(id); record != nil && record.Node == node && node != 0 {
 		record.Node, record.InSync, record.lostAt = 0, nil, h.Loop.Uptime()
 	}
 }
