@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"log"
 	"net"
+	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -29,8 +31,11 @@ const (
 type fault struct {
 	name     string
 	targetMs float64
-	inflict  func(*cluster.Node) error
-	undo     func(*cluster.Node) error
+	// redials lets the client connect again at once to a node that has just timed out. It then spends
+	// several timeouts in a row there, whatever the cluster does, so the row has no target.
+	redials bool
+	inflict func(*cluster.Node) error
+	undo    func(*cluster.Node) error
 }
 
 var faults = []fault{
@@ -39,12 +44,12 @@ var faults = []fault{
 		inflict: func(node *cluster.Node) error { node.Kill(); return nil },
 		undo:    func(*cluster.Node) error { return nil }, // starting the cluster revives it
 	},
-	{
-		name: "SIGSTOP", targetMs: 3000,
-		inflict: func(node *cluster.Node) error { return node.Process.Signal(syscall.SIGSTOP) },
-		undo:    func(node *cluster.Node) error { return node.Process.Signal(syscall.SIGCONT) },
-	},
+	{name: "SIGSTOP", targetMs: 3000, inflict: suspend, undo: resume},
+	{name: "SIGSTOP, client redials at once", redials: true, inflict: suspend, undo: resume},
 }
+
+func suspend(node *cluster.Node) error { return node.Process.Signal(syscall.SIGSTOP) }
+func resume(node *cluster.Node) error  { return node.Process.Signal(syscall.SIGCONT) }
 
 func (b *bench) failover(ctx context.Context) error {
 	return b.withCluster(ctx, b.tercet, 3, func(c *cluster.Cluster) error {
@@ -66,11 +71,13 @@ func (b *bench) failover(ctx context.Context) error {
 				gaps = append(gaps, milliseconds(gap))
 			}
 			worst := slices.Max(gaps)
-			rows = append(rows, []string{
-				fault.name, fmt.Sprint(b.trials),
-				fmt.Sprintf("%.0f", gaps.median()), fmt.Sprintf("%.0f", worst),
-				fmt.Sprint(fault.targetMs), b.judge(worst <= fault.targetMs, "failover after "+fault.name),
-			})
+			row := []string{
+				fault.name, fmt.Sprint(b.trials), fmt.Sprintf("%.0f", gaps.median()), fmt.Sprintf("%.0f", worst), "", "",
+			}
+			if !fault.redials {
+				row[4], row[5] = fmt.Sprint(fault.targetMs), b.judge(worst <= fault.targetMs, "failover after "+fault.name)
+			}
+			rows = append(rows, row)
 		}
 		header := []string{"Fault", "Trials", "Median gap, ms", "Worst gap, ms", "Target, ms", "Verdict"}
 		printTable("Failover", header, rows)
@@ -82,7 +89,7 @@ func (b *bench) failover(ctx context.Context) error {
 func failoverTrial(ctx context.Context, c *cluster.Cluster, fault fault) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, cluster.Patience)
 	defer cancel()
-	client, err := c.Client(impatient()...)
+	client, err := c.Client(impatient(fault.redials)...)
 	if err != nil {
 		return 0, err
 	}
@@ -137,8 +144,9 @@ func (w *writer) write(ctx context.Context, count int) error {
 }
 
 // impatient gives franz-go a 1 s timeout for every request and dial, and a 100 ms back-off for every retry
-// and metadata refresh.
-func impatient() []kgo.Opt {
+// and metadata refresh. Unless it redials, it leaves a node alone for as long as it has just waited for it.
+func impatient(redials bool) []kgo.Opt {
+	var timeouts sync.Map // the time of each address's last
 	dialer := net.Dialer{Timeout: requestTimeout}
 	return []kgo.Opt{
 		kgo.ProducerLinger(0),
@@ -147,18 +155,32 @@ func impatient() []kgo.Opt {
 		kgo.RetryBackoffFn(func(int) time.Duration { return retryBackoff }),
 		kgo.MetadataMinAge(retryBackoff),
 		kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+			if at, ok := timeouts.Load(address); ok && !redials && time.Since(at.(time.Time)) < requestTimeout {
+				return nil, &net.OpError{Op: "dial", Net: network, Err: os.ErrDeadlineExceeded}
+			}
 			conn, err := dialer.DialContext(ctx, network, address)
 			if err != nil {
 				return nil, err
 			}
-			return impatientConn{conn}, nil
+			return impatientConn{conn, func() { timeouts.Store(address, time.Now()) }}, nil
 		}),
 	}
 }
 
 // impatientConn caps the wait for a response. franz-go waits for its overhead plus the timeout inside the
 // request, so no setting makes both Produce and Metadata time out after the same second.
-type impatientConn struct{ net.Conn }
+type impatientConn struct {
+	net.Conn
+	timedOut func()
+}
+
+func (c impatientConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		c.timedOut()
+	}
+	return n, err
+}
 
 func (c impatientConn) SetReadDeadline(deadline time.Time) error {
 	if limit := time.Now().Add(requestTimeout); deadline.After(limit) {

@@ -65,7 +65,7 @@ func (d *OSDir) Create(name string) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return osFile{file: file, direct: openDirect(file.Name())}, nil
+	return osFile{file: file}, nil
 }
 
 // Open implements [Dir].
@@ -104,18 +104,11 @@ func (d *OSDir) Sync() error { return syncDir(d.path) }
 // An osFile gets WriteAt, Allocate and Sync from the file for its operating system.
 type osFile struct {
 	file *os.File
-	// direct, if not nil, is the same file opened to bypass the page cache.
-	direct *os.File
 }
 
 func (f osFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
 
-func (f osFile) Close() error {
-	if f.direct != nil {
-		return errors.Join(f.direct.Close(), f.file.Close())
-	}
-	return f.file.Close()
-}
+func (f osFile) Close() error { return f.file.Close() }
 
 func (f osFile) Size() (int64, error) {
 	info, err := f.file.Stat()

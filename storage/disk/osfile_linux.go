@@ -4,9 +4,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
-	"sync"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,68 +11,17 @@ import (
 const (
 	// maxParts is the kernel's limit on the vectors of one write, IOV_MAX.
 	maxParts = 1024
-
-	// Writes of minDirectBytes or more bypass the page cache, which would cost them several times
-	// the CPU. Smaller ones gain little, and leave their pages for readers.
-	minDirectBytes    = 128 << 10
-	directAlignment   = 4096
-	directBufferBytes = 2 << 20
+	// A large write goes in steps of this size, and the disk starts on each while the next is copied.
+	stepBytes = 2 << 20
 )
 
-var directBuffers = sync.Pool{New: func() any {
-	buf := make([]byte, directBufferBytes+directAlignment)
-	skip := -uintptr(unsafe.Pointer(&buf[0])) % directAlignment
-	return (*[directBufferBytes]byte)(buf[skip:])
-}}
-
-// openDirect returns nil if the file system has no direct I/O.
-func openDirect(path string) *os.File {
-	file, err := os.OpenFile(path, os.O_WRONLY|unix.O_DIRECT, 0)
-	if err != nil {
-		return nil
-	}
-	return file
-}
-
 func (f osFile) WriteAt(parts [][]byte, offset int64) error {
-	size := 0
-	for _, part := range parts {
-		size += len(part)
-	}
-	if f.direct != nil && size >= minDirectBytes && size%directAlignment == 0 && offset%directAlignment == 0 {
-		// EINVAL is not a failed write: the file system wants a coarser alignment.
-		if err := f.writeDirect(parts, offset); !errors.Is(err, unix.EINVAL) {
-			return err
-		}
-	}
-	return f.writeBuffered(parts, offset)
-}
-
-// writeDirect copies the parts through an aligned buffer. The kernel drops the cached pages that
-// it overwrites, so buffered reads see the new bytes.
-func (f osFile) writeDirect(parts [][]byte, offset int64) error {
-	buf := directBuffers.Get().(*[directBufferBytes]byte)
-	defer directBuffers.Put(buf)
-	used := 0
-	for _, part := range parts {
-		for len(part) > 0 {
-			if used == len(buf) {
-				if _, err := f.direct.WriteAt(buf[:], offset); err != nil {
-					return err
-				}
-				offset, used = offset+int64(used), 0
-			}
-			n := copy(buf[used:], part)
-			part, used = part[n:], used+n
-		}
-	}
-	_, err := f.direct.WriteAt(buf[:used], offset)
-	return err
-}
-
-func (f osFile) writeBuffered(parts [][]byte, offset int64) error {
 	for len(parts) > 0 {
-		group := parts[:min(len(parts), maxParts)]
+		count, size := 0, 0
+		for ; count < min(len(parts), maxParts) && size < stepBytes; count++ {
+			size += len(parts[count])
+		}
+		group := parts[:count]
 		parts = parts[len(group):]
 		var written int
 		err := f.call("write", func(fd int) (err error) {
@@ -94,6 +40,10 @@ func (f osFile) writeBuffered(parts [][]byte, offset int64) error {
 			}
 			written = max(written-len(part), 0)
 			offset += int64(len(part))
+		}
+		if len(parts) > 0 {
+			// This is only a hint. A write that fails is reported by the next sync.
+			_ = unix.SyncFileRange(int(f.file.Fd()), offset-int64(size), int64(size), unix.SYNC_FILE_RANGE_WRITE)
 		}
 	}
 	return nil

@@ -2,12 +2,7 @@
 
 package disk
 
-import (
-	"bytes"
-	"os"
-)
-
-func openDirect(string) *os.File { return nil }
+import "bytes"
 
 func (f osFile) WriteAt(parts [][]byte, offset int64) error {
 	_, err := f.file.WriteAt(bytes.Join(parts, nil), offset)
