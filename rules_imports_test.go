@@ -17,6 +17,7 @@ var layers = [][]string{
 	{"node"},
 	{"node/kafka", "node/admin"},
 	{"node/broker"},
+	{"node/upkeep"},
 	{"node/partition", "node/group"},
 	{"node/controller"},
 	{"node/shard"},

@@ -4,9 +4,11 @@ import (
 	"log/slog"
 	"time"
 
+	"tercet/node/upkeep"
 	"tercet/storage/disk"
 	"tercet/storage/index"
 	"tercet/transport"
+	"tercet/transport/probe"
 )
 
 // Env is everything that a node takes from the world. Production and the simulator differ here
@@ -16,14 +18,18 @@ type Env struct {
 	Network transport.Network
 	// LogDir holds the commit log.
 	LogDir disk.Dir
-	// OpenIndex is called once, off the loop. The node closes the index when it stops.
+	// OpenIndex is called off the loop. The node closes the index when it stops.
 	OpenIndex func() (index.Store, error)
-	Logger    *slog.Logger
-	// Fatal is called on the loop when the node cannot go on. It must end the process.
+	// SetIndexAside makes the next OpenIndex give an empty index. It is called off the loop, while none is open.
+	SetIndexAside func() error
+	Logger        *slog.Logger
+	// Fatal is called on the loop when the node cannot go on. It must end the process, and start
+	// another at once if the error is an [ErrRestart].
 	Fatal func(error)
 	// OnApply, if set, hears a digest of each applied entry and its results. Every replica of a
-	// shard must report the same digest for an index, in every life.
-	OnApply func(shard uint32, index, digest uint64)
+	// shard must report the same digest for an epoch and an index, in every life.
+	OnApply func(shard uint32, epoch, index, digest uint64)
+	Probe   probe.Probe
 }
 
 // Config is a node's settings. Start from [DefaultConfig].
@@ -64,6 +70,14 @@ type Config struct {
 	CheckpointInterval time.Duration
 	// ReplicationBytes is the most that one Raft message carries, unless one entry is larger.
 	ReplicationBytes int
+	// KeptEntries is how far, in entries, a follower may lag before it needs a snapshot.
+	KeptEntries int
+
+	// AsyncFlush acknowledges messages and offsets once they are written, and syncs within 100 ms.
+	AsyncFlush bool
+	// UncleanDelay is how long a shard of topics that allow unclean elections waits for a majority.
+	UncleanDelay time.Duration
+	Upkeep       upkeep.Config
 }
 
 // MaxNodeID is the highest node id.
@@ -89,5 +103,11 @@ func DefaultConfig() Config {
 		CheckpointBytes:       64 << 20,
 		CheckpointInterval:    10 * time.Second,
 		ReplicationBytes:      1 << 20,
+		KeptEntries:           4096,
+		UncleanDelay:          10 * time.Second,
+		Upkeep: upkeep.Config{
+			ReserveBytes: 1 << 30, RepairRate: 256 << 20, ScrubRate: 32 << 20, ScrubInterval: 24 * time.Hour,
+			CleanInterval: 5 * time.Second,
+		},
 	}
 }

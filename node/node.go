@@ -4,15 +4,13 @@ package node
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"tercet/node/broker"
 	"tercet/node/group"
 	"tercet/node/kafka"
 	"tercet/node/peer"
 	"tercet/node/shard"
-	"tercet/storage"
+	"tercet/node/upkeep"
 	"tercet/storage/commitlog"
 	"tercet/transport"
 )
@@ -30,6 +28,8 @@ type Node struct {
 	listeners []transport.Listener
 	ticker    transport.Timer
 
+	// condemning is set once the index has been found damaged, and asideGone once no old files are kept.
+	condemning, asideGone bool
 	// stopped is set by Stop, and called once everything is closed.
 	stopped func()
 }
@@ -44,46 +44,21 @@ func Start(config Config, env Env) *Node {
 		switch {
 		case err != nil:
 			env.Fatal(err)
-		case n.stopped != nil:
-			host.Store.Close(n.stopped)
+		case host.Store.Log.Loss() != nil && host.Genesis() != nil:
+			// From this checkpoint on, no recovery meets the damage again.
+			host.Checkpoint(func(shard.Needs) { n.recovered(host) })
 		default:
-			n.serve(host)
+			n.recovered(host)
 		}
 	})
 	return n
 }
 
-// recover blocks. It closes nothing on failure, since the process is about to end.
-func (n *Node) recover(fresh commitlog.Identity) (*shard.Host, error) {
-	config, env := n.config, n.env
-	index, err := env.OpenIndex()
-	if err != nil {
-		return nil, fmt.Errorf("opening the index: %w", err)
+func (n *Node) recovered(host *shard.Host) {
+	if n.stopped != nil {
+		host.Store.Close(n.stopped)
+		return
 	}
-	store, err := storage.Open(storage.Options{
-		Loop: env.Loop, Dir: env.LogDir, Index: index, Fresh: fresh,
-		SegmentBytes: config.SegmentBytes, TailBytes: config.TailBytes, Fatal: env.Fatal,
-	})
-	if err != nil {
-		return nil, err
-	}
-	if owner := store.Log.Identity().NodeID; owner != config.NodeID {
-		return nil, fmt.Errorf("the data directory belongs to node %d, not node %d; correct --node-id or --data-dir",
-			owner, config.NodeID)
-	}
-	host, err := shard.Recover(shard.Options{
-		Loop: env.Loop, Logger: env.Logger, Store: store, NewMachines: broker.NewMachines,
-		Fatal: env.Fatal, OnApply: env.OnApply,
-		PendingBytes: config.PendingBytes, ReplicationBytes: config.ReplicationBytes,
-		CheckpointBytes: config.CheckpointBytes, CheckpointInterval: config.CheckpointInterval,
-	})
-	if err != nil || host.Genesis() == nil {
-		return host, err
-	}
-	return host, host.Genesis().Check(slices.Sorted(maps.Keys(config.Cluster)))
-}
-
-func (n *Node) serve(host *shard.Host) {
 	config, env := n.config, n.env
 	n.host = host
 	n.mesh = peer.New(peer.Options{
@@ -93,7 +68,8 @@ func (n *Node) serve(host *shard.Host) {
 		Decode: shard.DecodeMessage, Adopt: n.join,
 	})
 	n.broker = broker.New(broker.Options{
-		Loop: env.Loop, Logger: env.Logger, Host: host, Mesh: n.mesh,
+		Loop: env.Loop, Logger: env.Logger, Host: host, Mesh: n.mesh, Probe: env.Probe,
+		Upkeep:           upkeep.Options{Config: config.Upkeep, Dir: env.LogDir, SegmentBytes: config.SegmentBytes},
 		AutoCreateTopics: config.AutoCreateTopics, DefaultPartitions: config.DefaultPartitions,
 		Groups: group.Config{
 			InitialRebalanceDelay: config.InitialRebalanceDelay, MinSessionTimeout: config.MinSessionTimeout,
@@ -122,7 +98,7 @@ func (n *Node) listen(whom, address string, accept func(transport.Conn)) bool {
 
 func (n *Node) join(genesis *peer.Genesis) {
 	n.host.Adopt(genesis, func() {
-		n.env.Logger.Info("joined a new cluster", "cluster_id", genesis.ClusterID, "nodes", genesis.Nodes())
+		n.env.Logger.Info("joined a cluster", "cluster_id", genesis.ClusterID, "nodes", genesis.Nodes())
 		n.broker.Start()
 	})
 }
@@ -132,6 +108,7 @@ func (n *Node) tick() {
 	n.mesh.Tick()
 	if n.broker.Formed() {
 		n.broker.Tick()
+		n.discardAside()
 	}
 }
 

@@ -7,20 +7,22 @@ import (
 	"tercet/node/broker"
 	"tercet/node/partition"
 	"tercet/node/shard"
+	"tercet/node/upkeep"
 )
 
 // Status is a node's account of itself. It is zero until the node has joined a cluster.
 type Status struct {
 	Connections, Topics, Partitions, PeersUp int
 	broker.Traffic
+	upkeep.Stats
 	Shards []ShardStatus
 }
 
 // ShardStatus describes one replica on this node.
 type ShardStatus struct {
-	ID            uint32
-	Term, Applied uint64
-	Leading       bool
+	ID                   uint32
+	Epoch, Term, Applied uint64
+	Leading              bool
 }
 
 // ShardAudit sums up what one replica has stored.
@@ -37,6 +39,22 @@ func (n *Node) Ready() error {
 	return n.broker.Ready()
 }
 
+// Whole is nil once the node is ready, and every replica on it has a leader and all of its messages.
+func (n *Node) Whole() error {
+	if err := n.Ready(); err != nil {
+		return err
+	}
+	return n.broker.Whole()
+}
+
+// Broker is the node's API, or nil until it has joined a cluster.
+func (n *Node) Broker() *broker.Broker {
+	if !n.formed() || n.stopped != nil {
+		return nil
+	}
+	return n.broker
+}
+
 func (n *Node) formed() bool { return n.broker != nil && n.broker.Formed() }
 
 // Status may be called at any time.
@@ -46,11 +64,12 @@ func (n *Node) Status() Status {
 	}
 	status := Status{
 		Connections: n.kafka.Connections(), PeersUp: n.broker.PeersUp(), Traffic: n.broker.Traffic(),
+		Stats: n.broker.Upkeep(),
 	}
 	status.Topics, status.Partitions = n.broker.Count()
 	for _, r := range n.host.Replicas() {
 		status.Shards = append(status.Shards,
-			ShardStatus{ID: uint32(r.ID()), Term: r.Term(), Applied: r.Applied(), Leading: r.Leading()})
+			ShardStatus{ID: uint32(r.ID()), Epoch: r.Epoch(), Term: r.Term(), Applied: r.Applied(), Leading: r.Leading()})
 	}
 	return status
 }
@@ -75,10 +94,10 @@ func (n *Node) Audit(done func([]ShardAudit, error)) {
 		return
 	}
 	store := n.host.Store
-	n.host.Audit(func(kind shard.Kind, key []byte, digest io.Writer) error {
+	n.host.Audit(func(kind shard.Kind, key, value []byte, digest io.Writer) error {
 		if kind != shard.KindPartitions {
 			return nil
 		}
-		return partition.AuditContent(store, key, digest)
+		return partition.AuditContent(store, key, value, digest)
 	}, done)
 }

@@ -87,7 +87,7 @@ func (m *member) start() {
 		OpenIndex: m.openIndex,
 		Logger:    r.logger(m.host.Name()),
 		Fatal:     func(err error) { panic(fmt.Sprintf("the node gave up: %v", err)) },
-		OnApply: func(shard uint32, index, digest uint64) {
+		OnApply: func(shard uint32, _, index, digest uint64) {
 			r.history.RecordApplied(m.id, shard, index, digest)
 			m.reached(&m.onApply)
 		},

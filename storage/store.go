@@ -12,6 +12,7 @@ import (
 	"tercet/storage/disk"
 	"tercet/storage/index"
 	"tercet/transport"
+	"tercet/transport/failpoint"
 )
 
 // Options configures [Open].
@@ -21,7 +22,8 @@ type Options struct {
 	Index index.Store
 	// Fresh is stored if the directory is new.
 	Fresh commitlog.Identity
-	// SegmentBytes and TailBytes are as in [commitlog.Options].
+	// These are as in [commitlog.Options].
+	AcceptLoss, Async       bool
 	SegmentBytes, TailBytes int
 	// Fatal is called on the loop if the log or the index cannot be written.
 	Fatal func(error)
@@ -54,6 +56,8 @@ func Open(options Options) (*Store, error) {
 		Dir:          options.Dir,
 		Fresh:        options.Fresh,
 		MustExist:    !indexEmpty,
+		AcceptLoss:   options.AcceptLoss,
+		Async:        options.Async,
 		SegmentBytes: options.SegmentBytes,
 		TailBytes:    options.TailBytes,
 		Fatal:        options.Fatal,
@@ -89,6 +93,9 @@ func (s *Store) Replay(visit func(commitlog.Record, commitlog.Place) error) erro
 // BytesSinceCheckpoint is how much was appended or replayed since the last call of Checkpoint.
 func (s *Store) BytesSinceCheckpoint() int { return int(s.Log.Bytes() - s.markedBytes) }
 
+// FirstNeededSegment is where a replay would start, after the last checkpoint that is durable.
+func (s *Store) FirstNeededSegment() uint64 { return s.last.position.Segment }
+
 // Checkpoint stores the batch, which describes the state as of the log's end at this call, once the
 // log is durable up to there. The batch is the store's from now on. The caller waits for done
 // before it takes another. After Close it does nothing.
@@ -101,8 +108,16 @@ func (s *Store) Checkpoint(batch *index.Batch, done func()) {
 	}
 	s.checkpointing, s.markedBytes = true, s.Log.Bytes()
 	next := s.last.advance(s.Log.Mark(), batch)
-	s.Log.Sync(func() {
-		s.offload("write a checkpoint", func() error { return s.Index.Commit(batch) }, func() {
+	sync := s.Log.Sync
+	if failpoint.Bug("checkpoint-before-sync") {
+		sync = s.loop.Later
+	}
+	sync(func() {
+		s.offload("write a checkpoint", func() error {
+			failpoint.Crash("checkpoint-synced")
+			defer failpoint.Crash("checkpoint-committed")
+			return s.Index.Commit(batch)
+		}, func() {
 			s.last, s.checkpointing = next, false
 			s.Log.NoteCheckpoint(next.number)
 			if s.onClosed != nil {

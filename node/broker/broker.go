@@ -5,7 +5,9 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 
@@ -14,7 +16,9 @@ import (
 	"tercet/node/partition"
 	"tercet/node/peer"
 	"tercet/node/shard"
+	"tercet/node/upkeep"
 	"tercet/transport"
+	"tercet/transport/probe"
 )
 
 // The broker's own refusals. Each is definite.
@@ -22,6 +26,8 @@ var (
 	ErrUnknownPartition  = errors.New("the topic has no such partition")
 	ErrTooLarge          = errors.New("the batch is too large")
 	ErrNotEnoughReplicas = errors.New("too few replicas are in sync")
+	ErrDiskFull          = errors.New("a disk is full")
+	ErrNotDeletable      = errors.New("the topic's cleanup.policy does not include delete")
 	ErrNoLeader          = errors.New("no leader is known yet")
 	ErrAutoCreateOff     = errors.New("topics are not created on first use")
 )
@@ -32,6 +38,9 @@ type Options struct {
 	Logger *slog.Logger
 	Host   *shard.Host
 	Mesh   *peer.Mesh
+	Probe  probe.Probe
+	// Upkeep needs only its settings. The broker fills in the rest.
+	Upkeep upkeep.Options
 
 	AutoCreateTopics  bool
 	DefaultPartitions int32
@@ -48,7 +57,8 @@ type Broker struct {
 	options Options
 	loop    transport.Loop
 	host    *shard.Host
-	reader  partition.Reader
+	reader  *partition.Reader
+	keeper  *upkeep.Keeper
 
 	// controller is this node's replica of it, and metadata that replica's state.
 	controller *shard.Replica
@@ -65,8 +75,10 @@ type Broker struct {
 
 	// caughtUp is set once the metadata has been current at some time since the node started.
 	caughtUp, catchingUp bool
-	traffic              Traffic
-	closed               bool
+	// wasWhole is set once the replicas have been, since the node started.
+	wasWhole  bool
+	retention retentionRound
+	traffic   Traffic
 }
 
 // NewMachines makes the initial state of a shard.
@@ -86,8 +98,12 @@ func NewMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {
 func New(options Options) *Broker {
 	b := &Broker{
 		options: options, loop: options.Loop, host: options.Host, led: map[shard.ID]*ledShard{},
-		reader: partition.Reader{Loop: options.Loop, Store: options.Host.Store},
+		reader: &partition.Reader{Loop: options.Loop, Store: options.Host.Store, Probe: options.Probe},
 	}
+	keeping := options.Upkeep
+	keeping.Loop, keeping.Logger, keeping.Probe = options.Loop, options.Logger, options.Probe
+	keeping.Host, keeping.Mesh, keeping.Reader, keeping.Describe = options.Host, options.Mesh, b.reader, b.describe
+	b.keeper = upkeep.New(keeping)
 	b.wakeFunc = b.wake
 	return b
 }
@@ -100,6 +116,7 @@ func (b *Broker) Start() {
 	b.metadata = machineOf[*controller.Machine](b.controller, shard.KindController)
 	b.ensureReplicas()
 	b.catchUp()
+	b.keeper.Tick()
 }
 
 // Tick must be called every [shard.TickInterval] from Start on.
@@ -108,11 +125,13 @@ func (b *Broker) Tick() {
 	b.catchUp()
 	b.finishChanges()
 	b.checkElections()
+	b.keeper.Tick()
+	b.tickRetention()
 }
 
 // Close ends the coordinators. The host is the caller's to stop.
 func (b *Broker) Close() {
-	b.closed = true
+	b.keeper.Close()
 	for _, coordinator := range b.Coordinators() {
 		coordinator.Close()
 	}
@@ -133,7 +152,48 @@ func (b *Broker) Ready() error {
 	case slices.ContainsFunc(b.metadata.Homes(), func(s controller.Shard) bool { return b.host.Leader(s.ID).Node == 0 }):
 		return errors.New("waiting for the shards to elect their leaders")
 	}
+	if !b.wasWhole {
+		if err := b.catchingUpWith(false); err != nil {
+			return err
+		}
+		b.wasWhole = true
+	}
 	return nil
+}
+
+// Whole is nil if every replica here has a leader, its place in its shard, and all of its messages. Until
+// then, damage to another node could lose messages.
+func (b *Broker) Whole() error {
+	if err := cmp.Or(b.Ready(), b.catchingUpWith(true)); err != nil {
+		return err
+	}
+	if missing := b.keeper.Stats().MissingOffsets; missing > 0 {
+		return fmt.Errorf("%d messages have no good copy here", missing)
+	}
+	return nil
+}
+
+// catchingUpWith says what the replicas are waiting for. A restart of the next node should wait for it too.
+func (b *Broker) catchingUpWith(leaderless bool) error {
+	for _, r := range b.host.Replicas() {
+		if !r.Current() && (leaderless || b.host.Leader(r.ID()).Node != 0) {
+			return fmt.Errorf("catching up with shard %d", r.ID())
+		}
+	}
+	if !b.keeper.Settled() {
+		return errors.New("checking which messages this node lacks, and copying them from its peers")
+	}
+	return nil
+}
+
+// Upkeep returns the counters of repairs and cleaning.
+func (b *Broker) Upkeep() upkeep.Stats { return b.keeper.Stats() }
+
+func (b *Broker) describe(id controller.PartitionID) []any {
+	if topic, index := b.TopicOfPartition(id); topic != nil {
+		return []any{"topic", topic.Name, "partition", index}
+	}
+	return []any{"partition_id", id}
 }
 
 // Traffic returns the counters.

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 	"tercet/node/partition"
 	"tercet/node/shard"
 	"tercet/storage/batch"
+	"tercet/transport/probe"
 )
 
 // maxAppendTimeout bounds how long a write holds memory while its shard has no majority.
@@ -19,7 +19,6 @@ type Log struct {
 	broker    *Broker
 	shard     *ledShard
 	topic     *controller.Topic
-	index     int32
 	partition *partition.Partition
 }
 
@@ -36,7 +35,7 @@ func (b *Broker) Led(topic *controller.Topic, index int32) (Log, error) {
 	if p == nil {
 		return Log{}, partition.ErrAbsent
 	}
-	return Log{broker: b, shard: led, topic: topic, index: index, partition: p}, nil
+	return Log{broker: b, shard: led, topic: topic, partition: p}, nil
 }
 
 // Epoch rises with every change of leader.
@@ -63,19 +62,24 @@ func (l Log) Confirm(done func(error)) { l.shard.Confirm(done) }
 // Append writes a valid batch, which must never change, and answers once a majority has synced it.
 // If the leader changes meanwhile, the write follows it. Only [shard.ErrTimeout] is indefinite.
 func (l Log) Append(written batch.Batch, timeout time.Duration, done func(baseOffset int64, err error)) {
-	b := l.broker
+	b, replica := l.broker, l.shard.replica
 	if limit := l.topic.MaxMessageBytes(); len(written) > limit {
 		done(0, fmt.Errorf("%w: it has %d bytes, and the topic's max.message.bytes is %d",
 			ErrTooLarge, len(written), limit))
 		return
 	}
-	if needed, inSync := l.topic.MinInSync(), len(l.shard.replica.InSync()); inSync < needed {
+	if needed, inSync := max(l.topic.MinInSync(), replica.Quorum()), len(replica.InSync()); inSync < needed {
 		done(0, fmt.Errorf("%w: %d, and the topic needs %d", ErrNotEnoughReplicas, inSync, needed))
+		return
+	}
+	if node := replica.FullNode(); node != 0 {
+		b.options.Probe.Mark(probe.DiskFull)
+		done(0, fmt.Errorf("%w: node %d's; delete topics or records, or add space", ErrDiskFull, node))
 		return
 	}
 	count, size := uint64(written.Count()), uint64(len(written))
 	head := partition.AppendHead(l.partition.ID())
-	b.host.Submit(l.shard.replica.ID(), shard.KindPartitions, head, written, min(timeout, maxAppendTimeout),
+	b.host.Submit(replica.ID(), shard.KindPartitions, head, written, min(timeout, maxAppendTimeout),
 		func(result []byte, err error) {
 			var baseOffset int64
 			if err == nil {
@@ -89,33 +93,56 @@ func (l Log) Append(written batch.Batch, timeout time.Duration, done func(baseOf
 		})
 }
 
-// Read is [partition.Reader.Read].
+// DeleteBefore deletes the records before the offset, or all for -1, and returns the new start.
+func (l Log) DeleteBefore(offset int64, timeout time.Duration, done func(start int64, err error)) {
+	if !l.topic.Deletes() {
+		done(0, ErrNotDeletable)
+		return
+	}
+	l.shard.change(partition.Trim{Offset: offset}.Command(l.partition.ID()), timeout, done)
+}
+
+// SkipTo makes the offset the next to be written. Those before it that are unused name no message.
+func (l Log) SkipTo(offset int64, timeout time.Duration, done func(error)) {
+	l.shard.change(partition.SkipCommand(l.partition.ID(), offset), timeout, func(_ int64, err error) { done(err) })
+}
+
+func (s *ledShard) change(command []byte, timeout time.Duration, done func(int64, error)) {
+	s.host.Submit(s.replica.ID(), shard.KindPartitions, nil, command, timeout, func(result []byte, err error) {
+		if err != nil {
+			done(0, err)
+			return
+		}
+		done(partition.DecodeResult(result))
+	})
+}
+
+// Read returns whole batches, from the one that holds the offset, up to maxBytes. With atLeastOne the
+// first is returned whatever its size. What this node lacks comes from a peer.
 func (l Log) Read(offset int64, maxBytes int, atLeastOne bool, done func([]partition.Stored, error)) {
 	b := l.broker
-	b.reader.Read(l.partition, offset, maxBytes, atLeastOne, func(batches []partition.Stored, err error) {
+	request := partition.Request{Span: partition.Span{From: offset, To: l.End()}, MaxBytes: maxBytes, AtLeastOne: atLeastOne}
+	b.keeper.Read(l.shard.replica, l.partition, request, func(batches []partition.Stored, err error) {
 		for _, stored := range batches {
 			b.traffic.FetchedBytes += uint64(len(stored.Batch))
 		}
-		l.reportDamage(err)
 		done(batches, err)
 	})
 }
 
 // OffsetForTime finds the first record whose timestamp is at or after millis.
 func (l Log) OffsetForTime(millis int64, done func(partition.Found, error)) {
-	l.broker.reader.FindTime(l.partition, millis, func(found partition.Found, err error) {
-		l.reportDamage(err)
-		done(found, err)
-	})
+	l.broker.reader.FindTime(l.partition, millis, l.noteError(done))
 }
 
 // OffsetOfMaxTime finds the first record with the latest timestamp.
 func (l Log) OffsetOfMaxTime(done func(partition.Found, error)) {
-	l.OffsetForTime(l.partition.MaxTime(), done)
+	l.broker.reader.FindLatest(l.partition, l.noteError(done))
 }
 
-func (l Log) reportDamage(err error) {
-	if errors.Is(err, partition.ErrDamaged) && !l.broker.closed {
-		l.broker.options.Logger.Error("a read failed", "topic", l.topic.Name, "partition", l.index, "cause", err)
+func (l Log) noteError(done func(partition.Found, error)) func(partition.Found, error) {
+	return func(found partition.Found, err error) {
+		l.broker.keeper.NoteError(l.shard.replica, l.partition, err)
+		done(found, err)
 	}
 }

@@ -32,14 +32,7 @@ func (b *Broker) NodeID() int32 { return b.host.Self().Node() }
 func (b *Broker) ClusterID() string { return b.host.Genesis().ClusterID }
 
 // PeersUp counts the other nodes that this one hears.
-func (b *Broker) PeersUp() (count int) {
-	for _, node := range b.options.Mesh.Peers() {
-		if b.options.Mesh.Alive(node) {
-			count++
-		}
-	}
-	return count
-}
+func (b *Broker) PeersUp() int { return b.options.Mesh.PeersUp() }
 
 // InMinority reports whether this node hears no majority. The others may be serving without it.
 func (b *Broker) InMinority() bool { return 2*(b.PeersUp()+1) <= len(b.host.Genesis().Members) }

@@ -20,6 +20,8 @@ type ledShard struct {
 	epoch      int32
 	partitions *partition.Machine
 	watches    map[controller.PartitionID][]*watch
+	// reconciled is set once the partitions have been compared with the controller's, after a reform.
+	reconciled bool
 	// coordinator is nil unless the shard is a home for groups.
 	coordinator *group.Coordinator
 }
@@ -36,8 +38,11 @@ func (s *ledShard) Confirm(done func(error)) { s.replica.Confirm(done) }
 func (b *Broker) ensureReplicas() {
 	for _, s := range b.metadata.Shards()[b.ensuredShards:] {
 		b.ensuredShards++
-		if slices.Contains(s.Replicas, b.host.Self()) {
-			b.host.Ensure(s.ID, s.Replicas, nil)
+		if !slices.Contains(s.Nodes(), b.NodeID()) {
+			continue
+		}
+		if r := b.host.Ensure(s.ID, s.Replicas, nil); s.Unclean {
+			r.AllowUncleanReform()
 		}
 	}
 }
@@ -46,6 +51,7 @@ func (b *Broker) ensureReplicas() {
 type observer struct{ *Broker }
 
 func (b observer) Applied(r *shard.Replica) {
+	b.keeper.NoteWrites()
 	if r.ID() == shard.ControllerID {
 		b.ensureReplicas()
 		b.finishChanges()
@@ -58,6 +64,16 @@ func (b observer) Applied(r *shard.Replica) {
 		}
 	})
 }
+
+func (b observer) Replaced(r *shard.Replica) {
+	if r.ID() == shard.ControllerID {
+		b.metadata, b.ensuredShards = machineOf[*controller.Machine](r, shard.KindController), 0
+	}
+	b.keeper.Replaced(r)
+	b.Applied(r)
+}
+
+func (b observer) Answer(question []byte, reply func([]byte)) { b.keeper.Answer(question, reply) }
 
 func (b observer) LeadingChanged(r *shard.Replica) {
 	switch {

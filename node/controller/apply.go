@@ -7,6 +7,8 @@ import (
 	"tercet/node/shard"
 )
 
+const idsPerReformBits = 32
+
 // An order is a command for one shard's machine.
 type order struct {
 	target shard.ID
@@ -17,6 +19,9 @@ type order struct {
 // Apply runs an encoded [Command], whole or not at all.
 func (m *Machine) Apply(at *shard.Applying, encoded []byte) []byte {
 	result := Result{Index: at.Index}
+	// A reform may have lost commands, but the ids that they gave out must stay used.
+	m.counters.Partition = max(m.counters.Partition, PartitionID(at.Reform<<idsPerReformBits))
+	m.counters.Producer = max(m.counters.Producer, int64(at.Reform<<idsPerReformBits))
 	var command Command
 	switch {
 	case decode(encoded, &command) != nil:

@@ -17,9 +17,14 @@ const (
 	defaultMessageBytes = 1<<20 + 12
 	maxConfigValueBytes = 256
 
-	maxMessageBytesName = "max.message.bytes"
-	minInSyncName       = "min.insync.replicas"
-	unlimited           = "9223372036854775807"
+	maxMessageBytesName    = "max.message.bytes"
+	minInSyncName          = "min.insync.replicas"
+	cleanupName            = "cleanup.policy"
+	retentionBytesName     = "retention.bytes"
+	retentionMillisName    = "retention.ms"
+	uncleanName            = "unclean.leader.election.enable"
+	defaultRetentionMillis = 7 * 24 * 60 * 60 * 1000
+	unlimited              = "9223372036854775807"
 )
 
 // TopicConfig holds the settings that were given for a topic, under Kafka's names.
@@ -39,9 +44,9 @@ type configRule struct {
 }
 
 // configRules is sorted by name, and docs/kafka.md says what each does. A value that would be a
-// broken promise is refused. One that only tunes Kafka's storage, or lets it delete, is kept.
+// broken promise is refused. One that only tunes Kafka's storage, or lets it compact, is kept.
 var configRules = []configRule{
-	{"cleanup.policy", "delete", listOf("delete", "compact")},
+	{cleanupName, "delete", listOf("delete", "compact")},
 	{"compression.gzip.level", "-1", between(-1, 9)},
 	{"compression.lz4.level", "9", between(1, 17)},
 	{"compression.type", "producer", oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd")},
@@ -60,13 +65,13 @@ var configRules = []configRule{
 	{"min.compaction.lag.ms", "0", atLeast(0)},
 	{minInSyncName, "", between(1, math.MaxInt32)},
 	{"preallocate", "false", oneOf("true", "false")},
-	{"retention.bytes", "-1", atLeast(-1)},
-	{"retention.ms", "-1", atLeast(-1)},
+	{retentionBytesName, "-1", atLeast(-1)},
+	{retentionMillisName, strconv.Itoa(defaultRetentionMillis), atLeast(-1)},
 	{"segment.bytes", "1073741824", atLeast(14)},
 	{"segment.index.bytes", "10485760", atLeast(4)},
 	{"segment.jitter.ms", "0", atLeast(0)},
 	{"segment.ms", "604800000", atLeast(1)},
-	{"unclean.leader.election.enable", "false", oneOf("false")},
+	{uncleanName, "false", oneOf("true", "false")},
 }
 
 func ruleIndex(name string) int {
@@ -94,7 +99,8 @@ func (c TopicConfig) Check() error {
 // Inert lists the configs that ask for something and do not get it. They must have passed Check.
 func (c TopicConfig) Inert() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(name string) bool {
-		return name == maxMessageBytesName || name == minInSyncName ||
+		effective := []string{maxMessageBytesName, minInSyncName, retentionBytesName, retentionMillisName, uncleanName}
+		return slices.Contains(effective, name) ||
 			strings.EqualFold(c[name], configRules[ruleIndex(name)].fallback)
 	})
 }
@@ -107,7 +113,7 @@ func (t *Topic) Settings() []Setting {
 		switch {
 		case explicit:
 		case rule.name == minInSyncName:
-			value = strconv.Itoa(t.MinInSync())
+			value = strconv.Itoa(t.ReplicationFactor/2 + 1)
 		default:
 			value = rule.fallback
 		}
@@ -119,11 +125,31 @@ func (t *Topic) Settings() []Setting {
 // MaxMessageBytes is the size of the largest batch that the topic takes.
 func (t *Topic) MaxMessageBytes() int { return t.number(maxMessageBytesName, defaultMessageBytes) }
 
-// MinInSync is how many replicas must be in sync for a write to be tried. It is at least the
-// majority that a commit needs and, as in Kafka, at most all of them.
-func (t *Topic) MinInSync() int {
-	return max(min(t.number(minInSyncName, 1), t.ReplicationFactor), t.ReplicationFactor/2+1)
+// MinInSync is how many replicas the topic wants in sync for a write to be tried, besides the majority
+// that a commit needs. As in Kafka, it is at most all of them.
+func (t *Topic) MinInSync() int { return min(t.number(minInSyncName, 1), t.ReplicationFactor) }
+
+// Retention is how much of each partition is kept. -1 is no limit.
+type Retention struct{ Millis, Bytes int64 }
+
+// Deletes reports whether old records may be deleted, by retention or on request.
+func (t *Topic) Deletes() bool {
+	policy, explicit := t.Config[cleanupName]
+	return !explicit || strings.Contains(strings.ToLower(policy), "delete")
 }
+
+// Retention returns the topic's limits.
+func (t *Topic) Retention() Retention {
+	if !t.Deletes() {
+		return Retention{Millis: -1, Bytes: -1}
+	}
+	return Retention{
+		Millis: int64(t.number(retentionMillisName, defaultRetentionMillis)), Bytes: int64(t.number(retentionBytesName, -1)),
+	}
+}
+
+// unclean reports whether the topic would rather lose messages than wait for a majority.
+func (t *Topic) unclean() bool { return strings.EqualFold(t.Config[uncleanName], "true") }
 
 func (t *Topic) number(name string, fallback int) int {
 	text, explicit := t.Config[name]

@@ -77,6 +77,11 @@ func (m *Machine) Topics() []*Topic {
 	return topics
 }
 
+// WasDropped reports whether the partition was made, and has been deleted since.
+func (m *Machine) WasDropped(id PartitionID) bool {
+	return id < m.counters.Partition && m.partitions[id].topic == nil
+}
+
 // Count returns the numbers of topics and partitions.
 func (m *Machine) Count() (topics, partitions int) { return len(m.topics), len(m.partitions) }
 

@@ -21,11 +21,14 @@ const (
 // A Shard is a Raft group that holds partitions. Its JSON form is stored.
 type Shard struct {
 	ID shard.ID `json:"id"`
-	// Replicas starts with the preferred leader.
+	// Replicas starts with the preferred leader. These are the founders' ids, with which every replica
+	// starts; the shard itself swaps in later incarnations.
 	Replicas []peer.ID `json:"replicas"`
 	// Assigned marks a shard that was made for one explicit list of nodes. The others form a class
 	// for each replication factor.
 	Assigned bool `json:"assigned,omitempty"`
+	// Unclean marks a shard that goes on without a majority. Such shards form classes of their own.
+	Unclean bool `json:"unclean,omitempty"`
 }
 
 // Nodes lists the replicas' node ids.
@@ -73,6 +76,8 @@ func (m *Machine) defaultReplication() int { return min(len(m.genesis.Members), 
 type layout struct {
 	genesis *peer.Genesis
 	shards  []Shard
+	// unclean is the kind of shard that the change needs.
+	unclean bool
 }
 
 // class returns the shards that share out the partitions of one replication factor. Each starts
@@ -80,7 +85,7 @@ type layout struct {
 func (l *layout) class(replication int) []shard.ID {
 	var ids []shard.ID
 	for _, s := range l.shards {
-		if !s.Assigned && len(s.Replicas) == replication {
+		if !s.Assigned && s.Unclean == l.unclean && len(s.Replicas) == replication {
 			ids = append(ids, s.ID)
 		}
 	}
@@ -113,7 +118,7 @@ func (l *layout) assigned(nodes []int32, replication int) (shard.ID, error) {
 		replicas = append(replicas, l.genesis.Members[at])
 	}
 	for _, s := range l.shards {
-		if s.Assigned && slices.Equal(s.Replicas, replicas) {
+		if s.Assigned && s.Unclean == l.unclean && slices.Equal(s.Replicas, replicas) {
 			return s.ID, nil
 		}
 	}
@@ -121,7 +126,7 @@ func (l *layout) assigned(nodes []int32, replication int) (shard.ID, error) {
 }
 
 func (l *layout) add(s Shard) shard.ID {
-	s.ID = shard.ID(len(l.shards) + 1)
+	s.ID, s.Unclean = shard.ID(len(l.shards)+1), l.unclean
 	l.shards = append(l.shards, s)
 	return s.ID
 }

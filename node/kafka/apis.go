@@ -40,6 +40,7 @@ func servedAPIs() []api {
 		serve(0, 7, (*Server).createTopics),
 		serve(0, 3, (*Server).createPartitions),
 		serve(0, 6, (*Server).deleteTopics),
+		serve(0, 2, (*Server).deleteRecords),
 		serve(0, 4, (*Server).describeConfigs),
 
 		serve(0, 5, (*Server).initProducerID).limitedTo(smallFrameBytes),

@@ -37,6 +37,8 @@ var errorCodes = []struct {
 	{broker.ErrUnknownPartition, kerr.UnknownTopicOrPartition},
 	{broker.ErrTooLarge, kerr.MessageTooLarge},
 	{broker.ErrNotEnoughReplicas, kerr.NotEnoughReplicas},
+	{broker.ErrDiskFull, kerr.KafkaStorageError},
+	{broker.ErrNotDeletable, kerr.PolicyViolation},
 	{broker.ErrNoLeader, kerr.LeaderNotAvailable},
 	{broker.ErrAutoCreateOff, kerr.UnknownTopicOrPartition},
 

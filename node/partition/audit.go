@@ -3,42 +3,50 @@ package partition
 import (
 	"encoding/binary"
 	"io"
-	"slices"
 
 	"tercet/node/controller"
 	"tercet/storage"
+	"tercet/storage/batch"
 	"tercet/storage/codec"
-	"tercet/storage/commitlog"
 )
 
-const auditStepBytes = 1 << 20
+const exportStepBytes = 1 << 20
 
-// AuditContent adds to the digest every indexed batch of the partition that a saved key describes,
-// as it reads back from the disk. Other keys add nothing. It blocks.
-func AuditContent(store *storage.Store, key []byte, digest io.Writer) error {
+// AuditContent adds to the digest every batch of the partition that a saved key and value describe, as
+// it reads back from the disk. Other keys add nothing. It blocks.
+func AuditContent(store *storage.Store, key, value []byte, digest io.Writer) error {
 	if key[0] != keyPartition {
 		return nil
 	}
-	id := controller.PartitionID(binary.BigEndian.Uint64(key[1:]))
-	for offset := int64(0); ; {
-		step := selection{room: auditStepBytes, atLeastOne: true}
-		if err := scanExtents(store.Index, id, offset, step.add); err != nil || len(step.extents) == 0 {
+	p, err := decodePartition(controller.PartitionID(binary.BigEndian.Uint64(key[1:])), value)
+	for offset := p.start; offset < p.end && err == nil; {
+		var b Bundle
+		if b, err = p.Export(store, offset); err != nil {
 			return err
 		}
-		batches, places := make([]Stored, len(step.extents)), make([]commitlog.Place, len(step.extents))
-		for i, e := range step.extents {
-			places[i], offset = e.place, e.end()
-		}
-		if _, err := fill(store.Log, batches, places); err != nil {
-			return err
-		}
-		for i, e := range step.extents {
+		offset = b.Span().To
+		// Each batch is digested alone, so that the cuts between reads do not count.
+		for i := range b.extents {
 			var w codec.Writer
-			w.Int(e.base)
-			w.Int(int64(e.epoch))
-			if _, err := digest.Write(slices.Concat(w.Buf, batches[i].Batch)); err != nil {
-				return err
-			}
+			encodeExtents(&w, b.extents[i:i+1], func(int) {
+				w.Bytes(b.batches[i][min(batch.PrefixSize, len(b.batches[i])):])
+			})
+			_, err = digest.Write(w.Buf)
 		}
 	}
+	return err
+}
+
+// Export reads some batches from the disk, from the one that holds the offset, for work that has the
+// partition to itself. The error may be a [Missing]. It blocks.
+func (p *Partition) Export(store *storage.Store, offset int64) (Bundle, error) {
+	wanted := selection{Request: Request{Span: Span{From: offset, To: p.end}, MaxBytes: exportStepBytes, AtLeastOne: true}}
+	if err := p.view(store.Index).follow(offset, wanted.add); err != nil && len(wanted.extents) == 0 {
+		return Bundle{}, err
+	}
+	b := Bundle{ID: p.id, extents: wanted.extents, batches: make([]batch.Batch, len(wanted.extents))}
+	if err := b.fill(store.Log); err != nil && len(b.extents) == 0 {
+		return Bundle{}, err
+	}
+	return b, nil
 }

@@ -1,8 +1,8 @@
 package partition
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"tercet/node/controller"
@@ -13,97 +13,167 @@ import (
 )
 
 // The index describes a partition in runs of batches. Places and the cuts between runs differ from
-// node to node, so none of this is replicated state.
+// node to node, so none of this is replicated state. Offsets that no run covers are missing here.
 //
-//	SpaceBatches, partition, last offset:  version, base offset, count x (records, epoch, time, place)
-//	SpaceTimes, partition, time:           version, base offset
-//
-// A run has a time key if it raised the partition's latest timestamp. So the first key at or after
-// a time names the first run that has so late a record.
+//	SpaceBatches, partition, last offset:  version, extents, each with its segment and offset
 const (
 	extentsPerRun = 128
 	// keptExtents stay in memory after they are indexed, for readers that are just behind the end.
 	keptExtents = 16
 )
 
-func (p *Partition) indexRecent(changes *index.Batch) {
-	for run := range slices.Chunk(p.recent[p.indexed:], extentsPerRun) {
+func runsPrefix(id controller.PartitionID) []byte { return partitionKey(shard.SpaceBatches, id) }
+
+func runKey(id controller.PartitionID, lastOffset int64) []byte {
+	return withNumber(runsPrefix(id), lastOffset)
+}
+
+func setRuns(changes *index.Batch, id controller.PartitionID, extents []extent) {
+	for _, run := range cutRuns(extents, extentsPerRun) {
 		var w codec.Writer
 		w.Byte(formatVersion)
-		w.Int(run[0].base)
-		start, before := slices.Clone(w.Buf), p.indexedTime
-		w.Count(len(run))
-		for _, e := range run {
-			w.Int(int64(e.count))
-			w.Int(int64(e.epoch))
-			w.Int(e.maxTime)
-			e.place.Encode(&w)
-			p.indexedTime = max(p.indexedTime, e.maxTime)
-		}
-		changes.Set(withNumber(partitionKey(shard.SpaceBatches, p.id), run[len(run)-1].end()-1), w.Buf)
-		if p.indexedTime > before {
-			changes.Set(withNumber(partitionKey(shard.SpaceTimes, p.id), p.indexedTime), start)
-		}
-	}
-	p.indexed = len(p.recent)
-}
-
-// trimRecent is called once the index can be read for what indexRecent gave it.
-func (p *Partition) trimRecent() {
-	if count := p.indexed - keptExtents; count > 0 {
-		p.recent = slices.Clone(p.recent[count:])
-		p.indexed -= count
+		encodeExtents(&w, run, func(i int) {
+			w.Uint(run[i].place.Segment)
+			w.Uint(uint64(run[i].place.Offset))
+		})
+		changes.Set(runKey(id, run[len(run)-1].end()-1), w.Buf)
 	}
 }
 
-// scanExtents visits the indexed batches, from the one that holds the offset, until visit returns
-// false. It blocks.
-func scanExtents(store index.Store, id controller.PartitionID, offset int64, visit func(extent) bool) error {
-	prefix := partitionKey(shard.SpaceBatches, id)
+// scanRuns visits the runs with keys in [from, to) until visit returns false. A run is good only
+// during its visit. It blocks.
+func scanRuns(store index.Store, from, to []byte, visit func(key []byte, run []extent) bool) error {
+	var run []extent
 	var damage error
-	err := store.Scan(withNumber(prefix, offset), index.PrefixEnd(prefix), func(_, value []byte) bool {
+	err := store.Scan(from, to, func(key, value []byte) bool {
 		r := codec.NewReader(value)
 		r.Version(formatVersion)
-		base := r.Int()
-		if base > offset {
-			damage = fmt.Errorf("the index lacks offsets %d to %d", offset, base-1)
-			return false
+		run = decodeExtents(r, run[:0], func(place *commitlog.Place) {
+			place.Segment, place.Offset = r.Uint(), uint32(r.Uint())
+		})
+		if damage = r.Finish(); damage == nil && len(run) == 0 {
+			damage = codec.ErrMalformed
 		}
-		for range r.Count() {
-			e := extent{
-				base: base, count: int32(r.Int()), epoch: int32(r.Int()), maxTime: r.Int(), place: commitlog.DecodePlace(r),
-			}
-			if base = e.end(); r.Err() == nil && base > offset && !visit(e) {
-				return false
-			}
-		}
-		offset, damage = base, r.Finish()
-		return damage == nil
+		return damage == nil && visit(key, run)
 	})
 	return errors.Join(err, damage)
 }
 
-// findIndexedTime returns the first indexed batch with a record at or after the time. It blocks.
-func findIndexedTime(store index.Store, id controller.PartitionID, millis int64) (found []extent, err error) {
-	prefix := partitionKey(shard.SpaceTimes, id)
-	var run *codec.Reader
-	err = store.Scan(withNumber(prefix, millis), index.PrefixEnd(prefix), func(_, value []byte) bool {
-		run = codec.NewReader(slices.Clone(value))
-		return false
-	})
-	if err != nil || run == nil {
-		return nil, err
+// A view is what work off the loop knows of a partition: the index, and then these recent batches.
+type view struct {
+	store      index.Store
+	id         controller.PartitionID
+	start, end int64
+	recent     []extent
+	// distrusted hides an index that still holds batches from before a reform.
+	distrusted bool
+}
+
+func (p *Partition) view(store index.Store) view {
+	return view{store: store, id: p.id, start: p.start, end: p.end, recent: p.recent, distrusted: p.distrusted}
+}
+
+// walk visits the batches that this node has, from the one that holds the offset, until visit
+// returns false. It blocks, unless they are all recent.
+func (v view) walk(offset int64, visit func(extent) bool) error {
+	indexedEnd, more := v.end, true
+	if len(v.recent) > 0 {
+		indexedEnd = v.recent[0].base
 	}
-	run.Version(formatVersion)
-	base := run.Int()
-	if err := run.Finish(); err != nil {
-		return nil, err
-	}
-	err = scanExtents(store, id, base, func(e extent) bool {
-		if e.maxTime >= millis {
-			found = []extent{e}
+	if offset < indexedEnd && !v.distrusted {
+		err := scanRuns(v.store, runKey(v.id, offset), index.PrefixEnd(runsPrefix(v.id)), func(_ []byte, run []extent) bool {
+			for _, e := range run {
+				if e.base >= indexedEnd {
+					return false
+				}
+				if more = e.end() <= offset || visit(e); !more {
+					return false
+				}
+			}
+			return true
+		})
+		if err != nil {
+			return err
 		}
-		return found == nil
+	}
+	for i := firstAfter(v.recent, offset); more && i < len(v.recent); i++ {
+		more = visit(v.recent[i])
+	}
+	return nil
+}
+
+// follow is walk for a reader that cannot skip. Meeting offsets that this node lacks ends it with a
+// [Missing].
+func (v view) follow(offset int64, visit func(extent) bool) error {
+	resume, more := v.end, true
+	err := v.walk(offset, func(e extent) bool {
+		if e.base > offset {
+			resume = e.base
+			return false
+		}
+		offset, more = e.end(), visit(e)
+		return more
 	})
-	return found, err
+	if err == nil && more && offset < resume {
+		return &Missing{Span: Span{From: offset, To: resume}, Cause: ErrNotCopied}
+	}
+	return err
+}
+
+// A patch replaces the runs that end in [from, to) by these batches.
+type patch struct {
+	from, to int64
+	extents  []extent
+}
+
+// makePatch gives batches new places, or adds those that the index lacks. It blocks.
+func makePatch(store index.Store, id controller.PartitionID, placed []extent) (patch, error) {
+	p := patch{from: placed[0].base, to: placed[len(placed)-1].end(), extents: slices.Clone(placed)}
+	last := p.to
+	err := scanRuns(store, runKey(id, p.from), index.PrefixEnd(runsPrefix(id)), func(_ []byte, run []extent) bool {
+		if run[0].base >= last {
+			return false
+		}
+		for _, e := range run {
+			if at := firstAfter(placed, e.base); at == len(placed) || placed[at].base >= e.end() {
+				p.extents = append(p.extents, e)
+			}
+		}
+		p.to = max(p.to, run[len(run)-1].end())
+		return true
+	})
+	slices.SortFunc(p.extents, func(a, b extent) int { return cmp.Compare(a.base, b.base) })
+	return p, err
+}
+
+// saveIndex adds to a checkpoint what has happened to the partition's batches. It returns what to do
+// once the index has that.
+func (p *Partition) saveIndex(changes *index.Batch) (committed func()) {
+	if p.distrusted {
+		changes.DeleteRange(runKey(p.id, p.trustedEnd), index.PrefixEnd(runsPrefix(p.id)))
+	}
+	for _, change := range p.patches {
+		changes.DeleteRange(runKey(p.id, change.from), runKey(p.id, change.to))
+		setRuns(changes, p.id, change.extents)
+	}
+	setRuns(changes, p.id, p.inherited)
+	setRuns(changes, p.id, p.recent[p.saved:])
+	patched := len(p.patches) > 0
+	if p.start > p.indexed.From || patched && p.start > 0 {
+		changes.DeleteRange(runKey(p.id, 0), runKey(p.id, p.start))
+	}
+	p.patches, p.inherited, p.saved = nil, nil, len(p.recent)
+
+	span := Span{From: p.start, To: p.end}
+	return func() {
+		p.indexed, p.distrusted = span, false
+		count := p.saved - keptExtents
+		if patched {
+			count = p.saved // their places may have changed
+		}
+		if count > 0 {
+			p.recent = slices.Clone(p.recent[count:])
+			p.saved -= count
+		}
+	}
 }

@@ -6,8 +6,11 @@
 package partition
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"tercet/node/controller"
 	"tercet/node/shard"
@@ -34,11 +37,15 @@ var (
 //	+------+---------+--------------+-------+     +---------+-------------+
 const (
 	verbAppend    byte = 16
+	verbTrim      byte = 17
+	verbSkip      byte = 18 // has an offset in place of the batch
 	formatVersion byte = 1
 )
 
 // refusals numbers the errors in results, from 1. Results are replicated state, so it only grows.
-var refusals = []error{codec.ErrMalformed, ErrAbsent, ErrOutOfSequence, ErrStaleProducerEpoch, ErrUnknownProducer}
+var refusals = []error{
+	codec.ErrMalformed, ErrAbsent, ErrOutOfSequence, ErrStaleProducerEpoch, ErrUnknownProducer, ErrOffsetOutOfRange,
+}
 
 // Machine holds the partitions of one shard.
 type Machine struct {
@@ -48,6 +55,8 @@ type Machine struct {
 
 	// unsaved and changed list partitions, dropped ones too, since the last Save and TakeChanged.
 	unsaved, changed []*Partition
+	// abandoned lists the partitions that a snapshot lacks, and whose batches the index still has.
+	abandoned []controller.PartitionID
 }
 
 var _ shard.Machine = (*Machine)(nil)
@@ -60,14 +69,28 @@ func NewMachine() *Machine {
 // Partition returns the partition, or nil.
 func (m *Machine) Partition(id controller.PartitionID) *Partition { return m.partitions[id] }
 
-// AppendHead is what goes before a batch to make the command that appends it.
-func AppendHead(id controller.PartitionID) []byte {
-	w := codec.Writer{Buf: append(make([]byte, 0, 8), verbAppend, formatVersion)}
+// Partitions lists the partitions, by id.
+func (m *Machine) Partitions() []*Partition {
+	return slices.SortedFunc(maps.Values(m.partitions), func(a, b *Partition) int { return cmp.Compare(a.id, b.id) })
+}
+
+func newCommand(verb byte, id controller.PartitionID) codec.Writer {
+	w := codec.Writer{Buf: append(make([]byte, 0, 8), verb, formatVersion)}
 	w.Uint(uint64(id))
+	return w
+}
+
+// AppendHead is what goes before a batch to make the command that appends it.
+func AppendHead(id controller.PartitionID) []byte { return newCommand(verbAppend, id).Buf }
+
+// SkipCommand makes the offset the partition's end, leaving a gap. Salvage uses it to keep offsets.
+func SkipCommand(id controller.PartitionID, offset int64) []byte {
+	w := newCommand(verbSkip, id)
+	w.Int(offset)
 	return w.Buf
 }
 
-// DecodeResult returns the offset of an appended batch's first record.
+// DecodeResult returns the offset of an appended batch's first record, or the start after a [Trim].
 func DecodeResult(result []byte) (baseOffset int64, err error) {
 	r := codec.NewReader(result)
 	code, baseOffset := int(r.Byte()), r.Int()
@@ -91,7 +114,7 @@ func encodeResult(baseOffset int64, err error) []byte {
 	return w.Buf
 }
 
-// Apply runs an append, or an order from the controller.
+// Apply runs a command, or an order from the controller.
 func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 	r := codec.NewReader(command)
 	verb := r.Byte()
@@ -101,22 +124,39 @@ func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 	}
 	r.Version(formatVersion)
 	p := m.partitions[controller.PartitionID(r.Uint())]
-	headSize := len(command) - r.Len()
-	b := batch.Batch(command[headSize:])
 	switch {
-	case verb != verbAppend || len(b) < batch.HeaderSize || b.Count() < 1:
+	case r.Err() != nil || verb < verbAppend || verb > verbSkip:
 		return encodeResult(0, codec.ErrMalformed)
 	case p == nil:
 		return encodeResult(0, ErrAbsent)
 	}
+	m.touch(p)
+	switch verb {
+	case verbTrim:
+		return encodeResult(p.trim(r))
+	case verbSkip:
+		offset := r.Int()
+		if r.Finish() != nil || offset <= p.end {
+			return encodeResult(0, ErrOffsetOutOfRange)
+		}
+		return encodeResult(p.append(extent{count: offset - p.end, maxTime: -1}, at), nil)
+	}
+	headSize := len(command) - r.Len()
+	return encodeResult(m.appendBatch(p, command[headSize:], at, headSize))
+}
+
+func (m *Machine) appendBatch(p *Partition, b batch.Batch, at *shard.Applying, headSize int) (int64, error) {
+	if len(b) < batch.HeaderSize || b.Count() < 1 {
+		return 0, codec.ErrMalformed
+	}
 	if b.ProducerID() >= 0 {
 		if offset, repeated, err := p.screen(b); repeated || err != nil {
-			return encodeResult(offset, err)
+			return offset, err
 		}
 		m.remember(p, b, at.Index)
 	}
-	m.touch(p)
-	return encodeResult(p.append(b, int32(at.Term), at.Place.Slice(headSize, len(b))), nil)
+	e := extent{count: int64(b.Count()), maxTime: b.MaxTimestamp(), place: at.Place.Slice(headSize, len(b))}
+	return p.append(e, at), nil
 }
 
 func (m *Machine) obey(verb byte, order []byte) {

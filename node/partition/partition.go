@@ -5,8 +5,7 @@ import (
 	"sort"
 
 	"tercet/node/controller"
-	"tercet/storage/batch"
-	"tercet/storage/commitlog"
+	"tercet/node/shard"
 )
 
 // maxEpochs is how many leader epochs a partition remembers the start of.
@@ -14,22 +13,33 @@ const maxEpochs = 64
 
 // A Partition is one ordered log of batches. It holds the offsets in [start, end).
 //
-// recent is a run of batches that ends at end. Every batch before it is in the index, and so are,
-// or soon will be, its first indexed.
+// recent is a run of batches that ends at end. The batches before it are in the index, or missing on
+// this node. Its first saved are in the index too, or soon will be. Its elements never change.
 type Partition struct {
 	id controller.PartitionID
 
 	// The replicated state.
 	start, end int64
-	// maxTime is the latest timestamp of any record, or -1.
-	maxTime   int64
-	epochs    []epochStart
-	producers map[int64]*producer
+	// maxTime is the latest timestamp of any record, deleted or not, or -1.
+	maxTime int64
+	// written counts the bytes of every batch so far.
+	written int64
+	// firstTime and firstPosition are at most the storedAt and the end position of the batch at start.
+	firstTime, firstPosition int64
+	epochs                   []epochStart
+	producers                map[int64]*producer
 
-	recent  []extent
-	indexed int
-	// indexedTime is maxTime as of the last Save.
-	indexedTime               int64
+	recent []extent
+	saved  int
+	// indexed is [start, end) as of the last checkpoint that is durable.
+	indexed Span
+	// What the next checkpoint must do to the index, besides adding recent batches. While it is
+	// distrusted, it holds batches from trustedEnd on that a reform has replaced.
+	inherited  []extent
+	patches    []patch
+	distrusted bool
+	trustedEnd int64
+
 	unsavedProducers          []int64
 	unsaved, changed, dropped bool
 }
@@ -40,18 +50,8 @@ type epochStart struct {
 	offset int64
 }
 
-// An extent is one batch: its offsets, and where it lies on this node.
-type extent struct {
-	base         int64
-	count, epoch int32
-	maxTime      int64
-	place        commitlog.Place
-}
-
-func (e extent) end() int64 { return e.base + int64(e.count) }
-
 func newPartition(id controller.PartitionID) *Partition {
-	return &Partition{id: id, maxTime: -1, indexedTime: -1}
+	return &Partition{id: id, maxTime: -1}
 }
 
 // ID is the partition's id.
@@ -63,19 +63,28 @@ func (p *Partition) Start() int64 { return p.start }
 // End is the offset that the next record will get.
 func (p *Partition) End() int64 { return p.end }
 
-// MaxTime is the latest timestamp of any record, or -1.
-func (p *Partition) MaxTime() int64 { return p.maxTime }
+// Indexed is the offsets that the last durable checkpoint covers.
+func (p *Partition) Indexed() Span { return p.indexed }
 
-func (p *Partition) append(b batch.Batch, epoch int32, place commitlog.Place) (baseOffset int64) {
+// Dropped reports whether the partition has been deleted, or replaced by a snapshot's.
+func (p *Partition) Dropped() bool { return p.dropped }
+
+// append adds a batch, or a gap, of which the caller gives the count, the latest time and the place.
+func (p *Partition) append(e extent, at *shard.Applying) (baseOffset int64) {
+	epoch := int32(at.Term)
 	if last := len(p.epochs) - 1; last < 0 || p.epochs[last].epoch != epoch {
 		if len(p.epochs) == maxEpochs {
 			p.epochs = slices.Delete(p.epochs, 0, 1)
 		}
 		p.epochs = append(p.epochs, epochStart{epoch: epoch, offset: p.end})
 	}
-	e := extent{base: p.end, count: b.Count(), epoch: epoch, maxTime: b.MaxTimestamp(), place: place}
+	p.maxTime = max(p.maxTime, e.maxTime)
+	e.base, e.epoch, e.reach, e.storedAt, e.position = p.end, epoch, p.maxTime, at.TimeMillis, p.written
+	if p.start == p.end {
+		p.firstTime, p.firstPosition = e.storedAt, e.endPosition()
+	}
 	p.recent = append(p.recent, e)
-	p.end, p.maxTime = e.end(), max(p.maxTime, e.maxTime)
+	p.end, p.written = e.end(), e.endPosition()
 	return e.base
 }
 
@@ -123,7 +132,7 @@ func (p *Partition) Available(offset int64, atMost int) int {
 		return atMost
 	}
 	for i := 0; i < len(extents) && size < atMost; i++ {
-		size += int(extents[i].place.Length)
+		size += extents[i].size()
 	}
 	return min(size, atMost)
 }
@@ -134,5 +143,10 @@ func (p *Partition) recentFrom(offset int64) []extent {
 	if len(p.recent) == 0 || offset < p.recent[0].base {
 		return nil
 	}
-	return p.recent[sort.Search(len(p.recent), func(i int) bool { return p.recent[i].end() > offset }):]
+	return p.recent[firstAfter(p.recent, offset):]
+}
+
+// firstAfter finds the first batch that ends after the offset.
+func firstAfter(extents []extent, offset int64) int {
+	return sort.Search(len(extents), func(i int) bool { return extents[i].end() > offset })
 }

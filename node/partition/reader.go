@@ -3,15 +3,36 @@ package partition
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"tercet/storage"
 	"tercet/storage/batch"
 	"tercet/storage/commitlog"
 	"tercet/transport"
+	"tercet/transport/failpoint"
+	"tercet/transport/probe"
 )
 
-var errNotIndexed = errors.New("it is missing from the index")
+var (
+	// ErrNotCopied is the cause of a [Missing] whose offsets are not in the index.
+	ErrNotCopied  = errors.New("this node has no copy")
+	errOtherBatch = errors.New("another batch lies in its place")
+)
+
+// A Span is the offsets in [From, To).
+type Span struct{ From, To int64 }
+
+// Missing names offsets that this node cannot read. It matches [ErrDamaged].
+type Missing struct {
+	Span
+	Cause error
+}
+
+func (m *Missing) Error() string {
+	return fmt.Sprintf("%v: offsets %d to %d: %v", ErrDamaged, m.From, m.To-1, m.Cause)
+}
+
+// Unwrap returns [ErrDamaged] and the cause.
+func (m *Missing) Unwrap() []error { return []error{ErrDamaged, m.Cause} }
 
 // A Stored is a batch as it was written, and what the shard assigned to it. The bytes are shared.
 type Stored struct {
@@ -20,174 +41,157 @@ type Stored struct {
 	Batch      batch.Batch
 }
 
-// Found is the answer to a search by time. Offset is -1 if no record is that late.
-type Found struct {
-	Offset, TimeMillis int64
-	Epoch              int32
-}
-
 // A Reader reads the partitions of one node. Its callbacks run at once if everything is in memory.
 type Reader struct {
 	Loop  transport.Loop
 	Store *storage.Store
+	Probe probe.Probe
+	// cleanings counts the calls of NoteCleaning.
+	cleanings uint64
 }
 
-// A selection gathers consecutive batches, up to a size.
+// NoteCleaning must be called before segments are deleted. A read that fails across the call may have
+// followed an old place, and is repeated.
+func (r *Reader) NoteCleaning() { r.cleanings++ }
+
+// A Request asks for whole batches, from the one that holds From, up to MaxBytes. With AtLeastOne
+// the first is returned whatever its size.
+type Request struct {
+	Span
+	MaxBytes   int
+	AtLeastOne bool
+}
+
+// A selection gathers the batches that a request asks for.
 type selection struct {
-	extents    []extent
-	room       int
-	atLeastOne bool
+	Request
+	extents []extent
+	bytes   int
 }
 
-// add reports whether the batch fitted.
+// add reports whether to go on.
 func (s *selection) add(e extent) bool {
-	s.room -= int(e.place.Length)
-	if s.room < 0 && (len(s.extents) > 0 || !s.atLeastOne) {
+	if s.bytes+e.size() > s.MaxBytes && (s.bytes > 0 || !s.AtLeastOne) {
 		return false
 	}
-	s.extents = append(s.extents, e)
-	return true
+	s.extents, s.bytes = append(s.extents, e), s.bytes+e.size()
+	return e.end() < s.To
 }
 
-// Read returns whole batches, from the one that holds the offset, up to maxBytes. With atLeastOne
-// the first is returned whatever its size.
-func (r Reader) Read(p *Partition, offset int64, maxBytes int, atLeastOne bool, done func([]Stored, error)) {
+// Read returns the batches up to any that it cannot read. If that is the first, the error is a
+// [Missing].
+func (r *Reader) Read(p *Partition, request Request, done func(Bundle, error)) {
+	r.read(p, request, true, done)
+}
+
+// Verify is Read that believes only the disk.
+func (r *Reader) Verify(p *Partition, request Request, done func(Bundle, error)) {
+	r.read(p, request, false, done)
+}
+
+func (r *Reader) read(p *Partition, request Request, useCache bool, done func(Bundle, error)) {
 	switch {
-	case offset < p.start || offset > p.end:
-		done(nil, ErrOffsetOutOfRange)
+	case request.From < p.start || request.From > p.end:
+		done(Bundle{}, ErrOffsetOutOfRange)
 		return
-	case offset == p.end:
-		done(nil, nil)
+	case request.From == p.end:
+		done(Bundle{}, nil)
 		return
 	}
-	wanted := selection{room: maxBytes, atLeastOne: atLeastOne}
-	if recent := p.recentFrom(offset); recent != nil {
-		for _, e := range recent {
-			if !wanted.add(e) {
-				break
-			}
+	cleanings := r.cleanings
+	finish := func(bundle Bundle, err error) {
+		switch {
+		case err == nil:
+			done(bundle, nil)
+		case p.dropped:
+			done(Bundle{}, ErrAbsent)
+		case cleanings != r.cleanings || request.From < p.start:
+			r.Probe.Mark(probe.ReadRetried)
+			r.read(p, request, useCache, done)
+		default:
+			done(Bundle{}, err)
 		}
-		r.load(p, wanted.extents, done)
+	}
+	v, wanted := p.view(r.Store.Index), selection{Request: request}
+	var err error
+	locate := func() { err = v.follow(request.From, wanted.add) }
+	load := func() {
+		if err != nil && wanted.bytes == 0 {
+			finish(Bundle{}, err)
+			return
+		}
+		r.load(Bundle{ID: p.id, extents: wanted.extents}, useCache, finish)
+	}
+	if p.recentFrom(request.From) != nil {
+		locate()
+		load()
+		return
+	}
+	r.Loop.Offload(locate, load)
+}
+
+// load gives a bundle its bytes: from the log's cache, or else from the disk.
+func (r *Reader) load(b Bundle, useCache bool, done func(Bundle, error)) {
+	b.batches = make([]batch.Batch, len(b.extents))
+	complete := true
+	for i, e := range b.extents {
+		if useCache && e.size() > 0 {
+			b.batches[i], _ = r.Store.Log.Cached(e.place)
+		}
+		complete = complete && len(b.batches[i]) == e.size()
+	}
+	if complete {
+		done(b, nil)
 		return
 	}
 	var err error
-	r.Loop.Offload(func() {
-		if err = scanExtents(r.Store.Index, p.id, offset, wanted.add); err == nil && wanted.room == maxBytes {
-			err = errNotIndexed
+	r.Loop.Offload(func() { err = b.fill(r.Store.Log) }, func() {
+		if b.Bytes() > 0 {
+			err = nil // damage is reported to the read that starts at it
 		}
-	}, func() {
-		if err != nil {
-			done(nil, p.failure(offset, err))
-			return
-		}
-		r.load(p, wanted.extents, done)
+		done(b, err)
 	})
 }
 
-// load takes each batch from the log's cache, or else from the disk.
-func (r Reader) load(p *Partition, extents []extent, done func([]Stored, error)) {
-	batches := make([]Stored, len(extents))
-	var missing []commitlog.Place
-	for i, e := range extents {
-		cached, ok := r.Store.Log.Cached(e.place)
-		batches[i] = Stored{BaseOffset: e.base, Epoch: e.epoch, Batch: cached}
-		if !ok {
-			missing = append(missing, e.place)
+// fill reads and verifies the batches that have no bytes yet. It cuts the bundle short at the first
+// failure. It blocks.
+func (b *Bundle) fill(log *commitlog.Log) error {
+	var places []commitlog.Place
+	for i, e := range b.extents {
+		if len(b.batches[i]) < e.size() {
+			places = append(places, e.place)
 		}
 	}
-	if len(missing) == 0 {
-		done(batches, nil)
-		return
-	}
-	var intact int
-	var err error
-	r.Loop.Offload(func() { intact, err = fill(r.Store.Log, batches, missing) }, func() {
-		if intact == 0 {
-			done(nil, p.failure(extents[0].base, err))
-			return
-		}
-		// Any damage is reported to the read that starts at it.
-		done(batches[:intact], nil)
-	})
-}
-
-// fill reads and verifies the batches that have no bytes yet, which lie at the places. It returns
-// how many batches precede the first failure. It blocks.
-func fill(log *commitlog.Log, batches []Stored, places []commitlog.Place) (int, error) {
 	bodies, err := log.ReadRanges(places)
 	oneByOne := err != nil // to find the first that cannot be read
-	for i := range batches {
-		if batches[i].Batch != nil {
+	for i, e := range b.extents {
+		if len(b.batches[i]) == e.size() {
 			continue
 		}
 		if oneByOne {
-			bodies, err = log.ReadRanges(places[:1])
-			places = places[1:]
+			bodies, err = log.ReadRanges([]commitlog.Place{e.place})
 		}
 		if err == nil {
-			batches[i].Batch, bodies = bodies[0], bodies[1:]
-			err = batches[i].Batch.Verify()
+			b.batches[i], bodies = bodies[0], bodies[1:]
+			err = e.verify(b.batches[i])
 		}
 		if err != nil {
-			return i, err
+			b.extents, b.batches = b.extents[:i], b.batches[:i]
+			return &Missing{Span: Span{From: e.base, To: e.end()}, Cause: err}
 		}
 	}
-	return len(batches), nil
+	return nil
 }
 
-// failure explains a read that went wrong, which is no surprise if the partition has gone since.
-func (p *Partition) failure(offset int64, cause error) error {
-	if p.dropped {
-		return ErrAbsent
+func (e extent) verify(b batch.Batch) error {
+	if failpoint.Bug("serve-unverified-bytes") {
+		return nil
 	}
-	return fmt.Errorf("%w: the batch at offset %d: %w", ErrDamaged, offset, cause)
-}
-
-// FindTime returns the first record whose timestamp is at or after millis.
-func (r Reader) FindTime(p *Partition, millis int64, done func(Found, error)) {
-	none := Found{Offset: -1}
-	if millis < 0 || millis > p.maxTime {
-		done(none, nil)
-		return
+	if err := b.Verify(); err != nil {
+		return err
 	}
-	// Recent batches can leave memory during the search, so their answer is noted first.
-	var candidate []extent
-	if at := slices.IndexFunc(p.recent, func(e extent) bool { return e.maxTime >= millis }); at >= 0 {
-		candidate = []extent{p.recent[at]}
+	if int64(b.Count()) != e.count || b.MaxTimestamp() != e.maxTime {
+		return errOtherBatch
 	}
-	var err error
-	r.Loop.Offload(func() {
-		var indexed []extent
-		if indexed, err = findIndexedTime(r.Store.Index, p.id, millis); indexed != nil {
-			candidate = indexed
-		} else if err == nil && candidate == nil {
-			err = errNotIndexed
-		}
-	}, func() {
-		if err != nil {
-			done(none, p.failure(p.start, err))
-			return
-		}
-		r.load(p, candidate, func(batches []Stored, err error) {
-			if err != nil {
-				done(none, err)
-				return
-			}
-			r.searchBatch(p, batches[0], millis, done)
-		})
-	})
-}
-
-// searchBatch runs off the loop, because it may decompress.
-func (r Reader) searchBatch(p *Partition, stored Stored, millis int64, done func(Found, error)) {
-	var delta int32
-	var timeMillis int64
-	var err error
-	r.Loop.Offload(func() { delta, timeMillis, err = stored.Batch.FirstAtOrAfter(millis) }, func() {
-		if err != nil {
-			done(Found{Offset: -1}, p.failure(stored.BaseOffset, err))
-			return
-		}
-		done(Found{Offset: stored.BaseOffset + int64(delta), TimeMillis: timeMillis, Epoch: stored.Epoch}, nil)
-	})
+	return nil
 }

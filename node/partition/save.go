@@ -8,11 +8,12 @@ import (
 	"tercet/node/shard"
 	"tercet/storage/codec"
 	"tercet/storage/index"
+	"tercet/transport/failpoint"
 )
 
 // The first byte of each key of replicated state, and what the key and its value hold.
 const (
-	// partition id: start, end, maxTime, count x (epoch, offset)
+	// partition id: start, end, maxTime, written, firstTime, firstPosition, count x (epoch, offset)
 	keyPartition byte = 1
 	// partition id, producer id: epoch, lastIndex, count x (sequence, count, offset)
 	keyProducer byte = 2
@@ -28,40 +29,32 @@ func withNumber(key []byte, number int64) []byte {
 
 // Save implements [shard.Machine]. It also indexes the new batches.
 func (m *Machine) Save(w shard.StateWriter) {
-	saved := m.unsaved
-	m.unsaved = nil
-	for _, p := range saved {
+	for _, id := range m.abandoned {
+		deletePrefix(w.Batch, runsPrefix(id))
+	}
+	for _, p := range m.unsaved {
 		p.unsaved = false
 		if p.dropped {
-			p.erase(w)
+			w.Delete(partitionKey(keyPartition, p.id))
+			deletePrefix(w.Batch, slices.Concat(w.Prefix, partitionKey(keyProducer, p.id)))
+			deletePrefix(w.Batch, runsPrefix(p.id))
 			continue
 		}
 		w.Set(partitionKey(keyPartition, p.id), p.encode())
 		p.saveProducers(w)
-		p.indexRecent(w.Batch)
+		w.AfterCommit(p.saveIndex(w.Batch))
 	}
-	w.AfterCommit(func() {
-		for _, p := range saved {
-			p.trimRecent()
-		}
-	})
+	m.abandoned, m.unsaved = nil, nil
 }
 
-func (p *Partition) erase(w shard.StateWriter) {
-	w.Delete(partitionKey(keyPartition, p.id))
-	for _, prefix := range [][]byte{
-		slices.Concat(w.Prefix, partitionKey(keyProducer, p.id)),
-		partitionKey(shard.SpaceBatches, p.id),
-		partitionKey(shard.SpaceTimes, p.id),
-	} {
-		w.Batch.DeleteRange(prefix, index.PrefixEnd(prefix))
-	}
+func deletePrefix(changes *index.Batch, prefix []byte) {
+	changes.DeleteRange(prefix, index.PrefixEnd(prefix))
 }
 
 func (p *Partition) saveProducers(w shard.StateWriter) {
 	for _, id := range p.unsavedProducers {
 		key := withNumber(partitionKey(keyProducer, p.id), id)
-		if known := p.producers[id]; known != nil {
+		if known := p.producers[id]; known != nil && !failpoint.Bug("forget-producer-state") {
 			known.unsaved = false
 			w.Set(key, known.encode())
 		} else {
@@ -77,12 +70,28 @@ func (p *Partition) encode() []byte {
 	w.Int(p.start)
 	w.Int(p.end)
 	w.Int(p.maxTime)
+	w.Int(p.written)
+	w.Int(p.firstTime)
+	w.Int(p.firstPosition)
 	w.Count(len(p.epochs))
 	for _, start := range p.epochs {
 		w.Int(int64(start.epoch))
 		w.Int(start.offset)
 	}
 	return w.Buf
+}
+
+func decodePartition(id controller.PartitionID, value []byte) (*Partition, error) {
+	r := codec.NewReader(value)
+	r.Version(formatVersion)
+	p := &Partition{
+		id: id, start: r.Int(), end: r.Int(), maxTime: r.Int(), written: r.Int(), firstTime: r.Int(), firstPosition: r.Int(),
+	}
+	for range r.Count() {
+		p.epochs = append(p.epochs, epochStart{epoch: int32(r.Int()), offset: r.Int()})
+	}
+	p.indexed = Span{From: p.start, To: p.end}
+	return p, r.Finish()
 }
 
 func (known *producer) encode() []byte {
@@ -109,12 +118,9 @@ func (m *Machine) Restore(key, value []byte) error {
 	r.Version(formatVersion)
 	switch p := m.partitions[id]; {
 	case key[0] == keyPartition && len(key) == 9:
-		p = &Partition{id: id, start: r.Int(), end: r.Int(), maxTime: r.Int()}
-		for range r.Count() {
-			p.epochs = append(p.epochs, epochStart{epoch: int32(r.Int()), offset: r.Int()})
-		}
-		p.indexedTime = p.maxTime
+		p, err := decodePartition(id, value)
 		m.partitions[id] = p
+		return err
 	case key[0] == keyProducer && len(key) == 17 && p != nil:
 		known := &producer{epoch: int16(r.Int()), lastIndex: r.Uint()}
 		for range r.Count() {

@@ -64,22 +64,19 @@ func (m *Mesh) checkHello(in *inbound, h *hello) error {
 	return m.checkMembership(h)
 }
 
-// checkMembership keeps out other clusters, and nodes that have forgotten what they promised.
+// checkMembership keeps out other clusters. A node that has lost its data may return: it has a new
+// incarnation, so no shard takes it for the member that it was.
 func (m *Mesh) checkMembership(h *hello) error {
-	node, theirs := h.From.Node(), h.Genesis
-	switch {
-	case m.genesis != nil && theirs != nil && theirs.ClusterID != m.genesis.ClusterID:
-		return fmt.Errorf("node %d belongs to cluster %q and this node to %q; check --cluster and --data-dir",
-			node, theirs.ClusterID, m.genesis.ClusterID)
-	case m.genesis != nil && !m.genesis.Has(h.From):
-		return fmt.Errorf("node %d has lost the data directory that it joined with; start it on that one", node)
-	case m.genesis != nil || theirs == nil:
+	switch theirs := h.Genesis; {
+	case theirs == nil:
 		return nil
-	case !theirs.Has(m.Self):
-		return fmt.Errorf("cluster %q was formed with another data directory for node %d; start it on that one",
-			theirs.ClusterID, m.Self.Node())
+	case m.genesis == nil:
+		return theirs.Check(m.founders)
+	case theirs.ClusterID != m.genesis.ClusterID:
+		return fmt.Errorf("node %d belongs to cluster %q and this node to %q; check --cluster and --data-dir",
+			h.From.Node(), theirs.ClusterID, m.genesis.ClusterID)
 	}
-	return theirs.Check(m.founders)
+	return nil
 }
 
 // Check reports why a node that is configured with these founders cannot run the cluster.

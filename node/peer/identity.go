@@ -3,13 +3,10 @@
 // messages into frames. It gives the messages no meaning.
 package peer
 
-import (
-	"fmt"
-	"slices"
-)
+import "fmt"
 
-// ID names one life of a node's data directory, and is its id in every Raft group. The high half
-// is the incarnation, drawn when the directory was made; the low half is the node id.
+// ID names a node for as long as it has lost nothing, and is its id in every Raft group. The high half
+// is the incarnation, drawn when the data directory is made or found damaged; the low half is the node id.
 type ID uint64
 
 // NewID joins a node id and an incarnation.
@@ -41,9 +38,6 @@ func (g *Genesis) Nodes() []int32 {
 	}
 	return nodes
 }
-
-// Has reports whether this very incarnation is a member.
-func (g *Genesis) Has(id ID) bool { return slices.Contains(g.Members, id) }
 
 // Profile is what a node tells the others about itself. It may differ from one boot to the next.
 type Profile struct {

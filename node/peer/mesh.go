@@ -144,6 +144,16 @@ func (m *Mesh) Peers() []int32 {
 	return slices.DeleteFunc(slices.Clone(m.founders), func(node int32) bool { return node == self })
 }
 
+// PeersUp counts the other nodes that are alive.
+func (m *Mesh) PeersUp() (count int) {
+	for _, p := range m.peers {
+		if m.Alive(p.node) {
+			count++
+		}
+	}
+	return count
+}
+
 // Alive reports whether the node is this one, or a member that was heard from just now.
 func (m *Mesh) Alive(node int32) bool {
 	_, alive := m.ProfileOf(node)
@@ -161,6 +171,17 @@ func (m *Mesh) ProfileOf(node int32) (profile Profile, alive bool) {
 	}
 	in := p.from[Control]
 	return p.profile, in != nil && in.member && m.Loop.Uptime()-in.heardAt <= aliveWithin
+}
+
+// IDOf returns the incarnation that a node has now, or zero if it is not alive.
+func (m *Mesh) IDOf(node int32) ID {
+	switch {
+	case node == m.Self.Node():
+		return m.Self
+	case !m.Alive(node):
+		return 0
+	}
+	return m.remote(node).from[Control].hello.From
 }
 
 // Frame returns the frame to which the caller adds one message for the node, to be sent at the

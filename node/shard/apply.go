@@ -8,6 +8,7 @@ import (
 
 	"tercet/storage/codec"
 	"tercet/storage/commitlog"
+	"tercet/transport/probe"
 )
 
 // applyAll applies the committed entries that Raft has handed over.
@@ -18,16 +19,18 @@ func (r *Replica) applyAll(m *pb.Message) {
 		if entry.GetIndex() != r.applied+1 {
 			panic(fmt.Sprintf("shard %d: entry %d follows %d", r.id, entry.GetIndex(), r.applied))
 		}
-		answer, err := r.apply(entry, r.log.release(entry.GetIndex()))
+		answer, change, err := r.apply(entry)
 		if err != nil {
 			// Skipping the entry would fork this replica from those that can read it.
 			h.stopped = true
 			h.Fatal(fmt.Errorf("entry %d of shard %d cannot be applied: %w", entry.GetIndex(), r.id, err))
 			return
 		}
-		r.applied++
+		if change != nil {
+			r.changed(change)
+		}
 		if h.OnApply != nil {
-			h.OnApply(uint32(r.id), r.applied, digestEntry(entry, answer))
+			h.OnApply(uint32(r.id), r.members.epoch, r.applied, digestEntry(entry, answer))
 		}
 		if answer != nil {
 			r.answer(answer)
@@ -36,7 +39,7 @@ func (r *Replica) applyAll(m *pb.Message) {
 	r.respond(m.Responses)
 
 	h.observer.Applied(r)
-	if r.office != nil && !r.office.serving && r.log.termAt(r.applied) == r.term {
+	if r.office != nil && !r.office.serving && r.established() && len(r.members.voters) >= r.members.leastVoters {
 		r.beginServing()
 	}
 	if r.Leading() {
@@ -44,8 +47,31 @@ func (r *Replica) applyAll(m *pb.Message) {
 	}
 }
 
-// apply changes the replicated state. It returns the receipt for the entry's sender, if any.
-func (r *Replica) apply(entry *pb.Entry, place commitlog.Place) (*receipt, error) {
+// applyThrough applies entries that Raft has not handed over, and will never see again. Their senders
+// learn the results by asking again.
+func (r *Replica) applyThrough(last uint64) error {
+	for r.applied < last {
+		if _, _, err := r.apply(r.log.window[r.applied+1-r.log.first].entry); err != nil {
+			return fmt.Errorf("entry %d: %w", r.applied, err)
+		}
+	}
+	return nil
+}
+
+// apply changes the replicated state. It returns the receipt for the entry's sender, or the change
+// of members, if the entry has either.
+func (r *Replica) apply(entry *pb.Entry) (answer *receipt, change *pb.ConfChange, err error) {
+	r.applied++
+	place := r.log.release(r.applied)
+	if entry.GetType() != pb.EntryConfChange {
+		answer, err = r.applyCommands(entry, place)
+	} else if change, err = decodeChange(entry); err == nil {
+		r.members.apply(change)
+	}
+	return answer, change, err
+}
+
+func (r *Replica) applyCommands(entry *pb.Entry, place commitlog.Place) (*receipt, error) {
 	if len(entry.Data) == 0 {
 		return nil, nil
 	}
@@ -68,8 +94,13 @@ func (r *Replica) apply(entry *pb.Entry, place commitlog.Place) (*receipt, error
 		}
 		at := &Applying{
 			Index: entry.GetIndex(), Term: entry.GetTerm(), TimeMillis: r.timeMillis, outbox: &r.outbox,
+			Reform: r.members.epoch >> epochNodeBits,
 		}
-		return r.inbox(e.sender).accept(e, func(i int) []byte {
+		in := r.inbox(e.sender)
+		if e.boot == in.boot && e.first < in.next {
+			r.host.Probe.Mark(probe.CommandRepeated)
+		}
+		return in.accept(e, func(i int) []byte {
 			c := e.commands[i]
 			if c.kind >= kindCount || r.machines[c.kind] == nil {
 				return nil

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"tercet/node/peer"
+	"tercet/storage/batch"
+	"tercet/transport/probe"
 )
 
 const (
@@ -78,9 +80,9 @@ func (h *Host) Submit(target ID, kind Kind, head, body []byte, timeout time.Dura
 	if cmd.size() > MaxCommandBytes {
 		panic(fmt.Sprintf("shard %d: a command of %d bytes was not refused earlier", target, cmd.size()))
 	}
-	// Messages leave a reserve, so that offsets and metadata can change under any load.
+	// Messages leave a reserve, so that offsets, metadata and deletions can go on under any load.
 	limit := h.PendingBytes
-	if kind != KindPartitions {
+	if kind != KindPartitions || cmd.size() < batch.HeaderSize {
 		limit += MaxCommandBytes
 	}
 	if len(c.pending) >= maxPendingCommands || h.pendingBytes > 0 && h.pendingBytes+cmd.size() > limit {
@@ -179,8 +181,12 @@ func (c *channel) tick() {
 		if expired := c.pending[i]; expired.deadline != 0 && now >= expired.deadline {
 			c.host.pendingBytes -= expired.size()
 			c.pending[i] = call{}
+			c.host.Probe.Mark(probe.CommandBlanked)
 			expired.done(nil, ErrTimeout)
 		}
+	}
+	if len(c.flights) > 0 && c.host.Probe.Force(probe.ResendCommands) {
+		c.rewind()
 	}
 	// Within one term, this node's own replica loses nothing that it is offered.
 	if len(c.flights) == 0 || c.leader == c.host.self.Node() {

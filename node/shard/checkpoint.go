@@ -4,11 +4,15 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"tercet/node/peer"
 	"tercet/storage/codec"
+	"tercet/storage/commitlog"
 	"tercet/storage/index"
+	"tercet/transport/failpoint"
+	"tercet/transport/probe"
 )
 
 // The first byte of the keys under kindShard. The sender or the target follows it.
@@ -22,6 +26,30 @@ type checkpointer struct {
 	busy      bool
 	startedAt time.Duration
 	waiting   []func(release func())
+	// pinned lists the segments of the entries that the latest has by place.
+	pinned []uint64
+}
+
+// Needs says which segments a restart from one checkpoint would read, besides those in the index.
+type Needs struct {
+	from   uint64
+	pinned []uint64
+}
+
+// Includes reports whether the segment must stay. No later checkpoint needs one that this does not.
+func (n Needs) Includes(segment uint64) bool {
+	return segment >= n.from || slices.Contains(n.pinned, segment) && !failpoint.Bug("clean-unapplied-entries")
+}
+
+// Checkpoint calls done once all that has been applied, or given to the machines to save, is durable.
+func (h *Host) Checkpoint(done func(Needs)) {
+	h.checkpoint(func(release func()) {
+		needs := Needs{from: h.Store.FirstNeededSegment(), pinned: h.checkpoints.pinned}
+		if !h.stopped {
+			done(needs)
+		}
+		release()
+	})
 }
 
 func (h *Host) checkpointIfDue() {
@@ -29,7 +57,8 @@ func (h *Host) checkpointIfDue() {
 	if c.busy || bytes == 0 {
 		return
 	}
-	if bytes >= h.CheckpointBytes || h.Loop.Uptime()-c.startedAt >= h.CheckpointInterval {
+	if bytes >= h.CheckpointBytes || h.Loop.Uptime()-c.startedAt >= h.CheckpointInterval ||
+		h.Probe.Force(probe.CheckpointEarly) {
 		h.checkpoint(func(release func()) { release() })
 	}
 }
@@ -42,12 +71,17 @@ func (h *Host) checkpoint(done func(release func())) {
 		c.waiting = append(c.waiting, done)
 		return
 	}
-	c.busy, c.startedAt = true, h.Loop.Uptime()
+	c.busy, c.startedAt, c.pinned = true, h.Loop.Uptime(), nil
 
 	batch := new(index.Batch)
 	batch.Set([]byte{spaceGenesis}, encodeGenesis(h.genesis))
 	var afterCommit []func()
 	for _, r := range h.replicas.values {
+		for _, s := range r.unapplied() {
+			if !slices.Contains(c.pinned, s.place.Segment) {
+				c.pinned = append(c.pinned, s.place.Segment)
+			}
+		}
 		if r.unsaved {
 			r.save(batch, func(fn func()) { afterCommit = append(afterCommit, fn) })
 		}
@@ -73,11 +107,7 @@ func (h *Host) releaseCheckpoint() {
 func (r *Replica) save(batch *index.Batch, afterCommit func(func())) {
 	r.unsaved = false
 	batch.Set(shardKey(spaceReplica, r.id), versioned(r.encode))
-
-	r.indexEntries(batch)
-	indexed := r.log.indexed
-	afterCommit(func() { r.log.shrink(indexed) })
-
+	r.saveInstalled(batch)
 	r.saveChannels(StateWriter{Batch: batch, Prefix: statePrefix(r.id, kindShard)})
 	for kind, machine := range r.machines {
 		if machine != nil {
@@ -86,22 +116,54 @@ func (r *Replica) save(batch *index.Batch, afterCommit func(func())) {
 	}
 }
 
-// encode writes the replica's own state:
-//
-//	applied, time, term, vote, commit, voters, learners, each term's first index, unapplied places
+// MarkUnsaved has the next checkpoint save the replica's machines, though they have applied nothing.
+func (r *Replica) MarkUnsaved() { r.unsaved = true }
+
+func (r *Replica) unapplied() []slot { return r.log.window[r.applied+1-r.log.first:] }
+
+// A savedReplica is a replica's own state, in the order in which it is stored.
+type savedReplica struct {
+	applied                      uint64
+	timeMillis                   int64
+	term, vote, commit, fencedBy uint64
+	members                      membership
+	terms                        []termStart
+	unapplied                    []commitlog.Place
+}
+
+func decodeSavedReplica(value []byte) (savedReplica, error) {
+	r := codec.NewReader(value)
+	r.Version(formatVersion)
+	saved := savedReplica{
+		applied: r.Uint(), timeMillis: r.Int(), term: r.Uint(), vote: r.Uint(), commit: r.Uint(), fencedBy: r.Uint(),
+		members: decodeMembership(r),
+	}
+	for range r.Count() {
+		saved.terms = append(saved.terms, termStart{index: r.Uint(), term: r.Uint()})
+	}
+	for range r.Count() {
+		saved.unapplied = append(saved.unapplied, commitlog.DecodePlace(r))
+	}
+	return saved, r.Finish()
+}
+
 func (r *Replica) encode(w *codec.Writer) {
 	w.Uint(r.applied)
 	w.Int(r.timeMillis)
 	w.Uint(r.term)
 	w.Uint(r.vote)
 	w.Uint(r.commit)
+	w.Uint(r.fencedBy)
 	r.members.encode(w)
 	w.Count(len(r.log.terms))
 	for _, start := range r.log.terms {
 		w.Uint(start.index)
 		w.Uint(start.term)
 	}
-	encodePlaces(w, r.log.window[r.applied+1-r.log.first:])
+	w.Count(len(r.unapplied()))
+	for _, s := range r.unapplied() {
+		s.place.Encode(w)
+	}
 }
 
 func (r *Replica) saveChannels(w StateWriter) {

@@ -65,7 +65,7 @@ func (r *Replica) forgetLeader() {
 }
 
 func (r *Replica) campaign() {
-	if slices.Contains(r.members.voters, r.host.self) {
+	if slices.Contains(r.members.voters, r.host.self) && !r.fenced() && !r.host.stalled {
 		_ = r.raft.Campaign() // never fails
 		r.touch()
 	}
@@ -88,7 +88,7 @@ func (r *Replica) hurryElection() {
 		return
 	}
 	live := slices.DeleteFunc(slices.Clone(r.members.voters), func(id peer.ID) bool {
-		return !h.mesh.Alive(id.Node())
+		return h.mesh.IDOf(id.Node()) != id
 	})
 	rank, term := slices.Index(live, h.self), r.term
 	if rank < 0 {

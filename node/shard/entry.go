@@ -49,7 +49,7 @@ func (c command) size() int { return len(c.head) + len(c.body) }
 type envelope struct {
 	target ID
 	sender sender
-	// boot tells a node's lives apart. Numbering restarts from 0 in each.
+	// boot tells a node's lives, or a shard's epochs, apart. Numbers mean nothing across them.
 	boot uint64
 	// replyTo is the node that waits for the results.
 	replyTo int32

@@ -19,6 +19,7 @@ import (
 	"tercet/storage/codec"
 	"tercet/storage/commitlog"
 	"tercet/transport"
+	"tercet/transport/probe"
 )
 
 // TickInterval is how often [Host.Tick] must be called.
@@ -32,23 +33,32 @@ type Options struct {
 	// NewMachines makes a shard's initial state. It may run off the loop.
 	NewMachines func(ID, *peer.Genesis) Machines
 	Fatal       func(error)
+	// IndexFailed hears of a read of the index that failed.
+	IndexFailed func(error)
 	// OnApply may be nil. It hears a digest of each applied entry and its results.
-	OnApply func(shard uint32, index, digest uint64)
+	OnApply func(shard uint32, epoch, index, digest uint64)
+	Probe   probe.Probe
 
 	PendingBytes       int
 	ReplicationBytes   int
 	CheckpointBytes    int
 	CheckpointInterval time.Duration
+	KeptEntries        int
+	UncleanDelay       time.Duration
 }
 
 // An Observer follows what happens to the shards.
 type Observer interface {
 	// Applied is called after a replica has applied one or more entries.
 	Applied(*Replica)
+	// Replaced is called when a snapshot or a reform has changed a replica, which may have new machines.
+	Replaced(*Replica)
 	// LeadingChanged is called when [Replica.Leading] changes.
 	LeadingChanged(*Replica)
 	// LeaderFound is called when any shard, here or elsewhere, has a new leader.
 	LeaderFound()
+	// Answer serves another node's [Host.Ask]. The answer must never change.
+	Answer(question []byte, reply func(answer []byte))
 }
 
 // A Host is one node's part in every shard.
@@ -64,6 +74,11 @@ type Host struct {
 	// channels holds this node's own, and those of the outboxes of the shards that it leads.
 	channels     table[route, *channel]
 	pendingBytes int
+
+	questions []openQuestion
+	// conditions holds those of the other nodes.
+	conditions    table[int32, condition]
+	full, stalled bool
 
 	dirtyChannels []*channel
 	dirtyReplicas []*Replica
@@ -112,7 +127,7 @@ func (h *Host) Ensure(id ID, voters, learners []peer.ID) *Replica {
 	if r := h.Replica(id); r != nil {
 		return r
 	}
-	members := membership{voters: voters, learners: learners}
+	members := newMembership(voters, learners)
 	h.Store.Log.Append(commitlog.Record{Kind: recordCreate, Shard: uint32(id), Body: versioned(members.encode)})
 	r := h.addReplica(id, members)
 	r.start()
@@ -128,9 +143,12 @@ func (h *Host) Replicas() []*Replica { return h.replicas.values }
 // Tick drives heartbeats, elections, timeouts and checkpoints.
 func (h *Host) Tick() {
 	h.ticks++
-	for _, r := range h.replicas.values {
+	h.tickCondition()
+	// A reform of the controller may add replicas.
+	for _, r := range slices.Clone(h.replicas.values) {
 		r.tick()
 	}
+	h.tickQuestions()
 	// A timeout's callback may open a channel.
 	for _, c := range slices.Clone(h.channels.values) {
 		c.tick()
@@ -157,19 +175,33 @@ func (h *Host) Receive(from int32, message any) {
 	switch m := message.(type) {
 	case *raftMessage:
 		if r := h.Replica(m.shard); r != nil && peer.ID(m.to) == h.self && peer.ID(m.from).Node() == from {
-			r.receive(&m.message)
+			r.receive(&m.message, m.epoch)
 		}
 	case *envelope:
 		h.offer(m)
 	case *receipt:
 		h.settle(m)
-	case announcement:
-		h.learnLeaders(from, m)
+	case *announcement:
+		h.conditions.set(from, m.condition)
+		h.learnLeaders(from, m.claims)
+	case *snapshotPart:
+		if r := h.Replica(m.shard); r != nil && m.to == h.self {
+			r.receivePart(m)
+		}
+	case *epochNotice:
+		if r := h.Replica(m.shard); r != nil {
+			r.receiveEpochNotice(m)
+		}
+	case *exchange:
+		h.receiveExchange(from, m)
+	case consent:
+		h.receiveConsent(m)
 	}
 }
 
 // PeerConnected implements [peer.Handler].
 func (h *Host) PeerConnected(node int32) {
+	h.abandonQuestions(node)
 	for _, r := range h.replicas.values {
 		r.hurryElection()
 	}
@@ -183,6 +215,7 @@ func (h *Host) PeerConnected(node int32) {
 
 // PeerClosed implements [peer.Handler].
 func (h *Host) PeerClosed(node int32) {
+	h.abandonQuestions(node)
 	for _, r := range h.replicas.values {
 		r.suspect(node)
 	}

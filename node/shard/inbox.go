@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tercet/storage/codec"
+	"tercet/transport/failpoint"
 )
 
 // An inbox is the receiving end of one channel. It is replicated state.
@@ -42,6 +43,10 @@ func (in *inbox) accept(e *envelope, apply func(i int) []byte) *receipt {
 	if e.boot > in.boot {
 		*in = inbox{boot: e.boot, unsaved: true}
 	}
+	if e.boot == in.boot && e.acknowledged > in.next {
+		// Only a reform loses commands whose results the sender has.
+		*in = inbox{boot: e.boot, next: e.acknowledged, unsaved: true}
+	}
 	if e.boot < in.boot || e.first > in.next {
 		return nil
 	}
@@ -53,6 +58,9 @@ func (in *inbox) accept(e *envelope, apply func(i int) []byte) *receipt {
 	results := make([][]byte, len(e.commands))
 	for i := range e.commands {
 		number := e.first + uint64(i)
+		if number < in.next && failpoint.Bug("apply-repeated-commands") {
+			apply(i)
+		}
 		if number == in.next {
 			in.results = append(in.results, apply(i))
 			in.next++

@@ -23,15 +23,26 @@ type Leader struct {
 type leaderRecord struct {
 	Leader
 	lostAt time.Duration
+	// firstCommit is the commit index in the first claim that was heard in this term.
+	firstCommit uint64
 }
 
 // An announcement lists every shard that its sender leads.
-type announcement []claim
+type announcement struct {
+	condition
+	claims []claim
+}
 
 type claim struct {
-	shard  ID
-	term   uint64
-	inSync []int32
+	shard        ID
+	term, commit uint64
+	inSync       []int32
+}
+
+// claim leaves the replicas that lack messages out of those in sync, so that an operator who waits
+// for all to be in sync waits for every copy.
+func (r *Replica) claim() claim {
+	return claim{shard: r.id, term: r.term, commit: r.commit, inSync: slices.DeleteFunc(r.InSync(), r.repairingOn)}
 }
 
 // Leader returns the shard's leader, as far as this node knows.
@@ -68,21 +79,21 @@ func (h *Host) announce() {
 
 func (h *Host) sendAnnouncement() {
 	h.mustAnnounce = false
-	var claims announcement
+	a := announcement{condition: h.ownCondition()}
 	for _, r := range h.replicas.values {
 		if r.Leading() {
-			claims = append(claims, claim{shard: r.id, term: r.term, inSync: r.InSync()})
+			a.claims = append(a.claims, r.claim())
 		}
 	}
 	for _, node := range h.mesh.Peers() {
 		if frame := h.mesh.Frame(node, peer.Control); frame != nil {
-			claims.send(frame)
+			a.send(frame)
 		}
 	}
-	h.learnLeaders(h.self.Node(), claims)
+	h.learnLeaders(h.self.Node(), a.claims)
 }
 
-func (h *Host) learnLeaders(node int32, claims announcement) {
+func (h *Host) learnLeaders(node int32, claims []claim) {
 	for i, record := range h.leaders.values {
 		id := h.leaders.keys[i]
 		if record.Node == node && !slices.ContainsFunc(claims, func(c claim) bool { return c.shard == id }) {
@@ -105,6 +116,9 @@ func (h *Host) learnLeader(node int32, c claim) {
 	}
 	if c.term > record.Term && record.Term > 0 {
 		h.Logger.Info("a shard has a new leader", "shard", c.shard, "leader", node, "term", c.term)
+	}
+	if c.term > record.Term {
+		record.firstCommit = c.commit
 	}
 	changed := record.Node != node || record.Term != c.term
 	record.Leader = Leader{Node: node, Term: c.term, InSync: c.inSync}

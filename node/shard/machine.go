@@ -52,12 +52,21 @@ type Machine interface {
 	Restore(key, value []byte) error
 }
 
+// An Heir is a machine that has something on this node besides its replicated state.
+type Heir interface {
+	// Inherit is called on a machine that was restored from a snapshot, with the one that it replaces.
+	// After a reform, the old one may have applied commands that the new one never will.
+	Inherit(old Machine, mayDiverge bool)
+}
+
 // Applying describes the command that is being applied. It is valid only during Apply.
 type Applying struct {
 	Index uint64
 	// Term is that of the leader that proposed the command, which need not be the one it was
 	// submitted under.
 	Term uint64
+	// Reform is the term at which the shard was last reformed, or zero. Commands before it may be lost.
+	Reform uint64
 	// TimeMillis is the leader's wall clock, made never to run backwards within the shard.
 	TimeMillis int64
 	// Place is where the command's bytes lie in this node's log. It differs between replicas, so it

@@ -1,11 +1,15 @@
 package shard
 
 import (
+	"slices"
+
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 
 	"tercet/node/peer"
+	"tercet/transport/failpoint"
+	"tercet/transport/probe"
 )
 
 const (
@@ -30,7 +34,12 @@ type office struct {
 	followers table[peer.ID, *follower]
 	// oldCommit and newCommit are the commit index at the last two multiples of lagTicks.
 	oldCommit, newCommit uint64
-	handBackIn           int
+	// recentCommit is the commit index one to two seconds ago, and nextRecent the one that follows it.
+	recentCommit, nextRecent uint64
+	handBackIn               int
+	nextChangeTick           uint64
+	// oldestNeeded is the first entry that a live follower lacks, or zero.
+	oldestNeeded uint64
 }
 
 type follower struct {
@@ -38,19 +47,27 @@ type follower struct {
 	lagging   bool
 	// unanswered is the first entry of the last append that it was sent, until it answers any.
 	unanswered uint64
+	// outdatedTick is when it last spoke from an earlier epoch, or zero.
+	outdatedTick uint64
+	transfer     transfer
 }
 
 func (r *Replica) takeOffice() {
-	r.office = &office{handBackIn: handBackTicks}
+	r.office = &office{handBackIn: handBackTicks, recentCommit: r.commit, nextRecent: r.commit}
+	if failpoint.Bug("serve-before-applying") {
+		r.beginServing()
+	}
 }
 
-// beginServing is called once the entry that Raft appends on winning has been applied.
+// established reports whether a leader has applied the entry that Raft appends on winning.
+func (r *Replica) established() bool { return r.log.termAt(r.applied) == r.term }
+
 func (r *Replica) beginServing() {
 	h := r.host
 	r.office.serving = true
 	h.Logger.Debug("leading a shard", "shard", r.id, "term", r.term)
 	h.observer.LeadingChanged(r)
-	h.learnLeader(h.self.Node(), claim{shard: r.id, term: r.term, inSync: r.InSync()})
+	h.learnLeader(h.self.Node(), r.claim())
 	h.announce()
 }
 
@@ -74,14 +91,19 @@ func (r *Replica) leaveOffice() {
 // may have been deposed without knowing: see [Replica.Confirm].
 func (r *Replica) Leading() bool { return r.office != nil && r.office.serving }
 
-func (r *Replica) heardFollower(id peer.ID, aboutEntries bool) {
+func (r *Replica) follower(id peer.ID) *follower {
 	f := r.office.followers.get(id)
 	if f == nil {
 		f = &follower{}
 		r.office.followers.set(id, f)
 		r.host.announce()
 	}
-	f.heardTick = r.host.ticks
+	return f
+}
+
+func (r *Replica) heardFollower(id peer.ID, aboutEntries bool) {
+	f := r.follower(id)
+	f.heardTick, f.outdatedTick = r.host.ticks, 0
 	if aboutEntries {
 		f.unanswered = 0
 	}
@@ -106,8 +128,11 @@ func (r *Replica) inSync(id peer.ID) bool {
 		return true
 	}
 	f := r.office.followers.get(id)
-	return f != nil && !f.lagging && h.ticks-f.heardTick <= silentTicks && h.mesh.Alive(id.Node())
+	return f != nil && !f.lagging && f.outdatedTick == 0 && h.ticks-f.heardTick <= silentTicks && h.mesh.Alive(id.Node())
 }
+
+// Quorum is how many replicas a commit needs.
+func (r *Replica) Quorum() int { return len(r.members.voters)/2 + 1 }
 
 // InSync lists the nodes whose voters answer and keep up. The replica must be leading.
 func (r *Replica) InSync() []int32 {
@@ -121,21 +146,68 @@ func (r *Replica) InSync() []int32 {
 }
 
 func (r *Replica) tickOffice() {
-	o := r.office
-	if r.host.ticks%lagTicks == 0 {
+	h, o := r.host, r.office
+	if h.ticks%lagTicks == 0 {
 		o.oldCommit, o.newCommit = o.newCommit, r.commit
 	}
+	if h.ticks%silentTicks == 0 {
+		o.recentCommit, o.nextRecent = o.nextRecent, r.commit
+	}
+	o.oldestNeeded = 0
 	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
 		if f := o.followers.get(peer.ID(id)); f != nil {
-			f.lagging = progress.Match < o.oldCommit
+			r.tickFollower(peer.ID(id), f, progress)
 		}
 	})
-	r.considerHandingBack()
+	r.mendMembers()
+	if h.stalled || h.Probe.Force(probe.HandOver) {
+		r.yield()
+	} else {
+		r.considerHandingBack()
+	}
+}
+
+func (r *Replica) tickFollower(id peer.ID, f *follower, progress tracker.Progress) {
+	o := r.office
+	beyondEntries := f.outdatedTick != 0 || progress.Next < r.log.first
+	f.lagging = beyondEntries || progress.Match < o.oldCommit
+	needed := progress.Match + 1
+	switch {
+	case r.host.ticks-max(f.heardTick, f.outdatedTick) > silentTicks || !r.established():
+		f.transfer.encoded = nil
+		return
+	case beyondEntries:
+		r.tickTransfer(id, &f.transfer)
+		needed = f.transfer.index + 1
+	case !f.transfer.preparing:
+		f.transfer = transfer{}
+	}
+	if o.oldestNeeded == 0 || needed < o.oldestNeeded {
+		o.oldestNeeded = needed
+	}
+}
+
+// fitToLead reports whether another voter would serve the shard well.
+func (r *Replica) fitToLead(id peer.ID) bool {
+	h := r.host
+	return id != h.self && r.inSync(id) && !h.conditions.get(id.Node()).stalled
+}
+
+// yield hands the shard to any voter that is fit for it.
+func (r *Replica) yield() {
+	at := slices.IndexFunc(r.members.voters, r.fitToLead)
+	if at < 0 || r.raft.BasicStatus().LeadTransferee != raft.None {
+		return
+	}
+	if r.host.stalled {
+		r.host.Probe.Mark(probe.StalledLeaderYields)
+	}
+	r.raft.TransferLeader(uint64(r.members.voters[at]))
 }
 
 func (r *Replica) considerHandingBack() {
 	o, preferred := r.office, r.members.voters[0]
-	if preferred == r.host.self || !r.inSync(preferred) {
+	if !r.fitToLead(preferred) || r.repairingOn(preferred.Node()) {
 		o.handBackIn = max(o.handBackIn, handBackTicks)
 		return
 	}

@@ -81,7 +81,7 @@ func (r *Replica) dispatchOutbox() {
 		target := r.outbox.queues.keys[i]
 		courier := h.channels.get(routeOf(from, target))
 		if courier == nil {
-			courier = h.openChannel(from, 0, target, q.first)
+			courier = h.openChannel(from, r.members.epoch, target, q.first)
 		}
 		for n := courier.base + uint64(len(courier.pending)); n < q.first+uint64(len(q.letters)); n++ {
 			courier.add(call{command: q.letters[n-q.first].command, done: func([]byte, error) {

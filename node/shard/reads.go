@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"go.etcd.io/raft/v3"
+
+	"tercet/transport/failpoint"
 )
 
 const (
@@ -36,6 +38,10 @@ type read struct {
 func (r *Replica) Confirm(done func(error)) {
 	if !r.Leading() {
 		done(ErrNotLeader)
+		return
+	}
+	if failpoint.Bug("read-without-quorum") {
+		done(nil)
 		return
 	}
 	r.addRead(true, done)

@@ -8,6 +8,7 @@ import (
 
 	"tercet/node/peer"
 	"tercet/storage/commitlog"
+	"tercet/transport/failpoint"
 )
 
 // A leader has at most this much unacknowledged on its way to each follower.
@@ -18,7 +19,7 @@ const (
 
 // A Replica is this node's member of one Raft group.
 //
-// applied <= commit <= log.last(), and every applied entry is durable in this node's log.
+// applied <= commit <= log.last(). A checkpoint syncs the log first, so none is ahead of it.
 type Replica struct {
 	host *Host
 	id   ID
@@ -28,6 +29,8 @@ type Replica struct {
 	members            membership
 	log                entryLog
 	term, vote, commit uint64
+	// fencedBy is the highest epoch that this replica has heard of from another.
+	fencedBy uint64
 	// unsynced has an item for each sync that is awaited, oldest first: the responses that Raft
 	// wants delivered after it.
 	unsynced   [][]*pb.Message
@@ -39,6 +42,11 @@ type Replica struct {
 	machines   Machines
 	inboxes    table[sender, *inbox]
 	outbox     outbox
+	// installed is the snapshot that replaced that state, until the next checkpoint.
+	installed *snapshot
+	// incoming is the start of another.
+	incoming     []byte
+	incomingFrom snapshotSource
 
 	role   raft.StateType
 	leader peer.ID // zero if none is known
@@ -47,8 +55,11 @@ type Replica struct {
 	election electionTimer
 	reads    readQueue
 	catchUp  catchUp
+	reformer reformer
 
-	dirty bool
+	dirty, repairing bool
+	// truncated is set if recovery found one of the checkpoint's entries damaged.
+	truncated bool
 	// unsaved is set when anything has changed since the last checkpoint.
 	unsaved bool
 }
@@ -85,10 +96,20 @@ func (r *Replica) start() {
 	if err != nil {
 		panic(fmt.Sprintf("shard %d: starting Raft: %v", r.id, err))
 	}
-	r.raft = node
+	r.raft, r.election.fruitlessTerms = node, 0
 	r.rearmElection()
 	r.hurryElection()
 	r.touch()
+}
+
+// stopRaft comes before the replica's state is changed behind Raft's back, and start after. What
+// Raft has not yet said is lost, as in a crash.
+func (r *Replica) stopRaft() {
+	if r.office != nil {
+		r.leaveOffice()
+	}
+	r.role, r.leader = raft.StateFollower, 0
+	clear(r.unsynced)
 }
 
 // ID is the shard's id.
@@ -120,12 +141,19 @@ func (r *Replica) tick() {
 		r.tickElection()
 	}
 	r.tickReads()
+	r.tickReformer()
+	r.forgetEntries()
 	r.catchUp.expire(r.host.ticks)
 	r.touch()
 }
 
 // receive steps a message from a peer.
-func (r *Replica) receive(m *pb.Message) {
+func (r *Replica) receive(m *pb.Message, epoch uint64) {
+	if epoch != r.members.epoch || r.fenced() {
+		r.fence(epoch)
+		r.sendEpochNotice(peer.ID(m.GetFrom()).Node())
+		return
+	}
 	switch m.GetType() {
 	case pb.MsgApp, pb.MsgHeartbeat:
 		if m.GetTerm() >= r.term {
@@ -180,14 +208,20 @@ func (r *Replica) flush() {
 // goes before the entries that need it, and the commit index after the entries that it covers.
 func (r *Replica) store(m *pb.Message) {
 	log, shard := r.host.Store.Log, uint32(r.id)
-	mustSync := len(m.Entries) > 0
+	voted := false
 	if m.Term != nil && (m.GetTerm() != r.term || m.GetVote() != r.vote) {
-		r.term, r.vote, mustSync = m.GetTerm(), m.GetVote(), true
-		log.Append(commitlog.Record{Kind: recordVote, Shard: shard, Term: r.term, Index: r.vote})
+		r.term, r.vote, voted = m.GetTerm(), m.GetVote(), true
+		if !failpoint.Bug("vote-not-synced") {
+			log.Append(commitlog.Record{Kind: recordVote, Shard: shard, Term: r.term, Index: r.vote})
+		}
 	}
 	for _, entry := range m.Entries {
+		kind := recordEntry
+		if entry.GetType() == pb.EntryConfChange {
+			kind = recordChange
+		}
 		place := log.Append(commitlog.Record{
-			Kind: recordEntry, Shard: shard, Term: entry.GetTerm(), Index: entry.GetIndex(), Body: entry.Data,
+			Kind: kind, Shard: shard, Term: entry.GetTerm(), Index: entry.GetIndex(), Body: entry.Data,
 		})
 		r.log.append(entry, place)
 	}
@@ -198,10 +232,14 @@ func (r *Replica) store(m *pb.Message) {
 	}
 
 	switch last := len(r.unsynced) - 1; {
-	case mustSync:
+	case voted || len(m.Entries) > 0:
 		r.unsaved = true
 		r.unsynced = append(r.unsynced, m.Responses)
-		log.Sync(r.syncedFunc)
+		if voted || r.id == ControllerID {
+			log.Sync(r.syncedFunc)
+		} else {
+			log.Flush(r.syncedFunc)
+		}
 	case last >= 0:
 		// These responses vouch for earlier writes too.
 		r.unsynced[last] = append(r.unsynced[last], m.Responses...)
@@ -238,7 +276,7 @@ func (r *Replica) send(m *pb.Message) {
 		}
 	}
 	if frame := r.host.mesh.Frame(peer.ID(m.GetTo()).Node(), lane); frame != nil {
-		encodeRaftMessage(frame, r.id, m)
+		encodeRaftMessage(frame, r.id, r.members.epoch, m)
 	} else if lane == peer.Data {
 		r.raft.ReportUnreachable(m.GetTo())
 	}

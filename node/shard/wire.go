@@ -15,6 +15,10 @@ const (
 	messageEnvelope     byte = 2
 	messageReceipt      byte = 3
 	messageAnnouncement byte = 4
+	messageSnapshotPart byte = 5
+	messageEpochNotice  byte = 6
+	messageExchange     byte = 7
+	messageConsent      byte = 8
 )
 
 // DecodeMessage reads one message from a peer's frame, for [Host.Receive].
@@ -29,6 +33,14 @@ func DecodeMessage(r *codec.Reader) (any, error) {
 		message = decodeReceipt(r)
 	case messageAnnouncement:
 		message = decodeAnnouncement(r)
+	case messageSnapshotPart:
+		return decodeSnapshotPart(r)
+	case messageEpochNotice:
+		message = &epochNotice{shard: ID(r.Uint()), from: peer.ID(r.Uint()), epoch: r.Uint()}
+	case messageExchange:
+		message = decodeExchange(r)
+	case messageConsent:
+		message = consent(decodeNumbers[ID](r))
 	default:
 		return nil, fmt.Errorf("unknown message %d", kind)
 	}
@@ -39,6 +51,7 @@ func DecodeMessage(r *codec.Reader) (any, error) {
 // It has its own encoding so that entries are neither copied into a frame nor out of one.
 type raftMessage struct {
 	shard   ID
+	epoch   uint64
 	message pb.Message
 
 	kind                                         pb.MessageType
@@ -46,9 +59,10 @@ type raftMessage struct {
 	reject                                       bool
 }
 
-func encodeRaftMessage(f *peer.Frame, id ID, m *pb.Message) {
+func encodeRaftMessage(f *peer.Frame, id ID, epoch uint64, m *pb.Message) {
 	f.Byte(messageRaft)
 	f.Uint(uint64(id))
+	f.Uint(epoch)
 	f.Byte(byte(m.GetType()))
 	for _, number := range [...]uint64{
 		m.GetFrom(), m.GetTo(), m.GetTerm(), m.GetLogTerm(), m.GetIndex(), m.GetCommit(), m.GetRejectHint(),
@@ -68,7 +82,8 @@ func encodeRaftMessage(f *peer.Frame, id ID, m *pb.Message) {
 
 func decodeRaftMessage(r *codec.Reader) (*raftMessage, error) {
 	d := &raftMessage{
-		shard: ID(r.Uint()), kind: pb.MessageType(r.Byte()), from: r.Uint(), to: r.Uint(), term: r.Uint(),
+		shard: ID(r.Uint()), epoch: r.Uint(), kind: pb.MessageType(r.Byte()),
+		from: r.Uint(), to: r.Uint(), term: r.Uint(),
 		logTerm: r.Uint(), index: r.Uint(), commit: r.Uint(), hint: r.Uint(), reject: r.Bool(),
 	}
 	m := &d.message
@@ -76,10 +91,11 @@ func decodeRaftMessage(r *codec.Reader) (*raftMessage, error) {
 	m.Index, m.Commit, m.RejectHint, m.Reject = &d.index, &d.commit, &d.hint, &d.reject
 	m.Context = r.Bytes()
 	for i, count := 0, r.Count(); i < count && r.Err() == nil; i++ {
-		if entryType := pb.EntryType(r.Byte()); entryType != pb.EntryNormal {
+		entryType := pb.EntryType(r.Byte())
+		if entryType != pb.EntryNormal && entryType != pb.EntryConfChange {
 			return nil, fmt.Errorf("unknown entry type %d", entryType)
 		}
-		m.Entries = append(m.Entries, newEntry(r.Uint(), d.index+1+uint64(i), r.Bytes()))
+		m.Entries = append(m.Entries, newEntry(entryType == pb.EntryConfChange, r.Uint(), d.index+1+uint64(i), r.Bytes()))
 	}
 
 	switch d.kind {
@@ -95,27 +111,25 @@ func decodeRaftMessage(r *codec.Reader) (*raftMessage, error) {
 	return nil, fmt.Errorf("unexpected Raft message %v", d.kind)
 }
 
-func (a announcement) send(f *peer.Frame) {
+func (a *announcement) send(f *peer.Frame) {
 	f.Byte(messageAnnouncement)
-	f.Count(len(a))
-	for _, c := range a {
+	f.Bool(a.full)
+	f.Bool(a.stalled)
+	encodeNumbers(&f.Writer, a.repairing)
+	f.Count(len(a.claims))
+	for _, c := range a.claims {
 		f.Uint(uint64(c.shard))
 		f.Uint(c.term)
-		f.Count(len(c.inSync))
-		for _, node := range c.inSync {
-			f.Uint(uint64(node))
-		}
+		f.Uint(c.commit)
+		encodeNumbers(&f.Writer, c.inSync)
 	}
 }
 
-func decodeAnnouncement(r *codec.Reader) announcement {
-	var a announcement
-	for count := r.Count(); len(a) < count && r.Err() == nil; {
-		c := claim{shard: ID(r.Uint()), term: r.Uint(), inSync: make([]int32, r.Count())}
-		for i := range c.inSync {
-			c.inSync[i] = int32(r.Uint())
-		}
-		a = append(a, c)
+func decodeAnnouncement(r *codec.Reader) *announcement {
+	a := &announcement{condition: condition{full: r.Bool(), stalled: r.Bool(), repairing: decodeNumbers[ID](r)}}
+	for count := r.Count(); len(a.claims) < count && r.Err() == nil; {
+		a.claims = append(a.claims,
+			claim{shard: ID(r.Uint()), term: r.Uint(), commit: r.Uint(), inSync: decodeNumbers[int32](r)})
 	}
 	return a
 }

@@ -140,6 +140,9 @@ func (d *Disk) Sync() error {
 	return nil
 }
 
+// Space implements [disk.Dir].
+func (d *Disk) Space() (free, total int64, err error) { return 1 << 40, 1 << 40, nil }
+
 func (d *Disk) losePower() {
 	for _, c := range d.unsynced {
 		if d.world.chance(0.5) {

@@ -84,6 +84,8 @@ func (f *file) Sync() error {
 	return nil
 }
 
+func (f *file) Evict() error { return f.begin(0) }
+
 func (f *file) Size() (int64, error) {
 	if err := f.begin(0); err != nil {
 		return 0, err

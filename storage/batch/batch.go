@@ -122,12 +122,12 @@ func (b Batch) Verify() error {
 	return nil
 }
 
-// FirstAtOrAfter finds the first record whose timestamp is at least millis. The offset delta is
-// -1 if there is none. It may decompress, so call it off the loop.
-func (b Batch) FirstAtOrAfter(millis int64) (offsetDelta int32, timestamp int64, err error) {
+// FirstAtOrAfter finds the first record, from an offset delta on, whose timestamp is at least millis.
+// The delta is -1 if there is none. It may decompress, so call it off the loop.
+func (b Batch) FirstAtOrAfter(millis int64, from int32) (offsetDelta int32, timestamp int64, err error) {
 	offsetDelta, timestamp = -1, -1
 	err = b.walk(new(int), func(delta int32, recordMillis int64) bool {
-		if recordMillis < millis {
+		if recordMillis < millis || delta < from {
 			return true
 		}
 		offsetDelta, timestamp = delta, recordMillis

@@ -91,6 +91,22 @@ func (c *fileCache) release(open *openFile) {
 	}
 }
 
+// forget lets go of a deleted segment, whose space is not free while it is open.
+func (c *fileCache) forget(segment uint64) {
+	var forgotten []*openFile
+	c.mu.Lock()
+	c.files = slices.DeleteFunc(c.files, func(open *openFile) bool {
+		if open.segment == segment {
+			forgotten = append(forgotten, open)
+		}
+		return open.segment == segment
+	})
+	c.mu.Unlock()
+	for _, open := range forgotten {
+		c.release(open)
+	}
+}
+
 func (c *fileCache) close() {
 	c.mu.Lock()
 	files := c.files

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"tercet/transport"
+	"tercet/transport/failpoint"
 )
 
 const (
@@ -19,12 +20,14 @@ const (
 	eagerFlushBytes = 1 << 20
 	// superblockDelay leaves time for the write itself, within 50 ms of a sync.
 	superblockDelay = 40 * time.Millisecond
+	// asyncSyncDelay likewise keeps an asynchronous flush within 100 ms of its sync.
+	asyncSyncDelay = 80 * time.Millisecond
 )
 
 // A Log is an open commit log. Its methods belong on the loop unless they say otherwise.
 //
-// Records move from gathering to flushing to durable, so synced <= end. After a failure nothing
-// more is written or reported.
+// Records move from gathering to flushing to written to durable, so synced <= written <= end. After
+// a failure nothing more is written or reported.
 type Log struct {
 	loop         transport.Loop
 	fatal        func(error)
@@ -32,25 +35,34 @@ type Log struct {
 	logID        uint64
 	identity     Identity
 	boot         uint64
+	async        bool
+
+	acceptLoss      bool
+	nextIncarnation uint32
+	loss            error
 
 	recovery   *recovery // what Open leaves for Replay
 	files      *fileCache
 	writer     *writer         // belongs to the flush in flight
 	superblock *superblockFile // belongs to the update in flight
 
-	end          Position // where the next record goes
-	synced       Position
-	segmentEmpty bool
-	runOpen      bool // the next record continues the last run of gathering
-	tail         tail
-	bytes        int64
+	end             Position // where the next record goes
+	written, synced Position
+	segmentEmpty    bool
+	rollWanted      bool
+	runOpen         bool // the next record continues the last run of gathering
+	tail            tail
+	bytes           int64
 
-	gathering, flushing batch // flushing has records while a flush is in flight
-	flushErr            error
-	appendedCount       uint64
-	durableCount        uint64
-	waiters             []waiter
-	advanceQueued       bool
+	gathering, flushing   batch
+	flushBusy, flushSyncs bool
+	flushStarted          time.Duration
+	flushErr              error
+	// These count records. The first mustSyncCount are wanted on the disk.
+	appendedCount, writtenCount, durableCount, mustSyncCount uint64
+	syncTimer                                                transport.Timer // nil unless written records wait for their sync
+	waiters                                                  []waiter
+	advanceQueued                                            bool
 	// Bound once, as every flush needs them.
 	advanceFn, flushFn, flushedFn func()
 
@@ -64,10 +76,11 @@ type Log struct {
 	failed   bool
 }
 
-// A waiter is a Sync that waits until count records are durable.
+// A waiter waits until count records are written, or durable.
 type waiter struct {
-	count uint64
-	done  func()
+	count   uint64
+	durable bool
+	done    func()
 }
 
 // Identity is the stored identity. It may be called anywhere.
@@ -82,6 +95,12 @@ func (l *Log) Boot() uint64 { return l.boot }
 // Bytes is the size of the records, headers included, replayed and appended since Open.
 func (l *Log) Bytes() int64 { return l.bytes }
 
+// WrittenBytes is the part of Bytes that has been given to the disk.
+func (l *Log) WrittenBytes() int64 { return l.bytes - int64(l.gathering.bytes+l.flushing.bytes) }
+
+// NewestBytes is how much of the newest segment is used.
+func (l *Log) NewestBytes() int64 { return int64(l.end.Offset) }
+
 // Append adds the record and returns the place of its body, which must never change again. Only
 // [Log.Sync] says when it is durable. The caller bounds what it appends while a Sync is unanswered.
 func (l *Log) Append(record Record) Place {
@@ -92,7 +111,7 @@ func (l *Log) Append(record Record) Place {
 		panic("commitlog: Append before Replay")
 	}
 	size := RecordOverhead + uint32(len(record.Body))
-	if l.end.Offset+size > l.segmentBytes && !l.segmentEmpty {
+	if (l.end.Offset+size > l.segmentBytes || l.rollWanted) && !l.segmentEmpty {
 		l.end, l.runOpen = Position{Segment: l.end.Segment + 1, Offset: segmentHeaderBytes}, false
 	}
 	b := &l.gathering
@@ -105,15 +124,32 @@ func (l *Log) Append(record Record) Place {
 
 	place := bodyPlace(l.end, record)
 	l.end.Offset += size
-	l.runOpen, l.segmentEmpty = true, false
+	l.runOpen, l.segmentEmpty, l.rollWanted = true, false, false
 	l.appendedCount++
 	l.bytes += int64(size)
-	l.tail.add(place.start(), record.Body)
-	l.tail.trim(l.synced)
+	if !record.copied {
+		l.tail.add(place.start(), record.Body)
+		l.tail.trim(l.written)
+	}
 	if b.bytes >= eagerFlushBytes {
 		l.queueAdvance()
 	}
 	return place
+}
+
+// AppendCopy adds a body that is only ever read by its place, once it is durable. Replay skips it,
+// and it does not push newer bodies out of memory.
+func (l *Log) AppendCopy(record Record) Place {
+	record.copied = true
+	return l.Append(record)
+}
+
+// Roll makes the next record start a segment.
+func (l *Log) Roll() { l.rollWanted = true }
+
+// Stalled reports whether one flush has been with the disk for this long.
+func (l *Log) Stalled(limit time.Duration) bool {
+	return l.flushBusy && l.loop.Uptime()-l.flushStarted >= limit
 }
 
 // Mark returns a position that lies after every record so far and before every later one. Once a
@@ -125,16 +161,27 @@ func (l *Log) Mark() Position {
 
 // Sync calls done once everything appended so far is durable: in the order of the calls, and never
 // before it returns. After Close or a failure it never does.
-func (l *Log) Sync(done func()) {
+func (l *Log) Sync(done func()) { l.wait(true, done) }
+
+// Flush is Sync, except that with [Options.Async] it waits only for the write. Calls of the two are
+// answered in one order.
+func (l *Log) Flush(done func()) {
+	l.wait(!l.async && !failpoint.Bug("acknowledge-before-fsync"), done)
+}
+
+func (l *Log) wait(durable bool, done func()) {
 	if l.closing || l.failed {
 		return
 	}
-	l.waiters = append(l.waiters, waiter{count: l.appendedCount, done: done})
+	if durable {
+		l.mustSyncCount = l.appendedCount
+	}
+	l.waiters = append(l.waiters, waiter{count: l.appendedCount, durable: durable, done: done})
 	l.queueAdvance()
 }
 
 // Cached returns the bytes at the place, if they lie in a recent body. They are shared and must not
-// be changed. A body stays at least until it is durable, so a miss can always be read from disk.
+// be changed. A body stays at least until it is written, so a miss can always be read from disk.
 func (l *Log) Cached(place Place) ([]byte, bool) { return l.tail.find(place) }
 
 func (l *Log) queueAdvance() {
@@ -148,46 +195,56 @@ func (l *Log) queueAdvance() {
 func (l *Log) advance() {
 	l.advanceQueued = false
 	l.release()
-	if l.failed || len(l.flushing.records) > 0 || !l.flushWanted() {
+	if l.failed || l.flushBusy || !l.flushWanted() {
 		return
 	}
 	l.Mark()
 	l.gathering, l.flushing = l.flushing, l.gathering
+	l.flushBusy, l.flushStarted = true, l.loop.Uptime()
+	l.flushSyncs = l.mustSyncCount > l.durableCount || !l.async && !failpoint.Bug("acknowledge-before-fsync")
 	l.loop.Offload(l.flushFn, l.flushedFn)
 }
 
 func (l *Log) flushWanted() bool {
-	if len(l.waiters) > 0 && l.waiters[len(l.waiters)-1].count > l.durableCount {
+	if l.mustSyncCount > l.durableCount || len(l.waiters) > 0 && l.waiters[len(l.waiters)-1].count > l.writtenCount {
 		return true
 	}
 	return l.gathering.bytes >= eagerFlushBytes && !l.closing
 }
 
 // flush runs off the loop.
-func (l *Log) flush() { l.flushErr = l.writer.flush(&l.flushing) }
+func (l *Log) flush() { l.flushErr = l.writer.flush(&l.flushing, l.flushSyncs) }
 
 func (l *Log) flushed() {
 	if l.flushErr != nil {
 		l.fail(l.flushErr)
 		return
 	}
-	l.synced = l.writer.end
-	l.durableCount += uint64(len(l.flushing.records))
+	l.flushBusy, l.written = false, l.writer.end
+	l.writtenCount += uint64(len(l.flushing.records))
 	l.flushing.reset()
-	l.tail.trim(l.synced)
-	l.queueSuperblock()
+	l.tail.trim(l.written)
+	if l.writer.synced == l.written.Offset {
+		l.synced, l.durableCount = l.written, l.writtenCount
+		l.queueSuperblock()
+	} else if l.syncTimer == nil {
+		l.syncTimer = l.loop.After(asyncSyncDelay, func() {
+			l.syncTimer = nil
+			l.Sync(func() {})
+		})
+	}
 	l.release()
 	if l.flushWanted() {
 		l.queueAdvance()
 	}
 }
 
-// release answers the waiters whose records are durable. Those that they add wait for advance.
+// release answers the waiters whose wait is over. Those that they add wait for advance.
 func (l *Log) release() {
 	released := 0
 	for limit := len(l.waiters); released < limit && !l.failed; released++ {
 		w := l.waiters[released]
-		if w.count > l.durableCount {
+		if w.count > l.writtenCount || w.durable && w.count > l.durableCount {
 			break
 		}
 		w.done()
@@ -273,6 +330,7 @@ func (l *Log) closeFiles() {
 		if l.writer == nil {
 			return
 		}
+		l.superblock.stored.Flags = 0
 		// Both copies, so that either alone vouches for the whole log.
 		if err = l.superblock.write(synced, checkpoint); err == nil {
 			err = l.superblock.write(synced, checkpoint)

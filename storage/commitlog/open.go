@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"tercet/storage/disk"
 	"tercet/transport"
+	"tercet/transport/failpoint"
 )
 
 // MaxSegmentBytes keeps every offset in a segment within 32 bits.
@@ -15,6 +17,9 @@ const MaxSegmentBytes = 1 << 30
 
 // ErrNoLog reports a directory without a log, when [Options.MustExist] is set.
 var ErrNoLog = errors.New("there is no commit log")
+
+// ErrUnsynced is the [Log.Loss] of a log that answered before it synced, and was not closed.
+var ErrUnsynced = errors.New("the node flushed asynchronously and did not stop cleanly")
 
 // Options configures [Open].
 type Options struct {
@@ -24,6 +29,10 @@ type Options struct {
 	Fresh Identity
 	// MustExist refuses to make a new log.
 	MustExist bool
+	// AcceptLoss makes Replay stop at damage and carry on under Fresh's incarnation: see [Log.Loss].
+	AcceptLoss bool
+	// Async makes [Log.Flush] answer before the sync.
+	Async bool
 	// SegmentBytes is the size at which a new segment starts. A larger record gets one to itself.
 	SegmentBytes int
 	// TailBytes bounds the durable bodies that stay in memory.
@@ -47,15 +56,18 @@ func Open(options Options) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{
-		loop:         options.Loop,
-		fatal:        options.Fatal,
-		segmentBytes: uint32(options.SegmentBytes) &^ (blockBytes - 1),
-		logID:        found.stored.LogID,
-		identity:     found.stored.Identity,
-		checkpoint:   found.stored.Checkpoint,
-		recovery:     found,
-		files:        &fileCache{dir: options.Dir},
-		tail:         tail{limit: options.TailBytes},
+		loop:            options.Loop,
+		fatal:           options.Fatal,
+		segmentBytes:    uint32(options.SegmentBytes) &^ (blockBytes - 1),
+		async:           options.Async,
+		acceptLoss:      options.AcceptLoss,
+		nextIncarnation: options.Fresh.Incarnation,
+		logID:           found.stored.LogID,
+		identity:        found.stored.Identity,
+		checkpoint:      found.stored.Checkpoint,
+		recovery:        found,
+		files:           &fileCache{dir: options.Dir},
+		tail:            tail{limit: options.TailBytes},
 	}
 	l.advanceFn, l.flushFn, l.flushedFn = l.advance, l.flush, l.flushed
 	return l, nil
@@ -100,7 +112,8 @@ func survey(options Options) (*recovery, error) {
 // the index keeps under the number checkpoint. The visitor may keep the bodies. Replay then makes
 // those records durable, and starts this boot's segment.
 //
-// It blocks, does not use the loop, and is called once. Damage leaves the files as they were.
+// It blocks, does not use the loop, and is called once. Damage that it does not accept leaves the
+// files as they were.
 func (l *Log) Replay(from Position, checkpoint uint64, visit func(Record, Place) error) error {
 	r := l.recovery
 	if r == nil {
@@ -113,12 +126,39 @@ func (l *Log) Replay(from Position, checkpoint uint64, visit func(Record, Place)
 		l.tail.trim(place.start())
 		return visit(record, place)
 	})
-	if err != nil {
+	switch {
+	case errors.Is(err, ErrDamaged) && l.acceptLoss:
+		l.noteLoss(err)
+	case err != nil:
 		return err
+	case r.stored.Flags&flagUnsynced != 0 && !failpoint.Bug("forget-async-crash"):
+		l.noteLoss(ErrUnsynced)
 	}
 	if err := l.startBoot(r, end, checkpoint); err != nil {
 		return fmt.Errorf("cannot write the commit log: %w", err)
 	}
+	return nil
+}
+
+// Loss is why records that were answered for may be gone, or nil. The log then has a new
+// incarnation, which has promised nothing, and the caller must take a checkpoint before it appends
+// anything that matters. It may be called anywhere after Replay.
+func (l *Log) Loss() error { return l.loss }
+
+func (l *Log) noteLoss(cause error) {
+	if l.loss == nil && !failpoint.Bug("rejoin-under-old-id") {
+		l.identity.Incarnation = l.nextIncarnation
+	}
+	l.loss = cmp.Or(l.loss, cause)
+}
+
+// AcceptLoss is for damage that the caller finds before Replay. It fails unless
+// [Options.AcceptLoss] is set.
+func (l *Log) AcceptLoss(damage error) error {
+	if !l.acceptLoss {
+		return damage
+	}
+	l.noteLoss(damage)
 	return nil
 }
 
@@ -130,7 +170,11 @@ func (l *Log) startBoot(r *recovery, end Position, checkpoint uint64) (err error
 	next := r.stored
 	next.Boot++
 	// The number after the last one may have gone to a draft that has left no trace.
-	next.Claimed = max(next.Claimed, end.Segment) + 2
+	next.Claimed = slices.Max(append(r.segments, next.Claimed, next.Synced.Segment, end.Segment)) + 2
+	next.Identity, next.Flags = l.identity, 0
+	if l.async {
+		next.Flags = flagUnsynced
+	}
 	super, err := openSuperblockFile(r.dir, next)
 	if err != nil {
 		return err
@@ -155,6 +199,6 @@ func (l *Log) startBoot(r *recovery, end Position, checkpoint uint64) (err error
 		return err
 	}
 	l.writer, l.superblock, l.boot, l.checkpoint = w, super, next.Boot, checkpoint
-	l.end, l.synced, l.segmentEmpty = w.end, w.end, true
+	l.end, l.written, l.synced, l.segmentEmpty = w.end, w.end, w.end, true
 	return nil
 }

@@ -17,6 +17,8 @@ type Record struct {
 	Term  uint64
 	Index uint64
 	Body  []byte
+	// copied is set by [Log.AppendCopy].
+	copied bool
 }
 
 // A Position is a point in the log. The zero value is its start.

@@ -1,11 +1,13 @@
 package commitlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"tercet/storage/disk"
+	"tercet/transport/failpoint"
 )
 
 // A recovery finds where the log ends, reading each segment from the checkpoint on.
@@ -27,16 +29,17 @@ func (r *recovery) removeDrafts() error {
 }
 
 // replay visits the records after from and returns the log's end, up to which it is then durable.
+// If it meets damage, it has visited the records before that, and returns their end.
 func (r *recovery) replay(from Position, visit func(Record, Place) error) (Position, error) {
 	known := r.stored.Synced
 	if known.before(from) {
 		known = from
 	}
-	headers, err := r.readChain(from, known)
-	if err != nil {
-		return Position{}, err
+	headers, chainErr := r.readChain(from, known)
+	if chainErr != nil && !errors.Is(chainErr, ErrDamaged) {
+		return from, chainErr
 	}
-	var end Position
+	end := from
 	s := &scanner{logID: r.stored.LogID}
 	for i, header := range headers {
 		span := scanSpan{segment: header.Number, from: header.First, synced: header.First}
@@ -49,12 +52,17 @@ func (r *recovery) replay(from Position, visit func(Record, Place) error) (Posit
 		if i+1 < len(headers) {
 			span.synced, span.sealed = headers[i+1].Previous.Offset, true
 		}
-		end.Segment = header.Number
-		if end.Offset, err = r.replaySegment(s, span, visit); err != nil {
-			return Position{}, err
+		end = Position{Segment: header.Number, Offset: span.from}
+		offset, err := r.replaySegment(s, span, func(record Record, place Place) error {
+			end.Offset = place.Offset + place.Length
+			return visit(record, place)
+		})
+		if err != nil {
+			return end, cmp.Or(chainErr, err)
 		}
+		end.Offset = offset
 	}
-	return end, nil
+	return end, chainErr
 }
 
 func (r *recovery) replaySegment(s *scanner, span scanSpan, visit func(Record, Place) error) (uint32, error) {
@@ -62,16 +70,24 @@ func (r *recovery) replaySegment(s *scanner, span scanSpan, visit func(Record, P
 	if err != nil {
 		return 0, err
 	}
-	end, err := s.scan(file, span, visit)
-	if err == nil && !span.sealed {
-		// After a crash of the process alone, the last records may be only in the page cache.
-		err = file.Sync()
+	defer file.Close()
+	if !span.sealed {
+		// After a crash of the process alone, the last records may be only in the page cache. After
+		// a failed sync they may be there for good, so only the disk is believed.
+		if err := file.Sync(); err != nil {
+			return 0, err
+		}
+		if !failpoint.Bug("trust-page-cache") {
+			if err := file.Evict(); err != nil {
+				return 0, err
+			}
+		}
 	}
-	return end, errors.Join(err, file.Close())
+	return s.scan(file, span, visit)
 }
 
 // readChain returns the headers of the segments from the one that holds from to the newest. It
-// checks that none is missing, given that the log once reached known.
+// checks that none is missing, given that the log once reached known, and returns those before a break.
 func (r *recovery) readChain(from, known Position) ([]segmentHeader, error) {
 	first, found := slices.BinarySearch(r.segments, from.Segment)
 	if !found && from.Segment != 0 {
@@ -83,19 +99,19 @@ func (r *recovery) readChain(from, known Position) ([]segmentHeader, error) {
 	for _, number := range r.segments[first:] {
 		header, err := r.readHeader(number, buf)
 		if err != nil {
-			return nil, err
+			return headers, err
 		}
 		switch previous := header.Previous.Segment; {
 		case number == from.Segment: // what precedes the checkpoint may have been cleaned away
 		case previous > last:
-			return nil, damageAt(Position{Segment: previous}, errMissing)
+			return headers, damageAt(Position{Segment: previous}, errMissing)
 		case previous < last:
-			return nil, damageAt(Position{Segment: last}, errForeign)
+			return headers, damageAt(Position{Segment: last}, errForeign)
 		}
 		headers, last = append(headers, header), number
 	}
 	if last < known.Segment {
-		return nil, damageAt(Position{Segment: known.Segment}, errMissing)
+		return headers, damageAt(Position{Segment: known.Segment}, errMissing)
 	}
 	return headers, nil
 }

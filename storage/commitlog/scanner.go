@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"tercet/storage/disk"
+	"tercet/transport/failpoint"
 )
 
 const scanWindowBytes = 256 << 10
@@ -91,7 +92,7 @@ func (s *scanner) read(offset uint32) (record Record, flags uint8, err error) {
 			return Record{}, 0, err
 		}
 	}
-	if record, ok = header.record(body); !ok {
+	if record, ok = header.record(body); !ok && !failpoint.Bug("trust-torn-tail") {
 		return Record{}, 0, errBadBody
 	}
 	return record, header.flags, nil

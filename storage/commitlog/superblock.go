@@ -6,12 +6,16 @@ import (
 	"io"
 
 	"tercet/storage/disk"
+	"tercet/transport/failpoint"
 )
 
 const (
 	superblockName  = "SUPERBLOCK"
 	superblockMagic = "TRCT-SUP"
 )
+
+// flagUnsynced is set from the start of a boot that acknowledges before it syncs, until a clean stop.
+const flagUnsynced = 1
 
 // An Identity says whose log this is.
 type Identity struct {
@@ -38,7 +42,7 @@ type superblock struct {
 	Synced Position
 	// Checkpoint is never ahead of the index.
 	Checkpoint uint64
-	// Flags mark conditions that recovery must act on. This release sets none, and refuses any.
+	// Flags mark conditions that recovery must act on. One that is unknown is refused.
 	Flags uint32
 }
 
@@ -71,7 +75,17 @@ func publish(dir disk.Dir, draft disk.File, name string) error {
 	if err := dir.Rename(name+draftSuffix, name); err != nil {
 		return err
 	}
+	failpoint.Crash("segment-renamed")
+	if failpoint.Bug("skip-directory-sync") {
+		return nil
+	}
 	return dir.Sync()
+}
+
+// Owner reads a log's identity, and changes nothing. It blocks.
+func Owner(dir disk.Dir) (Identity, error) {
+	stored, err := readSuperblock(dir)
+	return stored.Identity, err
 }
 
 // readSuperblock returns the newest intact copy.
@@ -104,7 +118,7 @@ func readSuperblock(dir disk.Dir) (superblock, error) {
 		cause = fmt.Errorf("no copy is intact: %w", cause)
 		return superblock{}, &DamageError{File: superblockName, Cause: cause}
 	}
-	if newest.Flags != 0 {
+	if newest.Flags&^flagUnsynced != 0 {
 		return superblock{}, fmt.Errorf("%w: it has the unknown flags %#x", ErrNewerFormat, newest.Flags)
 	}
 	return newest, nil

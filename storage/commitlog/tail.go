@@ -22,11 +22,11 @@ func (t *tail) add(start Position, body []byte) {
 	t.bytes += len(body) + tailEntryBytes
 }
 
-// trim drops the oldest bodies until the rest fit. Those from synced on stay whatever their size,
+// trim drops the oldest bodies until the rest fit. Those from written on stay whatever their size,
 // since the disk cannot serve them yet.
-func (t *tail) trim(synced Position) {
-	// An empty body can start exactly where the synced part ends.
-	for t.bytes > t.limit && !synced.before(t.entries[0].start) {
+func (t *tail) trim(written Position) {
+	// An empty body can start exactly where the written part ends.
+	for t.bytes > t.limit && !written.before(t.entries[0].start) {
 		t.bytes -= len(t.entries[0].body) + tailEntryBytes
 		t.entries[0] = tailEntry{}
 		t.entries = t.entries[1:]

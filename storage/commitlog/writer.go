@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tercet/storage/disk"
+	"tercet/transport/failpoint"
 )
 
 // A segment is allocated ahead of its writes by a quarter of what this boot has written, within
@@ -52,14 +53,18 @@ type writer struct {
 	parts   [][]byte
 }
 
-// flush makes the batch durable.
-func (w *writer) flush(b *batch) error {
+// flush writes the batch, and syncs if it is told to or a new segment needs its name.
+func (w *writer) flush(b *batch, sync bool) error {
 	records := b.records
 	for _, r := range b.runs {
 		if err := w.write(r.start, records[:r.count]); err != nil {
 			return err
 		}
 		records = records[r.count:]
+	}
+	failpoint.Crash("log-written")
+	if !sync && !w.draft {
+		return nil
 	}
 	return w.sync()
 }
@@ -91,6 +96,9 @@ func (w *writer) write(start Position, records []Record) error {
 		}
 		if i == len(records)-1 {
 			header.flags = flagPadded
+		}
+		if record.copied {
+			header.flags |= flagCopy
 		}
 		used := len(w.headers)
 		w.headers = w.headers[:used+RecordOverhead]

@@ -16,6 +16,8 @@ type Dir interface {
 	List() ([]string, error)
 	// Sync makes earlier creations, renames and removals survive a power loss.
 	Sync() error
+	// Space returns the bytes that this process could still use, and the size of the file system.
+	Space() (free, total int64, err error)
 }
 
 // A File holds bytes. What is written survives a crash of the process at once, and a power loss
@@ -29,6 +31,9 @@ type File interface {
 	Allocate(size int64) error
 	// Sync makes the contents and the size durable.
 	Sync() error
+	// Evict makes later reads of synced pages come from the disk. After a failed sync, the page cache
+	// can hold bytes that never got there.
+	Evict() error
 	Size() (int64, error)
 	Close() error
 }

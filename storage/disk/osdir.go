@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -100,6 +102,16 @@ func (d *OSDir) List() ([]string, error) {
 
 // Sync implements [Dir].
 func (d *OSDir) Sync() error { return syncDir(d.path) }
+
+// Space implements [Dir].
+func (d *OSDir) Space() (free, total int64, err error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(d.path, &stat); err != nil {
+		return 0, 0, &fs.PathError{Op: "statfs", Path: d.path, Err: err}
+	}
+	block := int64(stat.Bsize) //nolint:unconvert // its type differs between systems
+	return int64(stat.Bavail) * block, int64(stat.Blocks) * block, nil
+}
 
 // An osFile gets WriteAt, Allocate and Sync from the file for its operating system.
 type osFile struct {

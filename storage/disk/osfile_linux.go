@@ -63,6 +63,10 @@ func (f osFile) Allocate(size int64) error {
 
 func (f osFile) Sync() error { return f.call("sync", unix.Fdatasync) }
 
+func (f osFile) Evict() error {
+	return f.call("evict", func(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) })
+}
+
 // call makes a system call on the file, again if a signal interrupts it.
 func (f osFile) call(operation string, syscall func(fd int) error) error {
 	for {

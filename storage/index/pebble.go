@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"sync"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -20,6 +22,18 @@ const (
 	// pebbleFormat is pinned, so that a newer library does not change the files unasked.
 	pebbleFormat = pebble.FormatTableFormatV6
 )
+
+// ErrCorrupt reports a store whose own files are damaged or missing.
+var ErrCorrupt = errors.New("the index's files are damaged")
+
+// classify adds ErrCorrupt to the errors that mean it.
+func classify(err error) error {
+	if pebble.IsCorruptionError(err) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w: %w", ErrCorrupt, err)
+	}
+	return err
+}
 
 // PebbleOptions configures [OpenPebble].
 type PebbleOptions struct {
@@ -65,6 +79,11 @@ func OpenPebble(dir string, options PebbleOptions) (*Pebble, error) {
 		},
 	})
 	if err != nil {
+		// Pebble has many words for files that it cannot make sense of. What the system refuses is
+		// not their fault.
+		if errno, refused := errors.AsType[syscall.Errno](err); !refused || errno == syscall.ENOENT || errno == syscall.EIO {
+			err = fmt.Errorf("%w: %w", ErrCorrupt, err)
+		}
 		return nil, fmt.Errorf("open the index in %s: %w", dir, err)
 	}
 	return &Pebble{db: db}, nil
@@ -110,18 +129,18 @@ func (p *Pebble) Scan(from, to []byte, visit func(key, value []byte) bool) error
 	}
 	keys, err := p.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
-		return err
+		return classify(err)
 	}
 	for valid := keys.First(); valid; valid = keys.Next() {
 		value, err := keys.ValueAndErr()
 		if err != nil {
-			return errors.Join(err, keys.Close())
+			return errors.Join(classify(err), keys.Close())
 		}
 		if !visit(keys.Key(), value) {
 			break
 		}
 	}
-	return keys.Close()
+	return classify(keys.Close())
 }
 
 // Close waits for the calls in progress. Later calls fail with fs.ErrClosed.
@@ -155,7 +174,7 @@ func (l pebbleLogger) Fatalf(format string, args ...any) {
 
 // stop never returns, even if fatal does.
 func (l pebbleLogger) stop(cause error) {
-	err := fmt.Errorf("the index failed: %w", cause)
+	err := fmt.Errorf("the index failed: %w", classify(cause))
 	if l.fatal != nil {
 		l.fatal(err)
 	}

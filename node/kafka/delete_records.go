@@ -1,0 +1,37 @@
+package kafka
+
+import "github.com/twmb/franz-go/pkg/kmsg"
+
+// deleteRecords moves partitions' starts. The cleaner gives the space back later.
+func (s *Server) deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) {
+	l := &lookup{broker: s.broker}
+	for _, topic := range request.Topics {
+		for _, wanted := range topic.Partitions {
+			l.expect(s.broker.Topic(topic.Topic), wanted.Partition)
+		}
+	}
+	l.refresh(func() {
+		var deletions countdown
+		topics := make([]kmsg.DeleteRecordsResponseTopic, len(request.Topics))
+		for i, topic := range request.Topics {
+			topics[i].Topic = topic.Topic
+			topics[i].Partitions = make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
+			for j, wanted := range topic.Partitions {
+				answer := &topics[i].Partitions[j]
+				answer.Partition, answer.LowWatermark = wanted.Partition, -1
+				log, err := l.log(topicRef{name: topic.Topic}, wanted.Partition, noEpoch)
+				if answer.ErrorCode = errorCode(err); err != nil {
+					continue
+				}
+				deletions.add()
+				log.DeleteBefore(wanted.Offset, requestTimeout(request.TimeoutMillis), func(start int64, err error) {
+					if answer.ErrorCode = errorCode(err); err == nil {
+						answer.LowWatermark = start
+					}
+					deletions.done()
+				})
+			}
+		}
+		deletions.then(func() { c.reply(&kmsg.DeleteRecordsResponse{Topics: topics}) })
+	})
+}

@@ -1,0 +1,114 @@
+package partition
+
+import (
+	"tercet/node/controller"
+	"tercet/node/shard"
+	"tercet/storage/batch"
+	"tercet/storage/codec"
+	"tercet/storage/commitlog"
+	"tercet/storage/index"
+)
+
+// A Bundle is consecutive batches of one partition, with all that is known of them. Encoded, it is what
+// one replica sends another, and what the log holds of batches that were repaired or moved:
+//
+//	version, partition id, extents, each with its bytes
+type Bundle struct {
+	ID      controller.PartitionID
+	extents []extent
+	batches []batch.Batch
+	// encoded is set if the bundle was decoded. The places' offsets are then within it.
+	encoded []byte
+}
+
+// Span is the offsets that the bundle covers. It is zero if the bundle is empty.
+func (b Bundle) Span() Span {
+	if len(b.extents) == 0 {
+		return Span{}
+	}
+	return Span{From: b.extents[0].base, To: b.extents[len(b.extents)-1].end()}
+}
+
+// Bytes is the size of the batches.
+func (b Bundle) Bytes() (size int) {
+	for _, e := range b.extents {
+		size += e.size()
+	}
+	return size
+}
+
+// Batches lists the batches.
+func (b Bundle) Batches() []Stored {
+	batches := make([]Stored, 0, len(b.extents))
+	for i, e := range b.extents {
+		if e.size() > 0 {
+			batches = append(batches, Stored{BaseOffset: e.base, Epoch: e.epoch, Batch: b.batches[i]})
+		}
+	}
+	return batches
+}
+
+// Encode appends a bundle that is not empty. It copies the batches, so call it off the loop.
+func (b Bundle) Encode(w *codec.Writer) {
+	w.Byte(formatVersion)
+	w.Uint(uint64(b.ID))
+	encodeExtents(w, b.extents, func(i int) { w.Bytes(b.batches[i]) })
+}
+
+// DecodeBundle keeps the bytes. It verifies the batches, so call it off the loop.
+func DecodeBundle(encoded []byte) (Bundle, error) {
+	r := codec.NewReader(encoded)
+	r.Version(formatVersion)
+	b := Bundle{ID: controller.PartitionID(r.Uint()), encoded: encoded}
+	b.extents = decodeExtents(r, nil, func(place *commitlog.Place) {
+		body := r.Bytes()
+		place.Offset = uint32(len(encoded) - r.Len() - len(body))
+		b.batches = append(b.batches, body)
+	})
+	if err := r.Finish(); err != nil {
+		return Bundle{}, err
+	}
+	for i, e := range b.extents {
+		if len(b.batches[i]) != e.size() || e.count < 1 {
+			return Bundle{}, codec.ErrMalformed
+		}
+		if err := e.verify(b.batches[i]); err != nil && e.size() > 0 {
+			return Bundle{}, err
+		}
+	}
+	return b, nil
+}
+
+// A Copy is batches of one partition that have been appended to the log again, in rising order, and
+// that the index does not know of yet.
+type Copy struct {
+	placed []extent
+	patch  patch
+}
+
+// Append writes a decoded bundle to the log.
+func (c *Copy) Append(log *commitlog.Log, owner shard.ID, b Bundle) {
+	place := log.AppendCopy(commitlog.Record{Kind: shard.RecordBatches, Shard: uint32(owner), Body: b.encoded})
+	for _, e := range b.extents {
+		e.place = place.Slice(int(e.place.Offset), e.size())
+		c.placed = append(c.placed, e)
+	}
+}
+
+// Empty reports whether nothing has been appended.
+func (c *Copy) Empty() bool { return len(c.placed) == 0 }
+
+// Prepare reads the runs that the copy changes. Nothing else may patch them until the copy is
+// checkpointed, and its offsets must be in [Partition.Indexed]. It blocks.
+func (c *Copy) Prepare(store index.Store, id controller.PartitionID) (err error) {
+	c.patch, err = makePatch(store, id, c.placed)
+	return err
+}
+
+// Adopt has the next checkpoint point the index at a prepared copy.
+func (m *Machine) Adopt(p *Partition, c *Copy) {
+	if !p.dropped {
+		p.patches = append(p.patches, c.patch)
+		m.touch(p)
+	}
+}

@@ -1,0 +1,68 @@
+package partition
+
+import (
+	"maps"
+	"slices"
+
+	"tercet/node/shard"
+)
+
+var _ shard.Heir = (*Machine)(nil)
+
+// Inherit keeps the batches that this node already has. The offsets between the old end and the new
+// are missing until they are copied from a peer.
+func (m *Machine) Inherit(predecessor shard.Machine, mayDiverge bool) {
+	old := predecessor.(*Machine)
+	m.abandoned = old.abandoned
+	for _, p := range old.unsaved {
+		if p.dropped {
+			m.abandoned = append(m.abandoned, p.id)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(old.partitions)) {
+		before := old.partitions[id]
+		before.dropped = true
+		if p := m.partitions[id]; p != nil {
+			p.inherit(before, mayDiverge)
+		} else {
+			m.abandoned = append(m.abandoned, id)
+		}
+	}
+	for _, p := range m.Partitions() {
+		p.indexed = Span{}
+		m.touch(p)
+	}
+}
+
+func (p *Partition) inherit(before *Partition, mayDiverge bool) {
+	p.inherited = slices.Concat(before.inherited, before.recent[before.saved:])
+	p.distrusted, p.trustedEnd = before.distrusted, before.trustedEnd
+	if !mayDiverge {
+		return
+	}
+	common := commonEnd(before, p)
+	if common == before.end {
+		return
+	}
+	p.inherited = slices.DeleteFunc(p.inherited, func(e extent) bool { return e.end() > common })
+	if !p.distrusted || common < p.trustedEnd {
+		p.distrusted, p.trustedEnd = true, common
+	}
+}
+
+// commonEnd is an offset before which two histories of a partition are the same. One leader wrote all
+// of an epoch, so they agree up to where the last epoch that they share ends in either.
+func commonEnd(a, b *Partition) int64 {
+	endOf := func(p *Partition, i int) int64 {
+		if i+1 < len(p.epochs) {
+			return p.epochs[i+1].offset
+		}
+		return p.end
+	}
+	for i, start := range slices.Backward(a.epochs) {
+		if j := slices.Index(b.epochs, start); j >= 0 {
+			return min(endOf(a, i), endOf(b, j))
+		}
+	}
+	return 0
+}

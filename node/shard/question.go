@@ -1,0 +1,108 @@
+package shard
+
+import (
+	"slices"
+	"time"
+
+	"tercet/node/peer"
+	"tercet/storage/codec"
+)
+
+// What a question is about.
+const (
+	subjectStanding byte = 1
+	subjectObserver byte = 2
+)
+
+// askTimeout is only for an answer that is lost on a connection that stays open.
+const askTimeout = 30 * time.Second
+
+// An exchange is a question from one node to another, or its answer.
+type exchange struct {
+	isAnswer bool
+	subject  byte
+	number   uint64
+	body     []byte
+}
+
+type openQuestion struct {
+	number   uint64
+	node     int32
+	deadline time.Duration
+	done     func(answer []byte, answered bool)
+}
+
+// Ask has another node's [Observer.Answer] answer the question, which must never change. done is
+// called after Ask has returned.
+func (h *Host) Ask(node int32, question []byte, done func(answer []byte, answered bool)) {
+	h.ask(node, subjectObserver, question, askTimeout, done)
+}
+
+func (h *Host) ask(node int32, subject byte, body []byte, timeout time.Duration, done func([]byte, bool)) {
+	// A random number cannot be mistaken for one from an earlier life.
+	question := exchange{subject: subject, number: h.Loop.Rand().Uint64(), body: body}
+	if !h.mesh.Alive(node) || !h.sendExchange(node, question) {
+		h.Loop.Later(func() { done(nil, false) })
+		return
+	}
+	h.questions = append(h.questions,
+		openQuestion{number: question.number, node: node, deadline: h.Loop.Uptime() + timeout, done: done})
+}
+
+func (h *Host) sendExchange(node int32, e exchange) bool {
+	lane := peer.Data
+	if e.subject == subjectStanding {
+		lane = peer.Control
+	}
+	f := h.mesh.Frame(node, lane)
+	if f != nil {
+		f.Byte(messageExchange)
+		f.Bool(e.isAnswer)
+		f.Byte(e.subject)
+		f.Uint(e.number)
+		f.Count(len(e.body))
+		f.Share(e.body)
+	}
+	return f != nil
+}
+
+func decodeExchange(r *codec.Reader) *exchange {
+	return &exchange{isAnswer: r.Bool(), subject: r.Byte(), number: r.Uint(), body: r.Bytes()}
+}
+
+func (h *Host) receiveExchange(from int32, e *exchange) {
+	reply := func(body []byte) {
+		h.sendExchange(from, exchange{isAnswer: true, subject: e.subject, number: e.number, body: body})
+	}
+	switch {
+	case e.isAnswer:
+		h.closeQuestions(e.body, true, func(q openQuestion) bool { return q.number == e.number && q.node == from })
+	case e.subject == subjectStanding:
+		reply(h.answerStanding(e.body))
+	case e.subject == subjectObserver:
+		h.observer.Answer(e.body, reply)
+	}
+}
+
+func (h *Host) abandonQuestions(node int32) {
+	h.closeQuestions(nil, false, func(q openQuestion) bool { return q.node == node })
+}
+
+func (h *Host) tickQuestions() {
+	now := h.Loop.Uptime()
+	h.closeQuestions(nil, false, func(q openQuestion) bool { return now >= q.deadline || !h.mesh.Alive(q.node) })
+}
+
+func (h *Host) closeQuestions(answer []byte, answered bool, matches func(openQuestion) bool) {
+	var closed []openQuestion
+	h.questions = slices.DeleteFunc(h.questions, func(q openQuestion) bool {
+		if !matches(q) {
+			return false
+		}
+		closed = append(closed, q)
+		return true
+	})
+	for _, q := range closed {
+		q.done(answer, answered)
+	}
+}

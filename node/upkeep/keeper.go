@@ -1,0 +1,222 @@
+// Package upkeep looks after the messages on one node's disk. It copies those that the node lacks from
+// its peers, scrubs the rest for damage, gives back the space of those that were deleted, and watches
+// how much space is left.
+//
+// Its jobs run one at a time, and each ends with a checkpoint if it has changed the index. So no job
+// ever works from places that another is about to change.
+package upkeep
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"tercet/node/controller"
+	"tercet/node/partition"
+	"tercet/node/peer"
+	"tercet/node/shard"
+	"tercet/storage/disk"
+	"tercet/storage/index"
+	"tercet/transport"
+	"tercet/transport/probe"
+)
+
+// stepBytes is about how much one job copies.
+const stepBytes = 16 << 20
+
+// Config holds the rates and intervals of the background work.
+type Config struct {
+	// ReserveBytes of the disk, or an eighth of it if that is less, are kept from new messages.
+	ReserveBytes int64
+	// RepairRate bounds, in bytes a second, what is copied from peers, and what the cleaner moves.
+	RepairRate int
+	// A scrub reads every message at ScrubRate bytes a second. The first begins at once, and the next
+	// ScrubInterval after it ends.
+	ScrubRate     int
+	ScrubInterval time.Duration
+	// CleanInterval is how often a node that has written anything looks for space to give back.
+	CleanInterval time.Duration
+}
+
+// Options is what a [Keeper] is made from.
+type Options struct {
+	Config
+	Loop   transport.Loop
+	Logger *slog.Logger
+	Probe  probe.Probe
+	Host   *shard.Host
+	Mesh   *peer.Mesh
+	Reader *partition.Reader
+	Dir    disk.Dir
+	// SegmentBytes is the size of a full segment.
+	SegmentBytes int
+	// Describe returns the log attributes that name a partition to an operator.
+	Describe func(controller.PartitionID) []any
+}
+
+// Stats counts the work since the node started, and what is left to do.
+type Stats struct {
+	RepairedBytes, ScrubbedBytes, MovedBytes, FreedBytes uint64
+	Scrubs                                               uint64
+	// MissingOffsets counts those that this node cannot read from its own disk.
+	MissingOffsets int64
+	FreeBytes      int64
+	Full           bool
+}
+
+// A Keeper does nothing until its first Tick, which must follow the host's start.
+type Keeper struct {
+	Options
+	stats Stats
+
+	busy, closed bool
+	// copyAfter is when the rate allows more to be copied.
+	copyAfter time.Duration
+
+	wants     map[controller.PartitionID]*want
+	peersUp   int
+	lastTried controller.PartitionID
+	cleaner   cleaner
+	scrubber  scrubber
+	space     space
+}
+
+// A held is a partition of one of this node's replicas.
+type held struct {
+	replica *shard.Replica
+	machine *partition.Machine
+	*partition.Partition
+}
+
+// New makes a keeper.
+func New(options Options) *Keeper {
+	return &Keeper{Options: options, wants: map[controller.PartitionID]*want{}, cleaner: cleaner{urgent: true}}
+}
+
+// Tick must be called every [shard.TickInterval].
+func (k *Keeper) Tick() {
+	k.NoteWrites()
+	if up := k.Mesh.PeersUp(); up != k.peersUp {
+		k.peersUp = up
+		k.retryNow()
+	}
+	k.next()
+}
+
+// Close abandons the job in progress.
+func (k *Keeper) Close() { k.closed = true }
+
+// Stats returns the counters.
+func (k *Keeper) Stats() Stats {
+	stats := k.stats
+	stats.MissingOffsets = k.countMissing()
+	return stats
+}
+
+// Replaced is told of a replica that has taken a snapshot, and so may lack messages.
+func (k *Keeper) Replaced(r *shard.Replica) {
+	if machineOf(r) != nil {
+		r.SetRepairing(true)
+		k.cleaner.urgent = true
+	}
+}
+
+// Settled reports whether the node knows what it lacks, and has tried to get all of it.
+func (k *Keeper) Settled() bool {
+	return !k.cleaner.urgent && !k.cleaner.counting && !k.repairing()
+}
+
+// next starts the most pressing job, if there is one.
+func (k *Keeper) next() {
+	if k.busy || k.closed {
+		return
+	}
+	k.busy = true
+	mayCopy := k.Loop.Uptime() >= k.copyAfter
+	switch {
+	case k.startCensus():
+	case mayCopy && !k.stats.Full && k.startRepair():
+	case mayCopy && k.startMove():
+	case k.startScrub():
+	default:
+		k.busy = false
+	}
+}
+
+// finish ends a job that began at the given time, and has copied so many bytes.
+func (k *Keeper) finish(began time.Duration, copied int) {
+	k.busy = false
+	if copied == 0 {
+		return
+	}
+	k.copyAfter = began + atRate(copied, k.RepairRate)
+	k.Loop.After(k.copyAfter-k.Loop.Uptime(), k.next)
+}
+
+func atRate(bytes, rate int) time.Duration {
+	return time.Duration(bytes) * time.Second / time.Duration(rate)
+}
+
+// offload drops its callback once the node is stopping, when reads fail for no fault of the disk.
+func (k *Keeper) offload(work, done func()) {
+	k.Loop.Offload(work, func() {
+		if !k.closed {
+			done()
+		}
+	})
+}
+
+// adopt has the next checkpoint point the index at a copy.
+func (k *Keeper) adopt(h held, c *partition.Copy, done func(adopted bool)) {
+	if c.Empty() {
+		done(false)
+		return
+	}
+	var err error
+	k.offload(func() { err = c.Prepare(k.Host.Store.Index, h.ID()) }, func() {
+		if err != nil {
+			k.noteFailure(err)
+		} else {
+			h.machine.Adopt(h.Partition, c)
+			h.replica.MarkUnsaved()
+		}
+		done(err == nil && !h.Dropped())
+	})
+}
+
+// noteFailure is for an error that names no offsets.
+func (k *Keeper) noteFailure(err error) {
+	switch {
+	case k.closed || errors.Is(err, partition.ErrAbsent) || errors.Is(err, partition.ErrOffsetOutOfRange):
+	case errors.Is(err, index.ErrCorrupt):
+		k.Host.IndexFailed(err)
+	default:
+		k.Logger.Error("the disk failed a read", "cause", err)
+	}
+}
+
+func machineOf(r *shard.Replica) *partition.Machine {
+	machine, _ := r.Machine(shard.KindPartitions).(*partition.Machine) // nil for the controller
+	return machine
+}
+
+// find returns the partition as the replica has it now. The replica may be nil.
+func find(r *shard.Replica, id controller.PartitionID) (held, bool) {
+	if r == nil || machineOf(r) == nil {
+		return held{}, false
+	}
+	h := held{replica: r, machine: machineOf(r), Partition: machineOf(r).Partition(id)}
+	return h, h.Partition != nil
+}
+
+// everything lists the partitions of every replica.
+func (k *Keeper) everything() (all []held) {
+	for _, r := range k.Host.Replicas() {
+		if machine := machineOf(r); machine != nil {
+			for _, p := range machine.Partitions() {
+				all = append(all, held{replica: r, machine: machine, Partition: p})
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,71 @@
+package upkeep
+
+import (
+	"time"
+
+	"tercet/storage"
+)
+
+const (
+	spaceInterval = time.Second
+	// The disk is also measured each time that this share of the reserve has been written.
+	spaceDivisor = 16
+)
+
+// space is the last measurement of the disk.
+type space struct {
+	storage.Space
+	// logBytes is the log's WrittenBytes just before it.
+	logBytes int64
+	checkAt  time.Duration
+	checking bool
+}
+
+// Full reports whether the disk has reached its reserve, counting what is on its way there. It stays
+// full until a quarter more is free, so that it does not flap.
+func (k *Keeper) Full() bool {
+	s := &k.space
+	free, needed := s.Free-(k.Host.Store.Log.Bytes()-s.logBytes), s.Reserve
+	if k.stats.Full {
+		needed += s.Reserve / 4
+	}
+	if full := s.Reserve > 0 && free < needed; full != k.stats.Full {
+		k.stats.Full = full
+		k.Host.SetFull(full)
+		if full {
+			k.cleaner.again = true
+			k.Logger.Error("the disk is full; publishes are refused until topics are deleted or space is added",
+				"free_bytes", max(free, 0), "reserve_bytes", s.Reserve)
+		} else {
+			k.Logger.Info("the disk has room again; publishes are accepted", "free_bytes", free)
+		}
+	}
+	return k.stats.Full
+}
+
+// NoteWrites is called as the log grows.
+func (k *Keeper) NoteWrites() {
+	k.checkSpace()
+	k.Full()
+}
+
+func (k *Keeper) checkSpace() {
+	s := &k.space
+	if s.checking || k.Loop.Uptime() < s.checkAt && k.Host.Store.Log.WrittenBytes()-s.logBytes <= s.Reserve/spaceDivisor {
+		return
+	}
+	s.checking, s.checkAt = true, k.Loop.Uptime()+spaceInterval
+	logBytes := k.Host.Store.Log.WrittenBytes()
+	var measured storage.Space
+	var err error
+	k.offload(func() { measured, err = storage.CheckSpace(k.Dir, k.ReserveBytes) }, func() {
+		s.checking = false
+		if err != nil {
+			k.Logger.Warn("cannot look after the disk's free space", "cause", err)
+		}
+		if measured.Reserve > 0 {
+			s.Space, s.logBytes, k.stats.FreeBytes = measured, logBytes, measured.Free
+			k.Full()
+		}
+	})
+}

@@ -1,0 +1,61 @@
+package storage
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"tercet/storage/commitlog"
+	"tercet/storage/disk"
+	"tercet/storage/index"
+)
+
+// condemnedName is an empty file that says that the data beside it must not be used again.
+const condemnedName = "CONDEMNED"
+
+// ErrCondemned reports a directory in which an earlier process found damage that it could not mend.
+var ErrCondemned = errors.New("the index was found damaged before this start")
+
+// IsDamage tells an error that rebuilding from peers would cure from one, such as a wrong
+// permission or a newer format, that could strike every node at once.
+func IsDamage(err error) bool {
+	return errors.Is(err, commitlog.ErrDamaged) || errors.Is(err, ErrIndexDamaged) ||
+		errors.Is(err, index.ErrCorrupt) || errors.Is(err, ErrCondemned)
+}
+
+// Condemn durably marks the directory, for [CheckNotCondemned]. It blocks.
+func Condemn(dir disk.Dir) error {
+	file, err := dir.Create(condemnedName)
+	if err == nil {
+		err = file.Close()
+	} else if errors.Is(err, fs.ErrExist) {
+		err = nil
+	}
+	return errors.Join(err, dir.Sync())
+}
+
+// CheckNotCondemned blocks.
+func CheckNotCondemned(dir disk.Dir) error {
+	names, err := dir.List()
+	if slices.Contains(names, condemnedName) {
+		return ErrCondemned
+	}
+	return err
+}
+
+// SetAside leaves an empty directory and index, and keeps the old files under other names. If it is
+// interrupted, the directory stays condemned. It blocks.
+func SetAside(dir disk.Dir, setIndexAside func() error) error {
+	for _, step := range []func() error{
+		func() error { return Condemn(dir) },
+		func() error { return commitlog.SetAside(dir) },
+		setIndexAside,
+		func() error { return dir.Remove(condemnedName) },
+		dir.Sync,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,42 @@
+package storage
+
+import (
+	"errors"
+	"io/fs"
+
+	"tercet/storage/disk"
+)
+
+const (
+	// ballastName is a file that only takes up room. Deleting it lets a node write, and restart,
+	// on a disk that something else has filled.
+	ballastName     = "BALLAST"
+	maxBallastBytes = 32 << 20
+)
+
+// Space is what a disk has left, and how much of it is kept from messages.
+type Space struct{ Free, Reserve int64 }
+
+// CheckSpace measures the disk, and drops or restores the ballast. The reserve is at most an eighth
+// of the disk. It blocks.
+func CheckSpace(dir disk.Dir, reserve int64) (Space, error) {
+	free, total, err := dir.Space()
+	if err != nil {
+		return Space{}, err
+	}
+	space := Space{Free: free, Reserve: min(reserve, total/8)}
+	switch {
+	case free < space.Reserve/2:
+		if err = dir.Remove(ballastName); errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+	case free > 2*space.Reserve:
+		var file disk.File
+		if file, err = dir.Create(ballastName); err == nil {
+			err = errors.Join(file.Allocate(min(space.Reserve/2, maxBallastBytes)), file.Sync(), file.Close())
+		} else if errors.Is(err, fs.ErrExist) {
+			err = nil
+		}
+	}
+	return space, err
+}
