@@ -198,14 +198,14 @@ var twins = []struct {
 		s.RecordSighting(Sighting{3, "scratch", either(broken, "new", "old"), 7})
 	}},
 	{"replicas apply differently", ReplicasAgree, "index 7 of shard 2", func(s *story, broken bool) {
-		s.RecordApplied(1, 2, 7, 100)
-		s.RecordApplied(3, either[uint32](broken, 2, 3), 7, 200)
-		s.RecordApplied(2, 2, 7, 100)
+		s.RecordApplied(1, 2, 0, 7, 100)
+		s.RecordApplied(3, either[uint32](broken, 2, 3), 0, 7, 200)
+		s.RecordApplied(2, 2, 0, 7, 100)
 	}},
 	{"replicas store differently", ReplicasAgree, "nodes 1 and 3", func(s *story, broken bool) {
-		s.RecordApplied(1, 2, 7, 50)
-		s.RecordAudit(1, 2, 7, 100)
-		s.RecordAudit(3, 2, either[uint64](broken, 7, 8), 200)
+		s.RecordApplied(1, 2, 0, 7, 50)
+		s.RecordAudit(1, 2, 0, 7, 100)
+		s.RecordAudit(3, 2, 0, either[uint64](broken, 7, 8), 200)
 	}},
 	{"no write after healing", Liveness, "no write", func(s *story, broken bool) {
 		s.three()

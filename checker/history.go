@@ -32,6 +32,8 @@ type History struct {
 	healed    bool
 	healedAt  time.Duration
 
+	windows []LossWindow
+
 	applied, audited agreement
 }
 
@@ -270,11 +272,12 @@ func (h *History) RecordHealed(at time.Duration) { h.healed, h.healedAt = true, 
 func (h *History) RecordStall(stall Stall) { h.stalls = append(h.stalls, stall) }
 
 // RecordApplied records the digest of an entry, and of its results, that a replica has applied.
-func (h *History) RecordApplied(node int32, shard uint32, index, digest uint64) {
-	h.applied.record(node, shard, index, digest)
+// Replicas are compared only within an epoch of the shard, since a reform may rewrite its log.
+func (h *History) RecordApplied(node int32, shard uint32, epoch, index, digest uint64) {
+	h.applied.record(node, shardIndex{shard, epoch, index}, digest)
 }
 
 // RecordAudit records the digest of all that a replica stores, having applied entries up to an index.
-func (h *History) RecordAudit(node int32, shard uint32, applied, digest uint64) {
-	h.audited.record(node, shard, applied, digest)
+func (h *History) RecordAudit(node int32, shard uint32, epoch, applied, digest uint64) {
+	h.audited.record(node, shardIndex{shard, epoch, applied}, digest)
 }

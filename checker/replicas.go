@@ -10,8 +10,8 @@ type agreement struct {
 }
 
 type shardIndex struct {
-	shard uint32
-	index uint64
+	shard        uint32
+	epoch, index uint64
 }
 
 type testimony struct {
@@ -24,17 +24,17 @@ type conflict struct {
 	earlier, later testimony
 }
 
-func (a *agreement) record(node int32, shard uint32, index, digest uint64) {
+func (a *agreement) record(node int32, at shardIndex, digest uint64) {
 	if a.first == nil {
 		a.first = map[shardIndex]testimony{}
 	}
-	at, later := shardIndex{shard, index}, testimony{node, digest}
+	later := testimony{node, digest}
 	earlier, seen := a.first[at]
 	if !seen {
 		a.first[at] = later
 		return
 	}
-	sameShard := func(c conflict) bool { return c.shard == shard }
+	sameShard := func(c conflict) bool { return c.shard == at.shard }
 	if earlier.digest != digest && !slices.ContainsFunc(a.conflicts, sameShard) {
 		a.conflicts = append(a.conflicts, conflict{at, earlier, later})
 	}
@@ -42,7 +42,7 @@ func (a *agreement) record(node int32, shard uint32, index, digest uint64) {
 
 func (a *agreement) check(v *verdict, difference string) {
 	for _, c := range a.conflicts {
-		v.broken(ReplicasAgree, "nodes %d and %d %s at index %d of shard %d (digests %016x and %016x)",
-			c.earlier.node, c.later.node, difference, c.index, c.shard, c.earlier.digest, c.later.digest)
+		v.broken(ReplicasAgree, "nodes %d and %d %s at index %d of shard %d, epoch %d (digests %016x and %016x)",
+			c.earlier.node, c.later.node, difference, c.index, c.shard, c.epoch, c.earlier.digest, c.later.digest)
 	}
 }

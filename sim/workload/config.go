@@ -25,6 +25,16 @@ type Config struct {
 	// Scratch keeps creating, filling and deleting one more topic.
 	Scratch bool `toml:"scratch"`
 
+	// RetentionMillis and RetentionBytes limit the first topic. At 0 it is kept for ever, as the others are.
+	RetentionMillis int `toml:"retention_ms"`
+	RetentionBytes  int `toml:"retention_bytes"`
+	// DeleteRecords deletes the start of that topic's partitions now and then.
+	DeleteRecords bool `toml:"delete_records"`
+	// Lossy makes the clients carry on after the cluster has lost acknowledged writes.
+	Lossy bool `toml:"lossy"`
+	// Unclean creates the topics with unclean.leader.election.enable.
+	Unclean bool `toml:"unclean"`
+
 	IdempotentProducers int `toml:"idempotent_producers"`
 	PlainProducers      int `toml:"plain_producers"`
 	// MessagesPerSecond is the rate that the producers aim at together.
@@ -91,6 +101,8 @@ func (c Config) Validate() error {
 		{"partitions", c.Partitions, 1, 64},
 		{"replication_factor", c.ReplicationFactor, 1, 9},
 		{"min_insync_replicas", c.MinInsyncReplicas, 1, 9},
+		{"retention_ms", c.RetentionMillis, 0, 3_600_000},
+		{"retention_bytes", c.RetentionBytes, 0, 1 << 30},
 		{"idempotent_producers", c.IdempotentProducers, 0, 32},
 		{"plain_producers", c.PlainProducers, 0, 32},
 		{"messages_per_second", c.MessagesPerSecond, 1, 10_000},

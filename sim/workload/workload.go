@@ -24,6 +24,8 @@ type Env struct {
 	// FetchBytes is the most that a client fetches at once. The network must carry that well within a
 	// request's timeout and a member's session, or the client could never make progress.
 	FetchBytes int32
+	// TrueClocks says that no node's wall clock is skewed, drifts or jumps, so that ages can be checked.
+	TrueClocks bool
 	History    *checker.History
 	// Note, if set, hears what the clients do. Setting it does not change the run.
 	Note func(client, text string)
