@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -68,6 +70,11 @@ type server struct {
 	// These belong to the loop. The first function that it runs sets node.
 	node     *node.Node
 	stopping bool
+
+	// toldToStop is stopping, for a goroutine that cannot wait for the loop.
+	toldToStop atomic.Bool
+	// dying is taken by the first fatal error, and never released.
+	dying sync.Mutex
 }
 
 // serve runs a node until it is told to stop. It logs nothing before it has its directory and
@@ -92,6 +99,10 @@ func serve(s *settings, supervised bool) error {
 	env, err := sv.newEnv(s)
 	if err != nil {
 		return err
+	}
+	if s.asyncFlush {
+		sv.logger.Warn("--flush async acknowledges before it syncs: if a majority of a partition's nodes " +
+			"lose power together, about the last 100 ms of acknowledged messages and offsets can be lost")
 	}
 	manageMemory(s.memory)
 	sv.loop.Post(func() {
@@ -138,27 +149,23 @@ func (sv *server) newEnv(s *settings) (node.Env, error) {
 	limits := tcp.DefaultLimits()
 	limits.BudgetBytes = shares.requests
 	limits.Connections = connectionLimit(limits.Connections)
+	indexFailed := func(err error) { sv.fatal(node.Diagnose(sv.config, logDir, err)) }
 	return node.Env{
 		Loop:    sv.loop,
 		Network: tcp.New(sv.loop, limits, sv.logger),
 		LogDir:  logDir,
 		OpenIndex: func() (index.Store, error) {
 			store, err := index.OpenPebble(filepath.Join(s.dataDir, "index"),
-				index.PebbleOptions{CacheBytes: int64(shares.indexCache), Logger: sv.logger, Fatal: sv.fatal})
+				index.PebbleOptions{CacheBytes: int64(shares.indexCache), Logger: sv.logger, Fatal: indexFailed})
 			if err != nil {
 				return nil, err
 			}
 			return store, nil
 		},
-		Logger: sv.logger,
-		Fatal:  sv.fatal,
+		SetIndexAside: func() error { return setIndexAside(s.dataDir) },
+		Logger:        sv.logger,
+		Fatal:         sv.fatal,
 	}, nil
-}
-
-// fatal ends the process as a crash would, which the stored data is made to survive.
-func (sv *server) fatal(err error) {
-	sv.logger.Error("exiting", "error", err)
-	os.Exit(1)
 }
 
 // announceReady logs one line when the node first can serve, and now and then why it cannot.
@@ -192,16 +199,19 @@ func (sv *server) status() admin.Status {
 		Connections: from.Connections, Topics: from.Topics, Partitions: from.Partitions,
 		PeersUp: from.PeersUp, AppendedMessages: from.AppendedMessages,
 		AppendedBytes: from.AppendedBytes, FetchedBytes: from.FetchedBytes,
+		Stats: from.Stats, Whole: sv.node.Whole() == nil,
 	}
 	for _, shard := range from.Shards {
-		status.Shards = append(status.Shards,
-			admin.ShardStatus{ID: shard.ID, Term: shard.Term, Applied: shard.Applied, Leading: shard.Leading})
+		status.Shards = append(status.Shards, admin.ShardStatus{
+			ID: shard.ID, Term: shard.Term, Applied: shard.Applied, Leading: shard.Leading, Reformed: shard.Epoch > 0,
+		})
 	}
 	return status
 }
 
 // stop returns after a clean stop, or ends the process.
 func (sv *server) stop(signals <-chan os.Signal) {
+	sv.toldToStop.Store(true)
 	sv.logger.Info("stopping")
 	stopped := make(chan struct{})
 	sv.loop.Post(func() {

@@ -8,8 +8,10 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"tercet/node"
+	"tercet/storage/commitlog"
 )
 
 // The ports before --port-offset. HTTP's is the highest.
@@ -25,22 +27,30 @@ const (
 const (
 	maxDefaultPartitions = 10_000
 	maxRackBytes         = 255
+	minSegmentBytes      = 64 << 10
+	minRate              = 64 << 10
+	minDiskReserve       = 1 << 20
+	maxScrubInterval     = 365 * 24 * time.Hour
 )
 
 // settings are what `tercet serve` was asked for. Zero means not given, where there is no default.
 type settings struct {
-	dataDir           string
-	host              netip.Addr
-	advertise         string
-	portOffset        int
-	nodeID            int
-	cluster           map[int32]string
-	rack              string
-	memory            int
-	logLevel          slog.Level
-	logJSON           bool
-	defaultPartitions int
-	autoCreateTopics  bool
+	dataDir                  string
+	host                     netip.Addr
+	advertise                string
+	portOffset               int
+	nodeID                   int
+	cluster                  map[int32]string
+	rack                     string
+	memory                   int
+	logLevel                 slog.Level
+	logJSON                  bool
+	defaultPartitions        int
+	autoCreateTopics         bool
+	asyncFlush               bool
+	diskReserve, segmentSize int
+	repairRate, scrubRate    int
+	scrubInterval            time.Duration
 
 	// origins says where each option that was given got its value, as an error would name it.
 	origins map[string]string
@@ -92,12 +102,29 @@ var options = []option{
 			s.rack = text
 			return require(len(text) <= maxRackBytes, fmt.Sprintf("use at most %d bytes", maxRackBytes))
 		}},
-	{name: "flush", initial: "sync", usage: "the `MODE` of writes: sync, which is fsync before acknowledging",
-		set: func(_ *settings, text string) error {
-			if text == "async" {
-				return errors.New("async flush is not built yet; use sync")
-			}
-			return require(text == "sync", "use sync")
+	{name: "flush", initial: "sync", usage: "the `MODE` of writes: sync, or async to acknowledge before fsync",
+		set: func(s *settings, text string) error {
+			s.asyncFlush = text == "async"
+			return require(s.asyncFlush || text == "sync", "use sync or async")
+		}},
+	{name: "disk-reserve", initial: "1GiB", usage: "the `SIZE` of disk kept from new messages, up to an eighth of it",
+		set: func(s *settings, text string) error {
+			return parseSizeFrom(text, minDiskReserve, "1MiB", &s.diskReserve)
+		}},
+	{name: "segment-size", initial: "128MiB", usage: "the `SIZE` at which the log starts a new file",
+		set: func(s *settings, text string) error {
+			return cmp.Or(parseSizeFrom(text, minSegmentBytes, "64KiB", &s.segmentSize),
+				require(s.segmentSize <= commitlog.MaxSegmentBytes, "give at most 1GiB"))
+		}},
+	{name: "repair-rate", initial: "256MiB", usage: "the `SIZE` that repair and cleaning may copy each second",
+		set: func(s *settings, text string) error { return parseSizeFrom(text, minRate, "64KiB", &s.repairRate) }},
+	{name: "scrub-rate", initial: "32MiB", usage: "the `SIZE` that a scrub reads each second",
+		set: func(s *settings, text string) error { return parseSizeFrom(text, minRate, "64KiB", &s.scrubRate) }},
+	{name: "scrub-interval", initial: "24h", usage: "the `DURATION` between two scrubs of the stored messages",
+		set: func(s *settings, text string) (err error) {
+			s.scrubInterval, err = time.ParseDuration(text)
+			return require(err == nil && s.scrubInterval >= time.Second && s.scrubInterval <= maxScrubInterval,
+				"give a duration from 1s to 8760h, such as 24h")
 		}},
 	{name: "memory", initial: "1GiB", usage: "the `SIZE` of this node's memory, at least 256MiB",
 		set: func(s *settings, text string) (err error) {
@@ -199,6 +226,9 @@ func (s *settings) nodeConfig() node.Config {
 	config.KafkaAdvertised = s.address(advertised, kafkaPort)
 	config.AutoCreateTopics = s.autoCreateTopics
 	config.DefaultPartitions = int32(s.defaultPartitions)
+	config.AsyncFlush, config.SegmentBytes = s.asyncFlush, s.segmentSize
+	config.Upkeep.ReserveBytes, config.Upkeep.RepairRate = int64(s.diskReserve), s.repairRate
+	config.Upkeep.ScrubRate, config.Upkeep.ScrubInterval = s.scrubRate, s.scrubInterval
 	shares := divideMemory(s.memory)
 	config.TailBytes, config.PendingBytes, config.ReplyBytes = shares.tail, shares.pending, shares.replies
 	return config

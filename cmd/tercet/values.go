@@ -43,6 +43,14 @@ func parseSize(text string) (int, error) {
 	return 0, errors.New("give a size such as 512MiB or 2GiB")
 }
 
+// parseSizeFrom refuses a size below least, which is spelled leastText.
+func parseSizeFrom(text string, least int, leastText string, into *int) (err error) {
+	if *into, err = parseSize(text); err != nil {
+		return err
+	}
+	return require(*into >= least, "give at least "+leastText)
+}
+
 var hostNamePattern = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
 
 // isReachableHost reports whether another machine could be told to connect to the host.

@@ -4,20 +4,25 @@ import (
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"tercet/node/upkeep"
 )
 
 // Status is what a node reports for its metrics.
 type Status struct {
 	Connections, Topics, Partitions, PeersUp      int
 	AppendedMessages, AppendedBytes, FetchedBytes uint64
-	Shards                                        []ShardStatus
+	upkeep.Stats
+	// Whole is set if every replica has a leader and all of its messages.
+	Whole  bool
+	Shards []ShardStatus
 }
 
 // ShardStatus describes this node's replica of a shard.
 type ShardStatus struct {
-	ID            uint32
-	Term, Applied uint64
-	Leading       bool
+	ID                uint32
+	Term, Applied     uint64
+	Leading, Reformed bool
 }
 
 // A metric is a description and its type. No label holds anything that a client chooses, so the
@@ -44,6 +49,16 @@ var (
 	appendedMessages = counter("appended_messages_total", "Messages appended.")
 	appendedBytes    = counter("appended_bytes_total", "Bytes of record batches appended.")
 	fetchedBytes     = counter("fetched_bytes_total", "Bytes of record batches read by consumers.")
+	whole            = gauge("whole", "1 if every replica here has a leader and all of its messages.")
+	repairedBytes    = counter("repaired_bytes_total", "Bytes of record batches copied from peers.")
+	scrubbedBytes    = counter("scrubbed_bytes_total", "Bytes of record batches checked by scrubs.")
+	movedBytes       = counter("moved_bytes_total", "Bytes of record batches moved by the cleaner.")
+	freedBytes       = counter("freed_bytes_total", "Bytes of segments deleted by the cleaner.")
+	scrubs           = counter("scrubs_total", "Scrubs completed.")
+	missingOffsets   = gauge("missing_offsets", "Offsets that this node cannot read from its own disk.")
+	diskFreeBytes    = gauge("disk_free_bytes", "Free space on the disk of the log.")
+	diskFull         = gauge("disk_full", "1 if the disk is too full for new messages.")
+	shardReformed    = gauge("shard_reformed", "1 if the shard has ever gone on without a majority.", "shard")
 	shardLeader      = gauge("shard_leader", "1 if this node leads the shard.", "shard")
 	shardTerm        = gauge("shard_term", "The Raft term of this node's replica.", "shard")
 	shardApplied     = gauge("shard_applied_index", "The last Raft entry that the replica applied.", "shard")
@@ -77,9 +92,19 @@ func (c collector) Collect(samples chan<- prometheus.Metric) {
 	emit(appendedMessages, float64(r.AppendedMessages))
 	emit(appendedBytes, float64(r.AppendedBytes))
 	emit(fetchedBytes, float64(r.FetchedBytes))
+	emit(whole, oneIf(r.Whole))
+	emit(repairedBytes, float64(r.RepairedBytes))
+	emit(scrubbedBytes, float64(r.ScrubbedBytes))
+	emit(movedBytes, float64(r.MovedBytes))
+	emit(freedBytes, float64(r.FreedBytes))
+	emit(scrubs, float64(r.Scrubs))
+	emit(missingOffsets, float64(r.MissingOffsets))
+	emit(diskFreeBytes, float64(r.FreeBytes))
+	emit(diskFull, oneIf(r.Full))
 	for _, shard := range r.Shards {
 		id := strconv.FormatUint(uint64(shard.ID), 10)
 		emit(shardLeader, oneIf(shard.Leading), id)
+		emit(shardReformed, oneIf(shard.Reformed), id)
 		emit(shardTerm, float64(shard.Term), id)
 		emit(shardApplied, float64(shard.Applied), id)
 	}
