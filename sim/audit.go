@@ -1,10 +1,13 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"tercet/node"
+	"tercet/sim/scenario"
 )
 
 const (
@@ -16,11 +19,19 @@ const (
 // restart could cure one that is stuck. Then all lose power, so the comparison is of what they
 // recover from their disks.
 func (r *run) audit() error {
-	reached := map[uint32]uint64{}
+	reached := map[uint32]node.ShardStatus{}
 	if settled, err := r.settle("after the drain", func() (string, error) {
-		return r.lagging(reached), nil
+		if problem := r.lagging(reached); problem != "" || !slices.ContainsFunc(r.members, isSick) {
+			return problem, nil
+		}
+		return r.auditOnce() // the scrubber must find what is left of the damage
 	}); !settled {
 		return err
+	}
+	if r.plan.Settings.Flush == scenario.AsyncFlush {
+		if err := r.world.RunFor(lossMargin); err != nil {
+			return err
+		}
 	}
 	r.phase("restarting every node for the audit", func() {
 		for _, m := range r.members {
@@ -55,30 +66,38 @@ func (r *run) settle(when string, check func() (problem string, err error)) (boo
 	}
 }
 
-// lagging names a node that is not ready, or a replica that has applied less than some replica of
+// lagging names a node that is not whole, or a replica that has applied less than some replica of
 // its shard ever has. It keeps those high marks in reached.
-func (r *run) lagging(reached map[uint32]uint64) (problem string) {
+func (r *run) lagging(reached map[uint32]node.ShardStatus) (problem string) {
 	for _, m := range r.members {
 		if !m.awake() {
-			return m.host.Name() + " had not finished stopping"
+			return m.host.Name() + " was not running"
 		}
-		if err := m.node.Ready(); err != nil {
-			return fmt.Sprintf("%s was not ready: %v", m.host.Name(), err)
+		if err := m.node.Whole(); err != nil {
+			return fmt.Sprintf("%s was not whole: %v", m.host.Name(), err)
 		}
 		for _, shard := range m.node.Status().Shards {
-			reached[shard.ID] = max(reached[shard.ID], shard.Applied)
+			if compareProgress(shard, reached[shard.ID]) > 0 {
+				reached[shard.ID] = shard
+			}
 		}
 	}
 	for _, m := range r.members {
 		for _, shard := range m.node.Status().Shards {
-			if shard.Applied < reached[shard.ID] {
+			if compareProgress(shard, reached[shard.ID]) < 0 {
 				return fmt.Sprintf("%s had applied shard %d up to index %d of %d",
-					m.host.Name(), shard.ID, shard.Applied, reached[shard.ID])
+					m.host.Name(), shard.ID, shard.Applied, reached[shard.ID].Applied)
 			}
 		}
 	}
 	return ""
 }
+
+func compareProgress(a, b node.ShardStatus) int {
+	return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Applied, b.Applied))
+}
+
+func isSick(m *member) bool { return m.sick != nil }
 
 // auditOnce has every node digest its replicas. Digests can be compared only at one index, so it
 // names a shard whose replicas were at different ones.
@@ -87,10 +106,10 @@ func (r *run) auditOnce() (problem string, err error) {
 	collect := func(m *member, audits []node.ShardAudit, err error) {
 		waiting--
 		if err != nil {
-			r.broken(ReplicasCatchUp, "%s could not read its own replicas: %v", m.host.Name(), err)
+			problem, audits = fmt.Sprintf("%s could not read its own replicas: %v", m.host.Name(), err), nil
 		}
 		for _, audit := range audits {
-			r.history.RecordAudit(m.id, audit.Shard, audit.Applied, audit.Digest)
+			r.history.RecordAudit(m.id, audit.Shard, audit.Epoch, audit.Applied, audit.Digest)
 			if other, seen := applied[audit.Shard]; seen && other != audit.Applied {
 				problem = fmt.Sprintf("the replicas of shard %d were audited at indexes %d and %d",
 					audit.Shard, other, audit.Applied)
@@ -100,12 +119,16 @@ func (r *run) auditOnce() (problem string, err error) {
 	}
 	r.phase("auditing", func() {
 		for _, m := range r.members {
+			if !m.awake() {
+				continue
+			}
+			life := m.node
 			m.host.Process().Do(func() {
-				m.node.Audit(func(audits []node.ShardAudit, err error) { collect(m, audits, err) })
+				life.Audit(func(audits []node.ShardAudit, err error) { collect(m, audits, err) })
 			})
 		}
 	})
-	if answered, err := r.await(patience, func() bool { return waiting == 0 }); !answered {
+	if answered, err := r.await(settlePatience/4, func() bool { return waiting == 0 }); !answered {
 		return "a node had not finished its audit", err
 	}
 	return problem, nil

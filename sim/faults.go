@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -9,20 +10,29 @@ import (
 	"tercet/sim/world"
 )
 
+// maxStall is longer than any run.
+const maxStall = 24 * time.Hour
+
 // exposedTo reports whether a fault of the kind can happen to the member now.
 func (m *member) exposedTo(kind scenario.Kind) bool {
 	switch kind {
-	case scenario.Crash, scenario.Reset, scenario.LoseReplies:
+	case scenario.Crash, scenario.Reset, scenario.LoseReplies, scenario.Recover, scenario.WriteError, scenario.FsyncFailure:
 		return m.node != nil
 	case scenario.Restart, scenario.Pause:
 		return m.awake()
 	}
-	return true
+	// A node that loses its data before the cluster has formed could found a second one.
+	return !m.run.plan.Damages(kind) || m.run.acked() > 0
 }
 
 // inflict starts a fault and arranges its repair. It reports whether there was anything to harm.
 func (r *run) inflict(fault scenario.Fault, victims []*member, span time.Duration) bool {
 	var detail string
+	for _, m := range victims {
+		if r.plan.Damages(fault.Kind) {
+			m.fallSick()
+		}
+	}
 	switch fault.Kind {
 	case scenario.Partition, scenario.PartialPartition, scenario.CutOutbound, scenario.CutInbound:
 		if len(victims) == len(r.members) {
@@ -39,11 +49,23 @@ func (r *run) inflict(fault scenario.Fault, victims []*member, span time.Duratio
 			m.host.JumpClock(jump)
 		}
 		detail, span = "by "+jump.String(), 0
+	case scenario.BitFlip, scenario.LostWrite, scenario.MisdirectedWrite, scenario.CutFile, scenario.DeletedFile,
+		scenario.ReadErrors, scenario.IndexDamage, scenario.Wipe:
+		for _, m := range victims {
+			detail += r.damage(fault.Kind, m, span)
+		}
+		if detail == "" {
+			return false
+		}
 	default:
 		for _, m := range victims {
 			r.afflict(fault, m, span)
 		}
 	}
+	if fault.Kind == scenario.Recover {
+		r.recoverWithout(victims, span)
+	}
+	r.excuseLosses(fault.Kind, span)
 	for _, m := range victims {
 		r.noteFault(m.host.Name(), fault, detail, span)
 	}
@@ -52,9 +74,9 @@ func (r *run) inflict(fault scenario.Fault, victims []*member, span time.Duratio
 
 // afflict starts a fault that happens to each victim separately.
 func (r *run) afflict(fault scenario.Fault, m *member, span time.Duration) {
-	process, self := m.host.Process(), []*world.Host{m.host}
+	process, disk, self := m.host.Process(), m.host.Disk(), []*world.Host{m.host}
 	switch fault.Kind {
-	case scenario.Crash:
+	case scenario.Crash, scenario.Recover:
 		m.crash()
 		r.repairAfter(span, m.keepDown())
 	case scenario.PowerLoss:
@@ -67,7 +89,23 @@ func (r *run) afflict(fault scenario.Fault, m *member, span time.Duration) {
 		process.Pause()
 		r.repairAfter(span, process.Resume)
 	case scenario.SlowDisk:
-		m.host.Disk().Slow(fault.Latency.Duration, min(span, r.plan.Duration.Duration-r.world.Now()))
+		disk.Slow(fault.Latency.Duration, min(span, r.plan.Duration.Duration-r.world.Now()))
+	case scenario.StalledDisk:
+		disk.Slow(maxStall, min(span, r.plan.Duration.Duration-r.world.Now()))
+	case scenario.FullDisk:
+		// There may be no room at all, too little for messages, or enough for a moment.
+		r.repairAfter(span, disk.Fill(r.rand.Int64N(4)*reserveBytes*3/8))
+	case scenario.WriteError:
+		disk.FailNextWrite = true
+		r.repairAfter(span, func() { disk.FailNextWrite = false })
+	case scenario.FsyncFailure:
+		disk.FailNextSync = true
+		sick := cmp.Or(m.sick, new(sickness))
+		sick.ongoing++
+		r.repairAfter(span, func() {
+			disk.FailNextSync = false
+			sick.ongoing--
+		})
 	case scenario.Clog:
 		// The links come back one by one, so what waited on them arrives in a new order.
 		for _, other := range r.everyHost() {

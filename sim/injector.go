@@ -91,6 +91,9 @@ func (in *injector) strike(victims []*member) {
 		return
 	}
 	victims = slices.DeleteFunc(victims, func(m *member) bool { return !m.exposedTo(in.fault.Kind) })
+	if r.plan.Damages(in.fault.Kind) {
+		victims = r.mayDamage(victims)
+	}
 	if len(victims) == 0 || !r.inflict(in.fault, victims, in.vary(in.fault.For.Duration)) {
 		r.world.After(retryInterval, in.aim)
 		return
@@ -116,6 +119,7 @@ func (r *run) repairAfter(span time.Duration, undo func()) {
 func (r *run) heal() {
 	r.healed = true
 	r.world.Tuning.SpikeChance = 0
+	clear(r.switches.chances)
 	for _, pending := range r.repairs {
 		pending.undo()
 	}

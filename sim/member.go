@@ -1,15 +1,22 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"tercet/node"
+	"tercet/node/shard"
 	"tercet/sim/scenario"
 	"tercet/sim/world"
 	"tercet/storage/index"
+	"tercet/transport/probe"
+)
+
+const (
+	reserveBytes = 4 << 20
+	uncleanDelay = 3 * time.Second
 )
 
 // A member is one node of the cluster, through all of its lives.
@@ -23,8 +30,8 @@ type member struct {
 	// downs counts the faults that keep it down. It starts again when the last is repaired.
 	downs int
 
-	store    index.Store
-	pebbleFS vfs.FS // nil with an index in memory
+	index memberIndex
+	sick  *sickness // nil while it is well
 
 	// Faults that are waiting for a moment in its life.
 	onSync, onApply []func()
@@ -36,11 +43,8 @@ func kafkaAddress(id int32) string { return hostName(id) + ":9092" }
 
 func newMember(r *run, id int32) *member {
 	m := &member{run: r, id: id, host: r.world.Host(hostName(id))}
-	if r.plan.Index == scenario.PebbleIndex {
-		m.pebbleFS = vfs.NewMem()
-	} else {
-		m.store = index.NewMemory()
-	}
+	m.index.usePebble = r.plan.Index == scenario.PebbleIndex
+	m.host.Disk().Ledger = "SUPERBLOCK"
 	m.host.Disk().IgnoreSync = r.plan.World.DisksIgnoreSync
 	m.host.Disk().OnSync = func() { m.reached(&m.onSync) }
 	if skew := r.plan.World.ClockSkew.Duration; skew > 0 {
@@ -71,6 +75,13 @@ func (m *member) config() node.Config {
 	config.ReplicationBytes = settings.ReplicationBytes
 	config.InitialRebalanceDelay = settings.InitialRebalanceDelay.Duration
 	config.MinSessionTimeout = settings.MinSessionTimeout.Duration
+	config.KeptEntries = settings.KeptEntries
+	config.AsyncFlush = settings.Flush == scenario.AsyncFlush
+	config.UncleanDelay = uncleanDelay
+	config.Upkeep.ReserveBytes = reserveBytes
+	config.Upkeep.CleanInterval = settings.CleanInterval.Duration
+	config.Upkeep.ScrubInterval = settings.ScrubInterval.Duration
+	config.Upkeep.RepairRate = settings.RepairRate
 	return config
 }
 
@@ -81,14 +92,16 @@ func (m *member) start() {
 	}
 	r, process := m.run, m.host.Start()
 	env := node.Env{
-		Loop:      process,
-		Network:   process,
-		LogDir:    m.host.Disk(),
-		OpenIndex: m.openIndex,
-		Logger:    r.logger(m.host.Name()),
-		Fatal:     func(err error) { panic(fmt.Sprintf("the node gave up: %v", err)) },
-		OnApply: func(shard uint32, _, index, digest uint64) {
-			r.history.RecordApplied(m.id, shard, index, digest)
+		Loop:          process,
+		Network:       process,
+		LogDir:        m.host.Disk(),
+		OpenIndex:     m.openIndex,
+		Logger:        r.logger(m.host.Name()),
+		Fatal:         func(err error) { m.gaveUp(process, err) },
+		SetIndexAside: func() error { m.index.discard(); return nil },
+		Probe:         probe.Probe{Hook: r.switches},
+		OnApply: func(shard uint32, epoch, index, digest uint64) {
+			r.history.RecordApplied(m.id, shard, epoch, index, digest)
 			m.reached(&m.onApply)
 		},
 	}
@@ -96,32 +109,40 @@ func (m *member) start() {
 	process.Do(func() { m.node = node.Start(m.config(), env) })
 }
 
-// openIndex reopens Pebble for each life. Its commits are synced and take no simulated time, so a
-// crash always finds it between two of them.
 func (m *member) openIndex() (index.Store, error) {
-	if m.pebbleFS != nil {
-		if err := m.closeIndex(); err != nil {
-			return nil, err
-		}
-		store, err := index.OpenPebble("index", index.PebbleOptions{
-			FS:    m.pebbleFS,
-			Fatal: func(err error) { panic(err) },
-		})
-		if err != nil {
-			return nil, err
-		}
-		m.store = store
+	if err := m.index.open(); err != nil {
+		return nil, err
 	}
-	return m.host.Index(m.store), nil
+	return m.host.Index(&m.index), nil
 }
 
-func (m *member) closeIndex() error {
-	store := m.store
-	if store == nil {
-		return nil
+// gaveUp restarts a node that has stopped for a fault of its disk, as a supervisor would.
+func (m *member) gaveUp(process *world.Process, cause error) {
+	if !errors.Is(cause, node.ErrRestart) && !errors.Is(cause, syscall.EIO) && !errors.Is(cause, syscall.ENOSPC) {
+		panic(fmt.Sprintf("the node gave up: %v", cause))
 	}
-	m.store = nil
-	return store.Close()
+	r := m.run
+	r.note(m.host.Name(), logEvent, "process exits: "+cause.Error())
+	r.world.After(0, func() {
+		if m.host.Process() == process {
+			m.crash()
+			r.world.After(r.upTo(time.Second), m.start)
+		}
+	})
+}
+
+// recoverShards does what `tercet cluster recover` does.
+func (m *member) recoverShards() {
+	life := m.node
+	m.host.Process().Do(func() {
+		if b := life.Broker(); b != nil {
+			var shards []shard.ID
+			for _, outage := range b.Outages() {
+				shards = append(shards, outage.Shard)
+			}
+			b.Recover(shards)
+		}
+	})
 }
 
 // reached lets the waiting faults strike, as soon as the current event is over.

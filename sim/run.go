@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"tercet/checker"
@@ -15,6 +16,7 @@ import (
 	"tercet/sim/workload"
 	"tercet/sim/world"
 	"tercet/transport"
+	"tercet/transport/probe"
 )
 
 // The promises that the simulator checks itself. Package checker has the others.
@@ -42,7 +44,9 @@ type Result struct {
 	Simulated         time.Duration
 	// Faults counts the faults that fired.
 	Faults map[scenario.Kind]int
-	World  world.Stats
+	// Marks counts the rare paths that the nodes took.
+	Marks map[probe.Mark]int
+	World world.Stats
 	// Recording is nil unless [Record] made the result.
 	Recording *Recording
 }
@@ -59,6 +63,7 @@ type run struct {
 	rand      *rand.Rand // for the faults
 	recording *Recording // nil unless recording
 	history   *checker.History
+	switches  *switchboard
 
 	members     []*member
 	clients     *world.Process
@@ -78,6 +83,7 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		world:     world.New(seed),
 		rand:      rand.New(rand.NewPCG(seed, 0x7465726365740003)),
 		recording: recording,
+		switches:  newSwitchboard(seed, plan.Settings.SwitchPercent),
 		history:   &checker.History{},
 	}
 	defer func() {
@@ -87,7 +93,7 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		}
 		result.Violations = append(result.Violations, r.violations...)
 		result.Hash, result.Simulated, result.World = r.world.Hash(), r.world.Now(), r.world.Stats
-		result.Faults, result.Recording = r.countFaults(), recording
+		result.Faults, result.Marks, result.Recording = r.countFaults(), r.switches.marks, recording
 	}()
 	defer r.close()
 
@@ -119,6 +125,8 @@ func (r *run) tune() {
 
 func (r *run) start() {
 	env := workload.Env{History: r.history, Network: r.clientNetwork, FetchBytes: r.fetchBytes()}
+	env.TrueClocks = r.plan.World.ClockSkew.Duration == 0 &&
+		!slices.ContainsFunc(r.plan.Faults, func(f scenario.Fault) bool { return f.Kind == scenario.ClockJump })
 	for id := range int32(r.plan.Nodes) {
 		m := newMember(r, id+1)
 		r.members = append(r.members, m)
@@ -212,7 +220,7 @@ func (r *run) stopClients() {
 func (r *run) close() {
 	r.world.Close()
 	for _, m := range r.members {
-		if err := m.closeIndex(); err != nil {
+		if err := m.index.release(); err != nil {
 			r.broken(KeepsRunning, "%s: %v", m.host.Name(), err)
 		}
 	}

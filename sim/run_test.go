@@ -82,9 +82,11 @@ func TestPebbleGivesTheSameRunAsMemory(t *testing.T) {
 
 func TestEveryKindOfFaultFiresAndHeals(t *testing.T) {
 	t.Parallel()
-	keys := "nodes = 3\nduration = '30s'\nmin_duration = '0s'\nmin_acked = 100\n"
-	for i, kind := range scenario.Kinds {
-		keys += fmt.Sprintf("[[fault]]\nkind = '%s'\ntarget = 'any'\nat = '%ds'\n", kind, 3+2*i)
+	keys := "nodes = 3\nduration = '90s'\nmin_duration = '0s'\nmin_acked = 100\n"
+	// An unclean recovery would excuse losses.
+	kinds := slices.DeleteFunc(slices.Clone(scenario.Kinds), func(k scenario.Kind) bool { return k == scenario.Recover })
+	for i, kind := range kinds {
+		keys += fmt.Sprintf("[[fault]]\nkind = '%s'\ntarget = 'any'\nat = '%ds'\n", kind, 3+3*i)
 		if kind != scenario.Reset {
 			keys += "for = '1500ms'\n"
 		}
@@ -96,7 +98,7 @@ func TestEveryKindOfFaultFiresAndHeals(t *testing.T) {
 	if len(result.Violations) > 0 {
 		t.Fatal(result.Verdict())
 	}
-	for _, kind := range scenario.Kinds {
+	for _, kind := range kinds {
 		if result.Faults[kind] != 1 {
 			t.Errorf("%s fired %d times", kind, result.Faults[kind])
 		}

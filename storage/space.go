@@ -31,12 +31,22 @@ func CheckSpace(dir disk.Dir, reserve int64) (Space, error) {
 			err = nil
 		}
 	case free > 2*space.Reserve:
-		var file disk.File
-		if file, err = dir.Create(ballastName); err == nil {
-			err = errors.Join(file.Allocate(min(space.Reserve/2, maxBallastBytes)), file.Sync(), file.Close())
-		} else if errors.Is(err, fs.ErrExist) {
-			err = nil
-		}
+		err = layBallast(dir, min(space.Reserve/2, maxBallastBytes))
 	}
 	return space, err
+}
+
+func layBallast(dir disk.Dir, size int64) error {
+	file, err := dir.Open(ballastName)
+	if errors.Is(err, fs.ErrNotExist) {
+		file, err = dir.Create(ballastName)
+	}
+	if err != nil {
+		return err
+	}
+	has, err := file.Size()
+	if err == nil && has < size {
+		err = errors.Join(file.Allocate(size), file.Sync())
+	}
+	return errors.Join(err, file.Close())
 }

@@ -24,6 +24,8 @@ var errorCodes = []struct {
 	// Of the codes that every client retries, this one says "not written" and keeps the leader.
 	{shard.ErrOverloaded, kerr.NotEnoughReplicas},
 
+	// This comes first, because its cause may be one of the next.
+	{partition.ErrDamaged, kerr.KafkaStorageError},
 	{batch.ErrCorrupt, kerr.CorruptMessage},
 	{batch.ErrInvalid, kerr.InvalidRecord},
 	{batch.ErrTooLarge, kerr.MessageTooLarge},
@@ -32,7 +34,6 @@ var errorCodes = []struct {
 	{partition.ErrUnknownProducer, kerr.UnknownProducerID},
 	{partition.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
 	{partition.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
-	{partition.ErrDamaged, kerr.KafkaStorageError},
 
 	{broker.ErrUnknownPartition, kerr.UnknownTopicOrPartition},
 	{broker.ErrTooLarge, kerr.MessageTooLarge},

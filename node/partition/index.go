@@ -149,7 +149,7 @@ func makePatch(store index.Store, id controller.PartitionID, placed []extent) (p
 // saveIndex adds to a checkpoint what has happened to the partition's batches. It returns what to do
 // once the index has that.
 func (p *Partition) saveIndex(changes *index.Batch) (committed func()) {
-	if p.distrusted {
+	if p.mustErase {
 		changes.DeleteRange(runKey(p.id, p.trustedEnd), index.PrefixEnd(runsPrefix(p.id)))
 	}
 	for _, change := range p.patches {
@@ -162,7 +162,7 @@ func (p *Partition) saveIndex(changes *index.Batch) (committed func()) {
 	if p.start > p.indexed.From || patched && p.start > 0 {
 		changes.DeleteRange(runKey(p.id, 0), runKey(p.id, p.start))
 	}
-	p.patches, p.inherited, p.saved = nil, nil, len(p.recent)
+	p.patches, p.inherited, p.saved, p.mustErase = nil, nil, len(p.recent), false
 
 	span := Span{From: p.start, To: p.end}
 	return func() {

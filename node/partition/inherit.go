@@ -36,7 +36,7 @@ func (m *Machine) Inherit(predecessor shard.Machine, mayDiverge bool) {
 
 func (p *Partition) inherit(before *Partition, mayDiverge bool) {
 	p.inherited = slices.Concat(before.inherited, before.recent[before.saved:])
-	p.distrusted, p.trustedEnd = before.distrusted, before.trustedEnd
+	p.distrusted, p.mustErase, p.trustedEnd = before.distrusted, before.mustErase, before.trustedEnd
 	if !mayDiverge {
 		return
 	}
@@ -45,8 +45,8 @@ func (p *Partition) inherit(before *Partition, mayDiverge bool) {
 		return
 	}
 	p.inherited = slices.DeleteFunc(p.inherited, func(e extent) bool { return e.end() > common })
-	if !p.distrusted || common < p.trustedEnd {
-		p.distrusted, p.trustedEnd = true, common
+	if !p.mustErase || common < p.trustedEnd {
+		p.distrusted, p.mustErase, p.trustedEnd = true, true, common
 	}
 }
 

@@ -35,10 +35,10 @@ type Partition struct {
 	indexed Span
 	// What the next checkpoint must do to the index, besides adding recent batches. While it is
 	// distrusted, it holds batches from trustedEnd on that a reform has replaced.
-	inherited  []extent
-	patches    []patch
-	distrusted bool
-	trustedEnd int64
+	inherited             []extent
+	patches               []patch
+	distrusted, mustErase bool
+	trustedEnd            int64
 
 	unsavedProducers          []int64
 	unsaved, changed, dropped bool

@@ -126,6 +126,9 @@ func (m *Machine) Restore(key, value []byte) error {
 		for range r.Count() {
 			known.batches = append(known.batches, sentBatch{sequence: int32(r.Int()), count: int32(r.Int()), offset: r.Int()})
 		}
+		if len(known.batches) == 0 {
+			return codec.ErrMalformed
+		}
 		m.addProducer(p, int64(binary.BigEndian.Uint64(key[9:])), known)
 	default:
 		return codec.ErrMalformed

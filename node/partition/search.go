@@ -3,6 +3,8 @@ package partition
 import (
 	"errors"
 	"math"
+
+	"tercet/storage"
 )
 
 // Found is the answer to a search by time. Offset is -1 if no record is that late.
@@ -99,13 +101,9 @@ func (r *Reader) FindLatest(p *Partition, done func(Found, error)) {
 			return
 		}
 		// The latest record of all has been deleted.
-		v, latest := p.view(r.Store.Index), int64(-1)
-		r.Loop.Offload(func() {
-			err = v.follow(v.start, func(e extent) bool {
-				latest = max(latest, e.maxTime)
-				return true
-			})
-		}, func() {
+		kept := Partition{id: p.id, start: p.start, end: p.end, recent: p.recent, distrusted: p.distrusted}
+		var latest int64
+		r.Loop.Offload(func() { latest, err = kept.latestTime(r.Store) }, func() {
 			if err != nil {
 				done(notFound, err)
 				return
@@ -113,4 +111,25 @@ func (r *Reader) FindLatest(p *Partition, done func(Found, error)) {
 			r.FindTime(p, latest, done)
 		})
 	})
+}
+
+// latestTime reads the partition's whole index, and its first batch if that is deleted in part. It blocks.
+func (p *Partition) latestTime(store *storage.Store) (latest int64, err error) {
+	latest, cut := -1, false
+	err = p.view(store.Index).follow(p.start, func(e extent) bool {
+		if e.base >= p.start {
+			latest = max(latest, e.maxTime)
+		}
+		cut = cut || e.base < p.start && e.size() > 0
+		return true
+	})
+	if err != nil || !cut {
+		return latest, err
+	}
+	first, err := p.Export(store, p.start)
+	if err != nil {
+		return -1, err
+	}
+	inFirst, err := first.batches[0].LatestFrom(int32(p.start - first.extents[0].base))
+	return max(latest, inFirst), err
 }

@@ -32,19 +32,20 @@ type checkpointer struct {
 
 // Needs says which segments a restart from one checkpoint would read, besides those in the index.
 type Needs struct {
-	from   uint64
+	// From is where its replay starts.
+	From   uint64
 	pinned []uint64
 }
 
 // Includes reports whether the segment must stay. No later checkpoint needs one that this does not.
 func (n Needs) Includes(segment uint64) bool {
-	return segment >= n.from || slices.Contains(n.pinned, segment) && !failpoint.Bug("clean-unapplied-entries")
+	return segment >= n.From || slices.Contains(n.pinned, segment) && !failpoint.Bug("clean-unapplied-entries")
 }
 
 // Checkpoint calls done once all that has been applied, or given to the machines to save, is durable.
 func (h *Host) Checkpoint(done func(Needs)) {
 	h.checkpoint(func(release func()) {
-		needs := Needs{from: h.Store.FirstNeededSegment(), pinned: h.checkpoints.pinned}
+		needs := Needs{From: h.Store.FirstNeededSegment(), pinned: h.checkpoints.pinned}
 		if !h.stopped {
 			done(needs)
 		}

@@ -173,7 +173,7 @@ func (r *Replica) tickFollower(id peer.ID, f *follower, progress tracker.Progres
 	f.lagging = beyondEntries || progress.Match < o.oldCommit
 	needed := progress.Match + 1
 	switch {
-	case r.host.ticks-max(f.heardTick, f.outdatedTick) > silentTicks || !r.established():
+	case r.host.ticks-max(f.heardTick, f.outdatedTick) > silentTicks:
 		f.transfer.encoded = nil
 		return
 	case beyondEntries:

@@ -87,26 +87,32 @@ func (k *Keeper) startCensus() bool {
 				}
 			}
 			k.review()
-			k.considerRolling(uses, written)
+			k.considerRolling(uses, needs, written)
 			k.sweep(uses, needs, all)
 		})
 	})
 	return true
 }
 
-func (k *Keeper) considerRolling(uses []partition.SegmentUse, written int64) {
-	if len(uses) == 0 {
+func (k *Keeper) considerRolling(uses []partition.SegmentUse, needs shard.Needs, written int64) {
+	log := k.Host.Store.Log
+	if len(uses) == 0 || uses[len(uses)-1].Number < needs.From {
+		k.Logger.Error("the segment that was being written has been deleted; starting another")
+		k.roll()
 		return
 	}
 	newest, threshold := uses[len(uses)-1], max(int64(k.SegmentBytes)/rollDivisor, 4*minGainBytes)
 	if k.stats.Full {
 		threshold = min(threshold, k.space.Reserve/8)
 	}
-	log := k.Host.Store.Log
 	if used := min(newest.Bytes, log.NewestBytes()); used-2*newest.LiveBytes >= threshold && (k.stats.Full || written < threshold) {
-		log.Roll()
-		log.AppendCopy(commitlog.Record{Kind: shard.RecordBatches})
+		k.roll()
 	}
+}
+
+func (k *Keeper) roll() {
+	k.Host.Store.Log.Roll()
+	k.Host.Store.Log.AppendCopy(commitlog.Record{Kind: shard.RecordBatches})
 }
 
 // sweep deletes the dead segments, and lists the batches to move out of the sparse ones. One that has

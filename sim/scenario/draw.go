@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"tercet/sim/workload"
@@ -44,6 +45,12 @@ func drawPlan(rng *rand.Rand, nodes int) Plan {
 			ReplicationBytes:      pick(rng, 256, 4<<10, 64<<10, 1<<20),
 			InitialRebalanceDelay: millis(rng, 0, 300, 1000),
 			MinSessionTimeout:     millis(rng, 100),
+			KeptEntries:           pick(rng, 1, 8, 64, 4096),
+			Flush:                 SyncFlush,
+			CleanInterval:         millis(rng, 1000, 5000, 5000, 20_000),
+			ScrubInterval:         Duration{24 * time.Hour},
+			RepairRate:            pick(rng, 256<<10, 256<<20),
+			SwitchPercent:         pick(rng, 0.0, 25, 50),
 		},
 		World: World{
 			Latency:      millis(rng, 0.1, 0.3, 1, 5, 15),
@@ -70,8 +77,13 @@ func drawPlan(rng *rand.Rand, nodes int) Plan {
 // strike often without keeping the cluster down, and reaches states that a steady mix hides.
 func drawFaults(rng *rand.Rand, nodes int) []Fault {
 	var faults []Fault
-	for _, i := range rng.Perm(len(Kinds))[:1+rng.IntN(6)] {
-		faults = append(faults, drawFault(rng, Kinds[i], nodes))
+	for _, i := range rng.Perm(len(harmless))[:1+rng.IntN(6)] {
+		faults = append(faults, drawFault(rng, harmless[i], nodes))
+	}
+	if nodes > 1 && percent(rng, 60) {
+		for _, i := range rng.Perm(len(damaging))[:1+rng.IntN(3)] {
+			faults = append(faults, drawFault(rng, damaging[i], nodes))
+		}
 	}
 	if percent(rng, 40) {
 		faults = append(faults, drawFault(rng, pick(rng, Crash, PowerLoss, PowerLoss), nodes))
@@ -113,8 +125,19 @@ func drawFault(rng *rand.Rand, kind Kind, nodes int) Fault {
 		fault.Latency = millis(rng, 30, 300, 3000)
 	case ClockJump:
 		fault.For = millis(rng, 100, 10_000, 3_600_000)
-	case Reset:
+	case StalledDisk, FullDisk:
+		fault.For = millis(rng, 1500, 3000, 6000)
+	}
+	if kind == Reset || kind.Instant() && percent(rng, 50) {
 		fault.For = Duration{}
 	}
 	return fault
+}
+
+// prepareFor makes the drawn keys fit the faults: damage needs other copies, and a scrubber to find it.
+func (p *Plan) prepareFor(faults []Fault) {
+	if slices.ContainsFunc(faults, func(f Fault) bool { return p.Damages(f.Kind) }) {
+		p.Workload.MixedReplication = false
+		p.Settings.ScrubInterval = Duration{3 * time.Second}
+	}
 }

@@ -1,5 +1,7 @@
 package scenario
 
+import "slices"
+
 // A Fault is something that goes wrong, once or repeatedly.
 type Fault struct {
 	Kind   Kind   `toml:"kind"`
@@ -39,12 +41,44 @@ const (
 	LoseReplies      Kind = "lose-replies"
 	SlowDisk         Kind = "slow-disk"
 	ClockJump        Kind = "clock-jump"
+
+	StalledDisk  Kind = "stalled-disk"
+	FullDisk     Kind = "full-disk"
+	WriteError   Kind = "write-error"
+	FsyncFailure Kind = "fsync-failure"
+
+	BitFlip          Kind = "bit-flip"
+	LostWrite        Kind = "lost-write"
+	MisdirectedWrite Kind = "misdirected-write"
+	CutFile          Kind = "cut-file"
+	DeletedFile      Kind = "deleted-file"
+	ReadErrors       Kind = "read-errors"
+	IndexDamage      Kind = "index-damage"
+	Wipe             Kind = "wipe"
+
+	// Recover is an operator's unclean recovery, after its targets have crashed.
+	Recover Kind = "recover"
 )
 
-// Kinds lists every kind of fault.
-var Kinds = []Kind{
-	Crash, PowerLoss, Restart, Pause, Partition, PartialPartition, CutOutbound, CutInbound,
-	Clog, Reset, LoseReplies, SlowDisk, ClockJump,
+var (
+	harmless = []Kind{
+		Crash, PowerLoss, Restart, Pause, Partition, PartialPartition, CutOutbound, CutInbound,
+		Clog, Reset, LoseReplies, SlowDisk, ClockJump, StalledDisk, FullDisk, WriteError, FsyncFailure,
+	}
+	damaging = []Kind{BitFlip, LostWrite, MisdirectedWrite, CutFile, DeletedFile, ReadErrors, IndexDamage, Wipe}
+	// Kinds lists every kind of fault.
+	Kinds = slices.Concat(harmless, damaging, []Kind{Recover})
+)
+
+// Damages reports whether a fault of the kind can make a node lose what it has acknowledged.
+func (p Plan) Damages(kind Kind) bool {
+	return slices.Contains(damaging, kind) || p.Settings.Flush == AsyncFlush && (kind == PowerLoss || kind == FsyncFailure)
+}
+
+// Instant reports whether the fault has no duration. The kinds that damage files may have one: the node
+// then crashes first, and stays down that long.
+func (k Kind) Instant() bool {
+	return k == Reset || slices.Contains(damaging, k) && k != ReadErrors && k != Wipe
 }
 
 // dividesNodes reports whether the fault comes between its targets and the other nodes.
@@ -71,7 +105,8 @@ const (
 var targets = []Target{Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All}
 
 func (f Fault) needsPeers() bool {
-	return f.Kind.dividesNodes() || f.Target == Follower || f.Target == Minority || f.Target == LeaderSide
+	return f.Kind.dividesNodes() || slices.Contains(damaging, f.Kind) ||
+		f.Target == Follower || f.Target == Minority || f.Target == LeaderSide
 }
 
 // A Moment is a short-lived state of a node that a fault can wait for.

@@ -38,6 +38,12 @@ const (
 	PebbleIndex = "pebble"
 )
 
+// The values of [Settings.Flush].
+const (
+	SyncFlush  = "sync"
+	AsyncFlush = "async"
+)
+
 // Settings are the fields of node.Config that vary between runs.
 type Settings struct {
 	ShardsPerClass        int      `toml:"shards_per_class"`
@@ -50,6 +56,14 @@ type Settings struct {
 	ReplicationBytes      int      `toml:"replication_bytes"`
 	InitialRebalanceDelay Duration `toml:"initial_rebalance_delay"`
 	MinSessionTimeout     Duration `toml:"min_session_timeout"`
+	KeptEntries           int      `toml:"kept_entries"`
+	// Flush is [SyncFlush] or [AsyncFlush].
+	Flush         string   `toml:"flush"`
+	CleanInterval Duration `toml:"clean_interval"`
+	ScrubInterval Duration `toml:"scrub_interval"`
+	RepairRate    int      `toml:"repair_rate"`
+	// SwitchPercent is the chance that each of the node's switches is on for the run.
+	SwitchPercent float64 `toml:"switch_percent"`
 }
 
 // World is how the network, disks and clocks behave between faults.

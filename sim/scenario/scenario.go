@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -68,8 +69,19 @@ func (s *Scenario) Plan(seed uint64) (Plan, error) {
 	if s.Path == "" {
 		plan.Description = "Every kind of fault and client, as the seed draws them."
 		plan.Faults = drawFaults(rng, plan.Nodes)
+		if percent(rng, 12) {
+			plan.Settings.Flush = AsyncFlush
+		}
+		for i, fault := range plan.Faults {
+			if plan.Nodes == 1 && plan.Damages(fault.Kind) {
+				plan.Faults[i].Kind = Crash
+			}
+		}
+		plan.prepareFor(plan.Faults)
 		return plan, nil
 	}
+	plan.Settings.Flush = cmp.Or(s.fixed.Settings.Flush, SyncFlush)
+	plan.prepareFor(s.fixed.Faults)
 	plan.FaultsMustFire = true
 	if err := toml.Unmarshal(s.source, &plan); err != nil {
 		return Plan{}, s.explain(err)

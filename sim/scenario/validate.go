@@ -84,6 +84,12 @@ func (s Settings) firstMistake() *mistake {
 		within("replication_bytes", s.ReplicationBytes, 1, 1<<20),
 		within("initial_rebalance_delay", s.InitialRebalanceDelay.Duration, 0, time.Minute),
 		within("min_session_timeout", s.MinSessionTimeout.Duration, time.Millisecond, time.Minute),
+		within("kept_entries", s.KeptEntries, 1, 1_000_000),
+		oneOf("flush", s.Flush, SyncFlush, AsyncFlush),
+		within("clean_interval", s.CleanInterval.Duration, 100*time.Millisecond, time.Hour),
+		within("scrub_interval", s.ScrubInterval.Duration, 100*time.Millisecond, 24*time.Hour),
+		within("repair_rate", s.RepairRate, 1<<10, maxBytes),
+		within("switch_percent", s.SwitchPercent, 0, 100),
 	)
 }
 
@@ -106,6 +112,9 @@ func (f Fault) firstMistake(p Plan) *mistake {
 		oneOf("kind", f.Kind, Kinds...),
 		oneOf("target", f.Target, targets...),
 		unless(!f.needsPeers() || p.Nodes >= 3, "target", "this fault needs at least 3 nodes"),
+		unless(!p.Damages(f.Kind) || p.Workload.Lossy || p.Workload.ReplicationFactor > 1 && !p.Workload.MixedReplication,
+			"kind", "would destroy the only copy of some messages; replicate every topic, or set workload.lossy"),
+		unless(f.Kind != Recover || p.Workload.Lossy, "kind", "loses messages, so it needs workload.lossy"),
 		unless(!f.Kind.dividesNodes() || f.Target != All, "target", "leaves no node on the other side"),
 		unless(f.At.Duration >= 0 && f.At.Duration < p.Duration.Duration, "at",
 			fmt.Sprintf("is %v, but faults go on from 0s until the duration, %v", f.At, p.Duration)),
@@ -115,7 +124,7 @@ func (f Fault) firstMistake(p Plan) *mistake {
 		unless(repeats || f.Times <= 1, "times", "needs the key every"),
 		unless(repeats || !f.Random, "random", "needs the key every"),
 		within("for", f.For.Duration, 0, maxJump),
-		unless(f.For.Duration > 0 || f.Kind == Reset, "for", "is missing: say how long the fault lasts"),
+		unless(f.For.Duration > 0 || f.Kind.Instant(), "for", "is missing: say how long the fault lasts"),
 		unless(f.For.Duration == 0 || f.Kind != Reset, "for", "means nothing for a reset"),
 		oneOf("when", cmp.Or(f.When, Syncing), Syncing, Applied),
 		within("delay", f.Delay.Duration, 0, time.Minute),

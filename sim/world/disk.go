@@ -3,7 +3,7 @@ package world
 import (
 	"io/fs"
 	"maps"
-	"slices"
+	"syscall"
 	"time"
 
 	"tercet/storage/disk"
@@ -18,6 +18,13 @@ type Disk struct {
 	// OnSync, if set, is called as each file sync begins. A fault that it schedules with no
 	// delay lands in the middle of that sync.
 	OnSync func()
+	// Ledger names the file in which a log records how far it is durable: see [Disk.FlipBit].
+	Ledger string
+	// FailNextWrite and FailNextSync make one call fail with EIO. The write is done in part. The sync
+	// leaves its pages in the cache, marked clean, and they never reach the disk.
+	FailNextWrite, FailNextSync bool
+	// ReadErrorChance is the chance that a read fails with EIO.
+	ReadErrorChance float64
 
 	world   *World
 	names   map[string]*inode // as processes see them
@@ -28,7 +35,11 @@ type Disk struct {
 
 	slowUntil   time.Duration
 	slowLatency time.Duration
+	// capacity is what the files may take together, or zero for the whole disk.
+	capacity int64
 }
+
+const diskBytes = 1 << 40
 
 var _ disk.Dir = (*Disk)(nil)
 
@@ -126,7 +137,7 @@ func (d *Disk) Remove(name string) error {
 // List implements [disk.Dir].
 func (d *Disk) List() ([]string, error) {
 	d.waitForCall()
-	return slices.Sorted(maps.Keys(d.names)), nil
+	return d.sortedNames(), nil
 }
 
 // Sync implements [disk.Dir]. It covers only the changes made before it began.
@@ -140,8 +151,34 @@ func (d *Disk) Sync() error {
 	return nil
 }
 
+// Fill takes all of the disk but the given room, until the result is called.
+func (d *Disk) Fill(room int64) (empty func()) {
+	d.capacity = max(d.used()+room, 1)
+	return func() { d.capacity = 0 }
+}
+
+func (d *Disk) used() (bytes int64) {
+	for _, name := range d.sortedNames() {
+		bytes += d.names[name].size
+	}
+	return bytes
+}
+
+// makeRoom fails if a file cannot grow to the size.
+func (d *Disk) makeRoom(n *inode, size int64) error {
+	if d.capacity > 0 && size > n.size && d.used()+size-n.size > d.capacity {
+		return &fs.PathError{Op: "write", Path: "a file", Err: syscall.ENOSPC}
+	}
+	return nil
+}
+
 // Space implements [disk.Dir].
-func (d *Disk) Space() (free, total int64, err error) { return 1 << 40, 1 << 40, nil }
+func (d *Disk) Space() (free, total int64, err error) {
+	if d.capacity == 0 {
+		return diskBytes, diskBytes, nil
+	}
+	return max(d.capacity-d.used(), 0), diskBytes, nil
+}
 
 func (d *Disk) losePower() {
 	for _, c := range d.unsynced {
@@ -154,7 +191,7 @@ func (d *Disk) losePower() {
 	d.synced += len(d.unsynced)
 	d.unsynced = nil
 	d.names = maps.Clone(d.durable)
-	for _, name := range slices.Sorted(maps.Keys(d.names)) {
+	for _, name := range d.sortedNames() {
 		d.names[name].losePower(d.world)
 	}
 }

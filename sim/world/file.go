@@ -3,6 +3,7 @@ package world
 import (
 	"io"
 	"io/fs"
+	"syscall"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -30,6 +31,9 @@ func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 	if err := f.begin(offset); err != nil {
 		return 0, err
 	}
+	if f.disk.world.chance(f.disk.ReadErrorChance) {
+		return 0, ioError("read")
+	}
 	size := int(max(0, min(int64(len(p)), f.inode.size-offset)))
 	f.inode.read(p[:size], offset)
 	if size < len(p) {
@@ -42,7 +46,17 @@ func (f *file) WriteAt(parts [][]byte, offset int64) error {
 	if err := f.begin(offset); err != nil {
 		return err
 	}
-	w := f.disk.world
+	w, end := f.disk.world, offset
+	for _, part := range parts {
+		end += int64(len(part))
+	}
+	failure := f.disk.makeRoom(f.inode, end)
+	if f.disk.FailNextWrite {
+		f.disk.FailNextWrite, failure = false, ioError("write")
+	}
+	if failure != nil {
+		parts = parts[:w.rand.IntN(len(parts))]
+	}
 	w.mix(uint64(offset))
 	// A process can die inside a write, between two of its pages.
 	interruptible := w.chance(0.1)
@@ -56,11 +70,14 @@ func (f *file) WriteAt(parts [][]byte, offset int64) error {
 		f.inode.write(part, offset)
 		offset += int64(len(part))
 	}
-	return nil
+	return failure
 }
 
 func (f *file) Allocate(size int64) error {
 	if err := f.begin(size); err != nil {
+		return err
+	}
+	if err := f.disk.makeRoom(f.inode, size); err != nil {
 		return err
 	}
 	f.inode.size = max(f.inode.size, size)
@@ -70,7 +87,7 @@ func (f *file) Allocate(size int64) error {
 // Sync covers only what was written before it began.
 func (f *file) Sync() error {
 	d, n := f.disk, f.inode
-	size, writes := n.size, n.synced+len(n.unsynced)
+	size, end, writes := n.size, n.writtenEnd, n.synced+len(n.unsynced)
 	if d.OnSync != nil && d.world.job != nil && !d.world.job.killed {
 		d.OnSync()
 	}
@@ -78,13 +95,36 @@ func (f *file) Sync() error {
 	if f.closed {
 		return fs.ErrClosed
 	}
-	if !d.IgnoreSync {
+	if d.FailNextSync && writes > n.synced {
+		d.FailNextSync = false
+		n.ghosts = append(n.ghosts, n.unsynced[:writes-n.synced]...)
 		n.markSynced(size, writes)
+		return ioError("sync")
+	}
+	if d.IgnoreSync {
+		return nil
+	}
+	n.markSynced(size, writes)
+	if len(n.ghosts) == 0 {
+		n.syncedEnd = max(n.syncedEnd, end)
+	}
+	if d.names[d.Ledger] == n {
+		d.noteLedgerSync()
 	}
 	return nil
 }
 
-func (f *file) Evict() error { return f.begin(0) }
+func (f *file) Evict() error {
+	if err := f.begin(0); err != nil {
+		return err
+	}
+	f.inode.dropGhosts()
+	return nil
+}
+
+func ioError(operation string) error {
+	return &fs.PathError{Op: operation, Path: "a file", Err: syscall.EIO}
+}
 
 func (f *file) Size() (int64, error) {
 	if err := f.begin(0); err != nil {

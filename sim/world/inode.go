@@ -22,6 +22,12 @@ type inode struct {
 	// unsynced[0] is the file's write number synced, counting from zero.
 	unsynced []pageWrite
 	synced   int
+	// ghosts are writes whose sync failed. They last only as long as the cache holds their pages.
+	ghosts []pageWrite
+	// writtenEnd is where the furthest write ended, and syncedEnd the same for those that are synced.
+	// vouched is syncedEnd at the last few syncs of the disk's ledger, oldest first.
+	writtenEnd, syncedEnd int64
+	vouched               [ledgerLag]int64
 }
 
 // A pageWrite replaced the bytes [from, to) of a page. They were old, and then zeros.
@@ -53,10 +59,12 @@ func (n *inode) write(p []byte, offset int64) {
 		page, from := int(offset/pageSize), int(offset%pageSize)
 		size := min(len(p), pageSize-from)
 		old := bytes.Clone(n.held(page, from, from+size))
+		// Writing to a page makes all of it dirty again.
+		n.ghosts = slices.DeleteFunc(n.ghosts, func(ghost pageWrite) bool { return ghost.page == page })
 		n.unsynced = append(n.unsynced, pageWrite{page: page, from: from, to: from + size, old: old})
 		n.store(page, from, trimZeroSectors(p[:size], len(old)))
 		p, offset = p[size:], offset+int64(size)
-		n.size = max(n.size, offset)
+		n.size, n.writtenEnd = max(n.size, offset), max(n.writtenEnd, offset)
 	}
 }
 
@@ -94,8 +102,14 @@ func (n *inode) markSynced(size int64, writes int) {
 	}
 }
 
+func (n *inode) dropGhosts() {
+	n.undo(n.ghosts, 0, pageSize)
+	n.ghosts = nil
+}
+
 // losePower decides the fate of each unsynced page, and of the size, independently.
 func (n *inode) losePower(w *World) {
+	n.dropGhosts()
 	byPage := map[int][]pageWrite{}
 	for _, write := range n.unsynced {
 		byPage[write.page] = append(byPage[write.page], write)
@@ -119,7 +133,7 @@ func (n *inode) losePower(w *World) {
 	n.markSynced(n.size, n.synced+len(n.unsynced))
 }
 
-// undo takes back the writes to one page, within its bytes [from, to).
+// undo takes back writes, each within its page's bytes [from, to).
 func (n *inode) undo(writes []pageWrite, from, to int) {
 	for _, write := range slices.Backward(writes) {
 		if start, end := max(from, write.from), min(to, write.to); start < end {

@@ -136,6 +136,18 @@ func (b Batch) FirstAtOrAfter(millis int64, from int32) (offsetDelta int32, time
 	return offsetDelta, timestamp, err
 }
 
+// LatestFrom is the latest timestamp of the records from an offset delta on, or -1. It may decompress.
+func (b Batch) LatestFrom(from int32) (latest int64, err error) {
+	latest = -1
+	err = b.walk(new(int), func(delta int32, millis int64) bool {
+		if delta >= from {
+			latest = max(latest, millis)
+		}
+		return true
+	})
+	return latest, err
+}
+
 func (b Batch) statedSize() int64 { return leaderEpochAt + int64(b.int32At(lengthAt)) }
 
 func (b Batch) checksum() uint32 { return crc32.Checksum(b[attributesAt:], castagnoli) }

@@ -111,7 +111,7 @@ func (l *Log) Append(record Record) Place {
 		panic("commitlog: Append before Replay")
 	}
 	size := RecordOverhead + uint32(len(record.Body))
-	if (l.end.Offset+size > l.segmentBytes || l.rollWanted) && !l.segmentEmpty {
+	if l.end.Offset+size > l.segmentBytes && !l.segmentEmpty || l.rollWanted {
 		l.end, l.runOpen = Position{Segment: l.end.Segment + 1, Offset: segmentHeaderBytes}, false
 	}
 	b := &l.gathering

@@ -43,11 +43,20 @@ func (s *scanner) scan(file disk.File, span scanSpan, visit func(Record, Place) 
 	s.file, s.segment, s.seed = file, span.segment, segmentSeed(s.logID, span.segment)
 	s.limit, s.window = uint32(min(size, math.MaxInt32)), s.window[:0]
 	if s.limit < max(span.synced, span.from) {
-		return 0, damageAt(s.at(s.limit), errCut)
+		// What lies before the cut is still of use to a caller that accepts the loss.
+		cut := damageAt(s.at(s.limit), errCut)
+		if _, err := s.scanRecords(span, visit); err != nil && !errors.Is(err, ErrDamaged) {
+			return 0, err
+		}
+		return 0, cut
 	}
 	if span.sealed {
 		s.limit = span.synced
 	}
+	return s.scanRecords(span, visit)
+}
+
+func (s *scanner) scanRecords(span scanSpan, visit func(Record, Place) error) (uint32, error) {
 	for offset := span.from; offset < s.limit; {
 		record, flags, err := s.read(offset)
 		if errors.Is(err, errBadHeader) || errors.Is(err, errBadBody) {
