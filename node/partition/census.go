@@ -131,7 +131,7 @@ func (m *Move) Take(log *commitlog.Log, within Span, maxBytes int) (bundles []Bu
 			b := Bundle{ID: m.ID, extents: run, batches: make([]batch.Batch, len(run))}
 			missing, failed := errors.AsType[*Missing](b.fill(log))
 			if run = run[len(b.extents):]; failed {
-				unreadable, run = append(unreadable, missing), run[1:]
+				unreadable, run = append(unreadable, missing), run[firstAfter(run, missing.To):]
 			}
 			if len(b.extents) == 0 {
 				continue

@@ -130,15 +130,16 @@ func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 	case p == nil:
 		return encodeResult(0, ErrAbsent)
 	}
-	m.touch(p)
 	switch verb {
 	case verbTrim:
+		m.touch(p)
 		return encodeResult(p.trim(r))
 	case verbSkip:
 		offset := r.Int()
 		if r.Finish() != nil || offset <= p.end {
 			return encodeResult(0, ErrOffsetOutOfRange)
 		}
+		m.touch(p)
 		return encodeResult(p.append(extent{count: offset - p.end, maxTime: -1}, at), nil)
 	}
 	headSize := len(command) - r.Len()
@@ -155,6 +156,7 @@ func (m *Machine) appendBatch(p *Partition, b batch.Batch, at *shard.Applying, h
 		}
 		m.remember(p, b, at.Index)
 	}
+	m.touch(p)
 	e := extent{count: int64(b.Count()), maxTime: b.MaxTimestamp(), place: at.Place.Slice(headSize, len(b))}
 	return p.append(e, at), nil
 }

@@ -154,7 +154,7 @@ func (r *Reader) load(b Bundle, useCache bool, done func(Bundle, error)) {
 }
 
 // fill reads and verifies the batches that have no bytes yet. It cuts the bundle short at the first
-// failure. It blocks.
+// failure, and names all that fail in a row from there. It blocks.
 func (b *Bundle) fill(log *commitlog.Log) error {
 	var places []commitlog.Place
 	for i, e := range b.extents {
@@ -163,22 +163,31 @@ func (b *Bundle) fill(log *commitlog.Log) error {
 		}
 	}
 	bodies, err := log.ReadRanges(places)
-	oneByOne := err != nil // to find the first that cannot be read
+	oneByOne := err != nil // to find those that cannot be read
+	var missing *Missing
+	intact := len(b.extents)
 	for i, e := range b.extents {
-		if len(b.batches[i]) == e.size() {
-			continue
+		if err = nil; len(b.batches[i]) < e.size() {
+			if oneByOne {
+				bodies, err = log.ReadRanges([]commitlog.Place{e.place})
+			}
+			if err == nil {
+				b.batches[i], bodies = bodies[0], bodies[1:]
+				err = e.verify(b.batches[i])
+			}
 		}
-		if oneByOne {
-			bodies, err = log.ReadRanges([]commitlog.Place{e.place})
+		if err == nil && missing != nil {
+			break
 		}
-		if err == nil {
-			b.batches[i], bodies = bodies[0], bodies[1:]
-			err = e.verify(b.batches[i])
+		if err != nil && missing == nil {
+			missing, intact = &Missing{Span: Span{From: e.base}, Cause: err}, i
 		}
 		if err != nil {
-			b.extents, b.batches = b.extents[:i], b.batches[:i]
-			return &Missing{Span: Span{From: e.base, To: e.end()}, Cause: err}
+			missing.To = e.end()
 		}
+	}
+	if b.extents, b.batches = b.extents[:intact], b.batches[:intact]; missing != nil {
+		return missing
 	}
 	return nil
 }
