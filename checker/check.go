@@ -19,6 +19,9 @@ const (
 	EpochsRise      = "leader epochs never fall along a log, and end where the log says"
 	TimeLookups     = "a look-up by time finds the first message at or after it"
 	InRange         = "a valid offset is never called out of range"
+	StartHolds      = "a partition's start never falls, and an acknowledged deletion holds"
+	DeletedForCause = "a message is deleted only on request or by its topic's limits"
+	RetentionActs   = "a partition that is over its limits is trimmed"
 	LinearLog       = "appends and reads of a partition's end are linearizable"
 	LinearCommits   = "commits and reads of a group's offset are linearizable"
 	OneHolder       = "a partition has one holder in a generation of a group"
@@ -53,29 +56,34 @@ const never = time.Duration(math.MaxInt64)
 // Check runs every checker. The same history always gives the same report.
 func Check(h *History) Report {
 	v := &verdict{counts: map[string]int{}}
-	for _, log := range assembleLogs(h, v) {
+	firm := h.withoutWindows()
+	logs := assembleLogs(firm, v)
+	for _, log := range logs {
 		log.checkContents(v)
 		log.checkLoss(v)
 		log.checkOrder(v)
 		log.checkPolls(v)
-		log.checkEpochs(v)
+		log.checkEpochs(h, v)
 		log.checkLookups(v)
+		log.checkStarts(h, v)
 		log.checkLinearizable(v)
 		log.checkLiveness(h, v)
 	}
-	checkCommits(h, v)
-	checkHolders(h, v)
+	checkWindowReads(h, logs, v)
+	checkCommits(firm, v)
+	checkHolders(firm, v)
 	checkGroupProgress(h, v)
 	checkSightings(h, v)
 	h.applied.check(v, "applied different entries, or got different results,")
 	h.audited.check(v, "store different state")
-	for _, fault := range h.faults {
+	for _, fault := range firm.faults {
 		v.broken(ProtocolKept, "at %s, %s: %s", seconds(fault.At), fault.Client, fault.Text)
 	}
 
 	report := Report{Violations: append(v.violations, stalls(h)...)}
 	report.Operations = len(h.attempts) + len(h.polls) + len(h.endReads) + len(h.lookups) +
-		len(h.epochEnds) + len(h.commits) + len(h.commitReads) + len(h.assignments)
+		len(h.epochEnds) + len(h.commits) + len(h.commitReads) + len(h.assignments) +
+		len(h.startReads) + len(h.deletions)
 	for _, send := range h.sends {
 		if send.count(Acked) > 0 {
 			report.Acked += len(send.Messages)

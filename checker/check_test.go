@@ -1,15 +1,18 @@
 package checker
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
 
 // Each case tells one story twice: broken, and as a legal near miss.
-var twins = []struct {
+type twin struct {
 	name, promise, mentions string
 	tell                    func(s *story, broken bool)
-}{
+}
+
+var twins = []twin{
 	{"acknowledged message missing from the end", NoLoss, "message 2", func(s *story, broken bool) {
 		s.ack(span(1, 2), 0, 1)
 		s.try(s.batch("producer", false, 2), 0, span(3, 4), either(broken, Acked, Unknown), 1)
@@ -181,9 +184,9 @@ var twins = []struct {
 		s.readCommit(span(3, 4), either[uint64](broken, 2, 1))
 	}},
 	{"two holders", OneHolder, "generation 4", func(s *story, broken bool) {
-		s.RecordAssignment(Assignment{1, "a", "group", 4, []Partition{orders}})
-		s.RecordAssignment(Assignment{2, "a", "group", 4, []Partition{orders}})
-		s.RecordAssignment(Assignment{3, "b", "group", either[int32](broken, 4, 5), []Partition{orders}})
+		s.RecordAssignment(Assignment{1, "a", "group", 4, []Partition{orders}, 0})
+		s.RecordAssignment(Assignment{2, "a", "group", 4, []Partition{orders}, 0})
+		s.RecordAssignment(Assignment{3, "b", "group", either[int32](broken, 4, 5), []Partition{orders}, 0})
 	}},
 	{"group skips", GroupSeesAll, "only reached 1", func(s *story, broken bool) {
 		s.three()
@@ -201,6 +204,10 @@ var twins = []struct {
 		s.RecordApplied(1, 2, 0, 7, 100)
 		s.RecordApplied(3, either[uint32](broken, 2, 3), 0, 7, 200)
 		s.RecordApplied(2, 2, 0, 7, 100)
+	}},
+	{"replicas differ within an epoch", ReplicasAgree, "epoch 1", func(s *story, broken bool) {
+		s.RecordApplied(1, 2, 1, 7, 100)
+		s.RecordApplied(3, 2, either[uint64](broken, 1, 2), 7, 200)
 	}},
 	{"replicas store differently", ReplicasAgree, "nodes 1 and 3", func(s *story, broken bool) {
 		s.RecordApplied(1, 2, 0, 7, 50)
@@ -226,13 +233,13 @@ var twins = []struct {
 	{"impossible answer", ProtocolKept, "OUT_OF_ORDER", func(s *story, broken bool) {
 		s.try(s.batch("producer", true, 1), 1, span(1, 2), Refused, 0)
 		if s.drain(); broken {
-			s.RecordFault(Fault{2, "producer", "OUT_OF_ORDER_SEQUENCE_NUMBER for its oldest batch"})
+			s.RecordFault(Fault{2, "producer", "OUT_OF_ORDER_SEQUENCE_NUMBER for its oldest batch", false})
 		}
 	}},
 }
 
 func TestRejectsBrokenAndAcceptsNearMiss(t *testing.T) {
-	for _, twin := range twins {
+	for _, twin := range slices.Concat(twins, retentionTwins, lossTwins) {
 		t.Run(twin.name, func(t *testing.T) {
 			var broken, legal story
 			twin.tell(&broken, true)

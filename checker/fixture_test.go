@@ -7,7 +7,8 @@ import (
 
 var orders = Partition{"orders", 0}
 
-// A story builds a history on one partition. Message n has id n, digest n and timestamp 10n. Times are in seconds.
+// A story builds a history on one partition. Message n has id n, digest n and timestamp 10n, and takes
+// 100 bytes. Times are in seconds.
 type story struct {
 	History
 }
@@ -17,7 +18,7 @@ func span(start, end float64) Span {
 }
 
 func (s *story) batch(client string, idempotent bool, ids ...uint64) *Send {
-	send := &Send{Client: client, Partition: orders, Idempotent: idempotent}
+	send := &Send{Client: client, Partition: orders, Idempotent: idempotent, Bytes: 100 * len(ids)}
 	for _, id := range ids {
 		send.Messages = append(send.Messages, Message{ID: id, Digest: id, Timestamp: int64(10 * id)})
 	}

@@ -1,5 +1,7 @@
 package checker
 
+import "slices"
+
 // A cursor is one group's place in one partition.
 type cursor struct {
 	group     string
@@ -28,7 +30,7 @@ func checkHolders(h *History, v *verdict) {
 }
 
 // checkGroupProgress finds members that resumed beyond all that their group had received. A group starts
-// at offset 0, and may receive a message again after a rebalance.
+// at offset 0, may receive a message again after a rebalance, and may jump to the partition's start.
 func checkGroupProgress(h *History, v *verdict) {
 	reached := map[cursor]int64{}
 	for _, poll := range h.polls {
@@ -36,7 +38,10 @@ func checkGroupProgress(h *History, v *verdict) {
 			continue
 		}
 		at := cursor{poll.Group, poll.Partition}
-		if poll.From > reached[at] {
+		isStart := func(r StartRead) bool {
+			return r.Partition == poll.Partition && r.Offset == poll.From && r.End <= poll.Start
+		}
+		if poll.From > reached[at] && !slices.ContainsFunc(h.startReads, isStart) {
 			v.broken(GroupSeesAll, "%s read %s from offset %d at %s, but group %s had only reached %d",
 				poll.Client, poll.Partition, poll.From, seconds(poll.End), poll.Group, reached[at])
 		}

@@ -1,7 +1,7 @@
 // Package checker decides whether a run kept the broker's promises. Clients and nodes write what they
 // did and saw into a [History], in terms that belong to no wire protocol, and [Check] judges it.
 //
-// The checkers assume that logs are dense and start at offset 0: nothing is trimmed or compacted.
+// The checkers assume that logs are dense: they may be trimmed at the start, but not compacted.
 package checker
 
 import (
@@ -21,6 +21,10 @@ type History struct {
 	lookups   []TimeLookup
 	epochEnds []EpochEnd
 	drains    []Drain
+
+	retentions []Retention
+	startReads []StartRead
+	deletions  []*Deletion
 
 	commits     []*Commit
 	commitReads []CommitRead
@@ -87,6 +91,10 @@ type Send struct {
 	// Idempotent sends are appended at most once however often they are tried, and those of one
 	// client to one partition are appended in the order in which they were recorded.
 	Idempotent bool
+	// Session changes when the client gives up on some sends. Their order holds only within one.
+	Session int
+	// Bytes is what the batch counts for against a limit on size.
+	Bytes int
 
 	attempts []*Attempt
 }
@@ -100,6 +108,8 @@ type Attempt struct {
 
 	send   *Send
 	stream uint64
+	// doubted marks one that was acknowledged, but in a loss window.
+	doubted bool
 }
 
 // A Record is one message as a consumer received it.
@@ -157,12 +167,12 @@ type EpochEnd struct {
 	Offset    int64
 }
 
-// A Drain says that final polls have read a partition from offset 0 up to End, which was its end at some
+// A Drain says that final polls have read a partition from First up to End, which was its end at some
 // time after Start.
 type Drain struct {
-	Partition Partition
-	Start     time.Duration
-	End       int64
+	Partition  Partition
+	Start      time.Duration
+	First, End int64
 }
 
 // A Commit is one try at storing a group's offset. The client fills in End and Outcome.
@@ -196,6 +206,8 @@ type Assignment struct {
 	Group      string
 	Generation int32
 	Partitions []Partition
+	// Asked is when the client asked to join.
+	Asked time.Duration
 }
 
 // A Sighting is a message read from one incarnation of a topic that is deleted and created again. The
@@ -212,6 +224,8 @@ type Fault struct {
 	At     time.Duration
 	Client string
 	Text   string
+	// LossExplains marks one that is allowed once a [LossWindow] has opened.
+	LossExplains bool
 }
 
 // A Stall is something that a client had yet to achieve when the run ended, after healing.

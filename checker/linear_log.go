@@ -60,7 +60,7 @@ func (l *log) bridgeUnread(operations []operation) []operation {
 	bridged := make([]operation, 0, len(operations))
 	var end int64
 	for _, op := range operations {
-		if op.from > end && (l.drain == nil || end >= l.drain.End) {
+		if op.from > end && (l.drain == nil || end >= l.drain.End || op.from <= l.drain.First) {
 			bridged = append(bridged, operation{
 				Span: Span{0, op.End}, kind: appendAt, from: end, to: op.from, client: op.client, implied: true,
 			})

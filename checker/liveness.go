@@ -28,7 +28,7 @@ func (l *log) checkLiveness(h *History, v *verdict) {
 		v.broken(Liveness, "%s was never read to its end", l.partition)
 		return
 	}
-	resumed := func(a *Attempt) bool { return a.Outcome == Acked && a.Start >= h.healedAt }
+	resumed := func(a *Attempt) bool { return (a.Outcome == Acked || a.doubted) && a.Start >= h.healedAt }
 	if h.healed && !slices.ContainsFunc(l.attempts, resumed) {
 		v.broken(Liveness, "%s acknowledged no write after healing at %s", l.partition, seconds(h.healedAt))
 	}

@@ -17,10 +17,16 @@ type log struct {
 	epochEnds []EpochEnd
 	drain     *Drain
 
+	limits    Retention
+	deletions []*Deletion
+	// startReads includes the answers to deletions, and is in the order in which they ended.
+	startReads []StartRead
+
 	// slots has every offset that some poll returned, in order.
 	slots    []*slot
 	byOffset map[int64]*slot
-	// copies has, for each send, the slots at which its first message was read, in order.
+	// copies has, for each send, the slots at which its first message was read, in order. If the log was
+	// trimmed inside a batch, that slot is inferred from the rest.
 	copies map[*Send][]*slot
 }
 
@@ -76,13 +82,9 @@ func assembleLogs(h *History, v *verdict) []*log {
 		}
 		return l
 	}
-	origins := make(map[uint64]origin, len(h.sends))
 	for _, send := range h.sends {
 		l := of(send.Partition)
 		l.sends = append(l.sends, send)
-		for position, message := range send.Messages {
-			origins[message.ID] = origin{send, position}
-		}
 	}
 	for _, attempt := range h.attempts {
 		l := of(attempt.send.Partition)
@@ -107,10 +109,45 @@ func assembleLogs(h *History, v *verdict) []*log {
 	for i := range h.drains {
 		of(h.drains[i].Partition).drain = &h.drains[i]
 	}
+	for _, read := range h.startReads {
+		l := of(read.Partition)
+		l.startReads = append(l.startReads, read)
+	}
+	for _, deletion := range h.deletions {
+		of(deletion.Partition).addDeletion(deletion)
+	}
+	origins := originsOf(h)
 	for _, l := range logs {
+		for _, limits := range h.retentions {
+			if limits.Topic == l.partition.Topic {
+				l.limits = limits
+			}
+		}
+		slices.SortStableFunc(l.startReads, func(a, b StartRead) int { return cmp.Compare(a.End, b.End) })
 		l.fillSlots(origins, v)
 	}
 	return logs
+}
+
+func originsOf(h *History) map[uint64]origin {
+	origins := make(map[uint64]origin, len(h.sends))
+	for _, send := range h.sends {
+		for position, message := range send.Messages {
+			origins[message.ID] = origin{send, position}
+		}
+	}
+	return origins
+}
+
+func (l *log) addDeletion(d *Deletion) {
+	l.deletions = append(l.deletions, d)
+	if d.Outcome != Acked {
+		return
+	}
+	l.startReads = append(l.startReads, StartRead{Span: d.Span, Client: d.Client, Partition: d.Partition, Offset: d.NewStart})
+	if d.Before < 0 {
+		l.endReads = append(l.endReads, EndRead{d.Span, d.Client, d.Partition, d.NewStart})
+	}
 }
 
 func (l *log) fillSlots(origins map[uint64]origin, v *verdict) {
@@ -130,9 +167,16 @@ func (l *log) fillSlots(origins map[uint64]origin, v *verdict) {
 		}
 	}
 	slices.SortFunc(l.slots, func(a, b *slot) int { return cmp.Compare(a.Offset, b.Offset) })
+	first := l.first()
 	for _, s := range l.slots {
-		if s.send != nil && s.position == 0 {
-			l.copies[s.send] = append(l.copies[s.send], s)
+		if s.send == nil {
+			continue
+		}
+		copies, base := l.copies[s.send], s.Offset-int64(s.position)
+		if s.position == 0 {
+			l.copies[s.send] = append(copies, s)
+		} else if base >= 0 && base < first && (len(copies) == 0 || copies[len(copies)-1].Offset != base) {
+			l.copies[s.send] = append(copies, &slot{Record: Record{Offset: base}, poll: s.poll})
 		}
 	}
 }

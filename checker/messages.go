@@ -1,27 +1,11 @@
 package checker
 
+import "slices"
+
 // checkContents finds messages that should not be in the log, or not so often.
 func (l *log) checkContents(v *verdict) {
 	for _, s := range l.slots {
-		var promise, reason string
-		switch {
-		case s.send == nil:
-			promise, reason = NoInvention, "nobody sent it"
-		case s.send.Partition != l.partition:
-			promise, reason = NoInvention, "it was sent to "+s.send.Partition.String()
-		case s.Digest != s.message().Digest:
-			promise, reason = NoInvention, "it differs from what "+s.send.Client+" sent"
-		case s.poll.End < s.send.earliest():
-			promise, reason = NoInvention, "it had not been sent yet"
-			if attempts := s.send.attempts; len(attempts) > 0 && attempts[0].Start <= s.poll.End {
-				promise = RefusedAbsent
-				reason = "every attempt until then was refused, the first " + attempts[0].String()
-			}
-		default:
-			continue
-		}
-		v.broken(promise, "%s read message %d at %s offset %d at %s, but %s",
-			s.poll.Client, s.ID, l.partition, s.Offset, seconds(s.poll.End), reason)
+		l.checkOrigin(s, v)
 	}
 	for _, send := range l.sends {
 		allowed, kind := len(send.attempts)-send.count(Refused), "plain"
@@ -38,6 +22,28 @@ func (l *log) checkContents(v *verdict) {
 	}
 }
 
+func (l *log) checkOrigin(s *slot, v *verdict) {
+	var promise, reason string
+	switch {
+	case s.send == nil:
+		promise, reason = NoInvention, "nobody sent it"
+	case s.send.Partition != l.partition:
+		promise, reason = NoInvention, "it was sent to "+s.send.Partition.String()
+	case s.Digest != s.message().Digest:
+		promise, reason = NoInvention, "it differs from what "+s.send.Client+" sent"
+	case s.poll.End < s.send.earliest():
+		promise, reason = NoInvention, "it had not been sent yet"
+		if attempts := s.send.attempts; len(attempts) > 0 && attempts[0].Start <= s.poll.End {
+			promise = RefusedAbsent
+			reason = "every attempt until then was refused, the first " + attempts[0].String()
+		}
+	default:
+		return
+	}
+	v.broken(promise, "%s read message %d at %s offset %d at %s, but %s",
+		s.poll.Client, s.ID, l.partition, s.Offset, seconds(s.poll.End), reason)
+}
+
 // checkLoss finds acknowledged or delivered messages that are not where they were said to be.
 func (l *log) checkLoss(v *verdict) {
 	for _, attempt := range l.attempts {
@@ -49,7 +55,7 @@ func (l *log) checkLoss(v *verdict) {
 		return
 	}
 	for _, s := range l.slots {
-		if !s.final && s.poll.End < l.drain.Start {
+		if !s.final && s.Offset >= l.drain.First && s.poll.End < l.drain.Start {
 			v.broken(NoLoss, "%s read message %d at %s offset %d at %s, but the final read, up to %d, did not",
 				s.poll.Client, s.ID, l.partition, s.Offset, seconds(s.poll.End), l.drain.End)
 		}
@@ -65,6 +71,10 @@ func (l *log) checkAcknowledged(attempt *Attempt, v *verdict) {
 			continue
 		}
 		copies := l.copies[send]
+		moved := send.Idempotent && len(copies) > 0 && copies[0].Offset != attempt.Offset
+		if s == nil && offset < l.first() && !moved {
+			continue
+		}
 		switch {
 		case i == 0 && len(copies) > 0 && (s != nil || l.drain != nil):
 			v.broken(TrueOffsets, "%s was told at %s that message %d is at %s offset %d, but it is at %d",
@@ -87,8 +97,9 @@ func (l *log) checkOrder(v *verdict) {
 	l.checkBatchesWhole(v)
 
 	type lane struct {
-		client string
-		stream uint64
+		client  string
+		session int
+		stream  uint64
 	}
 	type placed struct {
 		id     uint64
@@ -105,8 +116,14 @@ func (l *log) checkOrder(v *verdict) {
 		last[in] = next
 	}
 	for _, send := range l.sends {
-		if copies := l.copies[send]; send.Idempotent && len(copies) > 0 {
-			follow(lane{client: send.Client}, send, copies[0].Offset)
+		if !send.Idempotent {
+			continue
+		}
+		in := lane{client: send.Client, session: send.Session}
+		if copies := l.copies[send]; len(copies) > 0 {
+			follow(in, send, copies[0].Offset)
+		} else if i := slices.IndexFunc(send.attempts, func(a *Attempt) bool { return a.Outcome == Acked }); i >= 0 {
+			follow(in, send, send.attempts[i].Offset) // it was trimmed before anyone read it
 		}
 	}
 	for _, attempt := range l.attempts {

@@ -5,24 +5,28 @@ import "slices"
 // checkPolls finds polls that skip, go backwards or deny an offset that exists.
 func (l *log) checkPolls(v *verdict) {
 	for _, poll := range l.polls {
-		if poll.OutOfRange && poll.From >= 0 {
+		if poll.OutOfRange && poll.From >= l.startAtMost(poll.End) {
 			if end := l.knownEnd(poll.Start); poll.From <= end {
 				v.broken(InRange, "%s was told %s that %s has no offset %d, though it already reached %d",
 					poll.Client, poll.Span, l.partition, poll.From, end)
 			}
 		}
-		for i, record := range poll.Records {
-			if due := poll.From + int64(i); record.Offset != due {
-				v.broken(PollsContiguous, "%s polled %s from offset %d at %s, and got %d where %d was due",
-					poll.Client, l.partition, poll.From, seconds(poll.End), record.Offset, due)
-				break
-			}
+		l.checkContiguous(poll, v)
+	}
+}
+
+func (l *log) checkContiguous(poll *Poll, v *verdict) {
+	for i, record := range poll.Records {
+		if due := poll.From + int64(i); record.Offset != due {
+			v.broken(PollsContiguous, "%s polled %s from offset %d at %s, and got %d where %d was due",
+				poll.Client, l.partition, poll.From, seconds(poll.End), record.Offset, due)
+			break
 		}
 	}
 }
 
 // checkEpochs finds epochs that fall, and answers that would make a consumer rewind or miss a truncation.
-func (l *log) checkEpochs(v *verdict) {
+func (l *log) checkEpochs(h *History, v *verdict) {
 	for i := 1; i < len(l.slots); i++ {
 		if before, s := l.slots[i-1], l.slots[i]; s.Epoch < before.Epoch {
 			v.broken(EpochsRise, "%s has epoch %d at offset %d, and epoch %d at offset %d",
@@ -33,8 +37,11 @@ func (l *log) checkEpochs(v *verdict) {
 		witness := l.byOffset[end.Offset-1]
 		if end.Offset < end.Position {
 			witness = l.byOffset[end.Position-1]
-		} else if witness == nil || witness.Epoch <= end.Epoch {
-			continue
+			if witness != nil && witness.Epoch != end.Epoch && h.lossBy(end.End) {
+				continue // the consumer's last message was indeed replaced
+			}
+		} else if witness == nil || witness.Epoch <= end.Epoch || end.Offset <= l.startAtMost(end.End) {
+			continue // epochs before the start may be forgotten
 		}
 		if witness != nil {
 			v.broken(EpochsRise,
@@ -48,7 +55,10 @@ func (l *log) checkEpochs(v *verdict) {
 func (l *log) checkLookups(v *verdict) {
 	for _, lookup := range l.lookups {
 		var first *slot
-		matches := func(s *slot) bool { return s.send != nil && s.message().Timestamp >= lookup.Target }
+		start := l.startAtMost(lookup.End)
+		matches := func(s *slot) bool {
+			return s.Offset >= start && s.send != nil && s.message().Timestamp >= lookup.Target
+		}
 		if i := slices.IndexFunc(l.slots, matches); i >= 0 {
 			first = l.slots[i]
 		}
@@ -66,11 +76,14 @@ func (l *log) checkLookups(v *verdict) {
 			}
 		case first != nil && first.Offset < lookup.Offset:
 			wrong(first)
+		case lookup.Offset < l.startAtLeast(lookup.Start):
+			v.broken(TimeLookups, told+"that had been deleted",
+				lookup.Client, lookup.Target, l.partition, seconds(lookup.End), lookup.Offset, lookup.Timestamp)
 		case found != nil && found.send != nil:
-			if found != first || found.message().Timestamp != lookup.Timestamp {
+			if lookup.Timestamp < lookup.Target || found.message().Timestamp != lookup.Timestamp {
 				wrong(found)
 			}
-		case found == nil && l.drain != nil && lookup.End < l.drain.Start:
+		case found == nil && l.drain != nil && lookup.Offset >= l.drain.First && lookup.End < l.drain.Start:
 			v.broken(TimeLookups, told+"the final read found nothing there",
 				lookup.Client, lookup.Target, l.partition, seconds(lookup.End), lookup.Offset, lookup.Timestamp)
 		}

@@ -2,7 +2,6 @@ package workload
 
 import (
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,7 +22,7 @@ func runAdmin(c *client) {
 		if i > 0 && w.config.MixedReplication {
 			replicas = between(c.rng, 1, replicas)
 		}
-		if w.config.AutoCreate && i == len(w.topics)-1 {
+		if w.config.AutoCreate && i == len(w.topics)-1 && !w.trims(name) && !w.config.Unclean {
 			partitions = c.autoCreate(name)
 		} else {
 			c.createTopic(name, partitions, replicas)
@@ -72,12 +71,11 @@ func (c *client) createTopic(name string, partitions, replicas int) (id [16]byte
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = []kmsg.CreateTopicsRequestTopic{{
 		Topic: name, NumPartitions: int32(partitions), ReplicationFactor: int16(replicas),
-		Configs: []kmsg.CreateTopicsRequestTopicConfig{
-			{Name: "min.insync.replicas", Value: kmsg.StringPtr(strconv.Itoa(minInsync))},
-		},
+		Configs: c.w.topicConfigs(name, minInsync),
 	}}
 	// A delayed request from an earlier round may have created the scratch topic.
-	c.administer(request, kerr.TopicAlreadyExists, name == scratchTopic, func(response kmsg.Response) int16 {
+	mayExist := name == scratchTopic || c.w.config.Lossy
+	c.administer(request, kerr.TopicAlreadyExists, mayExist, func(response kmsg.Response) int16 {
 		topics := response.(*kmsg.CreateTopicsResponse).Topics
 		if len(topics) != 1 {
 			return kerr.UnknownServerError.Code
@@ -104,21 +102,38 @@ func (c *client) autoCreate(name string) int {
 	}
 }
 
-func (c *client) grow(name string) {
-	had := 0
-	for _, partition := range c.w.partitions {
-		if partition.Topic == name {
-			had++
+func (w *Workload) countPartitions(topic string) (count int) {
+	for _, partition := range w.partitions {
+		if partition.Topic == topic {
+			count++
 		}
 	}
+	return count
+}
+
+func (c *client) grow(name string) {
+	had := c.w.countPartitions(name)
+	for !c.growTo(name, had+1) {
+		c.sleep(around(c.rng, restorePause))
+	}
+	c.w.addPartitions(name, had, had+1)
+}
+
+// growTo gives up only if the cluster may have forgotten the topic.
+func (c *client) growTo(name string, count int) (grown bool) {
 	request := kmsg.NewPtrCreatePartitionsRequest()
-	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: int32(had + 1)}}
-	c.administer(request, kerr.InvalidPartitions, false, func(response kmsg.Response) int16 {
+	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: int32(count)}}
+	c.administer(request, kerr.InvalidPartitions, c.w.config.Lossy, func(response kmsg.Response) int16 {
 		for _, topic := range response.(*kmsg.CreatePartitionsResponse).Topics {
+			if grown = !c.w.config.Lossy || topic.ErrorCode != kerr.UnknownTopicOrPartition.Code; !grown {
+				return 0
+			}
 			return topic.ErrorCode
 		}
 		return kerr.UnknownServerError.Code
 	})
-	c.note("grew %s to %d partitions", name, had+1)
-	c.w.addPartitions(name, had, had+1)
+	if grown {
+		c.note("grew %s to %d partitions", name, count)
+	}
+	return grown
 }

@@ -100,7 +100,8 @@ func (c *client) readCommits(k *call, group string) []*cursor {
 // commit stores the positions that have moved. Each carries a unique tag as its metadata.
 func (m *member) commit() {
 	moved := slices.DeleteFunc(slices.Clone(m.cursors), func(at *cursor) bool {
-		return at.position == m.committed[at.partition]
+		// A commit that was acknowledged may since have been lost.
+		return at.position == m.committed[at.partition] && (!m.w.config.Lossy || m.w.phase == running)
 	})
 	if len(moved) == 0 || m.coordinator.address == "" {
 		return

@@ -18,7 +18,8 @@ type Config struct {
 	MixedReplication  bool `toml:"mixed_replication"`
 	// MinInsyncReplicas is lowered to a topic's replication factor where that is less.
 	MinInsyncReplicas int `toml:"min_insync_replicas"`
-	// AutoCreate leaves the last topic to be created on first use, with the nodes' defaults.
+	// AutoCreate leaves the last topic to be created on first use, with the nodes' defaults. It is
+	// ignored for a topic that needs a setting of its own.
 	AutoCreate bool `toml:"auto_create"`
 	// Grow adds a partition to the first topic during the run.
 	Grow bool `toml:"grow"`
@@ -88,6 +89,17 @@ func Draw(rng *rand.Rand, nodes int) Config {
 	}
 	c.AutoCreate = c.Topics > 1 && chance(rng, 40)
 	c.GroupMembers = between(rng, 2, 4-max(c.Groups, 1))
+	if chance(rng, 33) {
+		// Each of the seven ways to have at least one of the three.
+		ways := between(rng, 1, 7)
+		if ways&1 != 0 {
+			c.RetentionMillis = pick(rng, 3000, 15_000, 40_000)
+		}
+		if ways&2 != 0 {
+			c.RetentionBytes = pick(rng, 1000, 8000, 40_000)
+		}
+		c.DeleteRecords = ways&4 != 0
+	}
 	return c
 }
 

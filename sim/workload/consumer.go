@@ -21,7 +21,7 @@ func runConsumer(c *client) {
 		case roll < 6 && at.end > at.position: // forward, to the tail
 			*at = *newCursor(at.partition, at.end, -1)
 		case roll == 6: // far beyond the end, where there must be nothing
-			f.poll([]*cursor{newCursor(at.partition, at.position+1<<32, -1)})
+			f.poll([]*cursor{newCursor(at.partition, at.position+farBeyond, -1)})
 		}
 		f.poll(cursors)
 		c.sleep(around(c.rng, pollPause))

@@ -23,6 +23,8 @@ type cursor struct {
 	validated int32
 	// end is the high watermark in the last answer.
 	end int64
+	// resetTo is where the cursor last jumped to because it was out of range.
+	resetTo int64
 }
 
 func newCursor(partition checker.Partition, position int64, epoch int32) *cursor {
@@ -49,6 +51,8 @@ type fetcher struct {
 
 	turn    int
 	starved int
+	// strays are the cursors that the last answer called out of range.
+	strays []*cursor
 }
 
 func newFetcher(c *client) *fetcher {
@@ -126,6 +130,10 @@ func (f *fetcher) fetch(leader endpoint, cursors []*cursor) bool {
 	} else if f.starved == maxStarved {
 		f.fault("%s returned no whole batch %d times in a row, though it had more", k, maxStarved)
 	}
+	for _, at := range f.strays {
+		f.reset(at)
+	}
+	f.strays = nil
 	return served == len(cursors)
 }
 
@@ -141,6 +149,7 @@ func (f *fetcher) consume(k *call, at *cursor, answer *kmsg.FetchResponseTopicPa
 		f.note("%s has no offset %d, says %s", at.partition, at.position, k.conn.address)
 		poll.OutOfRange = true
 		f.history.RecordPoll(poll)
+		f.strays = append(f.strays, at)
 		return false
 	}
 	if !k.accepted(answer.ErrorCode, fetchErrors) {
@@ -199,6 +208,10 @@ func (f *fetcher) validate(leader endpoint, cursors []*cursor) bool {
 						Span: k.Span, Client: f.name, Partition: at.partition,
 						Epoch: at.epoch, Position: at.position, Offset: topic.Partitions[0].EndOffset,
 					})
+					if end := topic.Partitions[0].EndOffset; f.w.config.Lossy && end >= 0 && end < at.position {
+						f.note("%s was truncated from %d to %d", at.partition, at.position, end)
+						at.position, at.epoch = end, -1
+					}
 				}
 			}
 		}

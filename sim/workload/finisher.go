@@ -28,8 +28,12 @@ func runFinisher(c *client) {
 	for _, l := range p.lanes {
 		c.goal = fmt.Sprintf("write to %s", l.partition)
 		p.enqueue(l)
-		p.flush()
+		for p.flush(); p.orphaned; p.flush() {
+			p.restart()
+			p.enqueue(l)
+		}
 	}
+	written := c.now()
 
 	ends := map[checker.Partition]int64{}
 	for _, partition := range w.partitions {
@@ -41,6 +45,7 @@ func runFinisher(c *client) {
 	for _, g := range w.groups {
 		c.awaitGroup(g, ends)
 	}
+	c.awaitRetention(written)
 	w.advance(finished)
 	w.env.Loop.After(0, w.done)
 }
@@ -48,7 +53,7 @@ func runFinisher(c *client) {
 // awaitKnowledge waits until a node lists every partition that was created.
 func (c *client) awaitKnowledge(node string) {
 	// Older versions would create a topic that had been forgotten.
-	c.versions[kmsg.Metadata] = max(c.versions[kmsg.Metadata], 4)
+	c.versions[kmsg.Metadata] = max(c.versions[kmsg.Metadata], metadataWithoutCreation)
 	unknown := func(partition checker.Partition) bool {
 		return int(partition.Index) >= c.cluster.topics[partition.Topic].partitions
 	}
@@ -69,26 +74,19 @@ func (c *client) awaitKnowledge(node string) {
 func (c *client) drain(partition checker.Partition) int64 {
 	drain := checker.Drain{Partition: partition, Start: c.now()}
 	var pace backoff
-	for found := false; !found; {
-		if c.leader(partition) == "" {
-			c.refresh()
-			continue
-		}
-		k := c.ask(endpoint{address: c.leader(partition)}, listOffsetsRequest([]checker.Partition{partition}, latest), 0)
-		if drain.End, found = c.readOffsets(k, latest); !found {
-			c.forgetLeader(partition)
-		}
-	}
+	drain.First, drain.End = c.awaitBounds(partition)
 	f := &fetcher{
 		client: c, final: true, maxWait: 100 * time.Millisecond,
 		minBytes: 1, maxBytes: c.w.env.FetchBytes, partitionBytes: c.w.env.FetchBytes,
 	}
-	for at := newCursor(partition, 0, -1); at.position < drain.End; {
+	at := newCursor(partition, drain.First, -1)
+	for at.position < drain.End {
 		from := at.position
 		if f.poll([]*cursor{at}); at.position <= from {
 			c.sleep(pace.next(c.rng))
 		}
 	}
+	drain.First = max(drain.First, at.resetTo)
 	c.history.RecordDrain(drain)
 	return drain.End
 }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"net"
 	"strconv"
 	"time"
@@ -14,6 +15,8 @@ import (
 type clusterView struct {
 	routes map[checker.Partition]route
 	topics map[string]topicView
+	// formerNames names the ids of topics that were forgotten and created again.
+	formerNames map[[16]byte]string
 	// informant is the node that answered last.
 	informant string
 	// pace spaces out refreshes that come close together; the next is due at nextRefresh.
@@ -35,7 +38,9 @@ type topicView struct {
 }
 
 func newClusterView() clusterView {
-	return clusterView{routes: map[checker.Partition]route{}, topics: map[string]topicView{}}
+	return clusterView{
+		routes: map[checker.Partition]route{}, topics: map[string]topicView{}, formerNames: map[[16]byte]string{},
+	}
 }
 
 func (c *client) leader(partition checker.Partition) string {
@@ -116,8 +121,9 @@ func (c *client) learn(k *call) {
 		}
 		name := *topic.Topic
 		if known, ok := c.cluster.topics[name]; ok && known.id != topic.TopicID && name != scratchTopic {
-			c.fault("%s gave topic %s the id %x, but it had %x and was never deleted",
+			c.symptom("%s gave topic %s the id %x, but it had %x and was never deleted",
 				k, name, topic.TopicID, known.id)
+			c.replaceTopic(name, known)
 		}
 		c.cluster.topics[name] = topicView{topic.TopicID, len(topic.Partitions)}
 		for _, listed := range topic.Partitions {
@@ -147,7 +153,7 @@ func (c *client) named(topic string, id [16]byte, index int32) checker.Partition
 			topic = c.w.topics[i]
 		}
 	}
-	return checker.Partition{Topic: topic, Index: index}
+	return checker.Partition{Topic: cmp.Or(topic, c.cluster.formerNames[id]), Index: index}
 }
 
 // byTopic sorts items, each of one partition, into the per-topic lists that requests are made of.

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// latest is the time that asks ListOffsets for a partition's end.
-	latest = -1
+	// latest and earliest are the times that ask ListOffsets for a partition's end and start.
+	latest, earliest = -1, -2
 	// maxProbes bounds the probes that wait for one node.
 	maxProbes = 4
 	// probeWait lets a probe outlast a pause, so that it is the first thing that the node answers.
@@ -101,6 +101,9 @@ func (c *client) readOffsets(k *call, target int64) (offset int64, ok bool) {
 				continue
 			}
 			offset, ok = answer.Offset, true
+			if target == earliest {
+				continue // see readBounds
+			}
 			partition := checker.Partition{Topic: topic.Topic, Index: answer.Partition}
 			if target == latest {
 				c.note("%s ends at %d, says %s", partition, offset, k.conn.address)

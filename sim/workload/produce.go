@@ -26,8 +26,10 @@ type lane struct {
 	flying  int
 	address string
 	halted  bool
-	pace    backoff
-	retryAt time.Duration
+	// orphaned is set when the partition has lost batches that it acknowledged.
+	orphaned bool
+	pace     backoff
+	retryAt  time.Duration
 }
 
 // A batch is a send, and its progress.
@@ -144,7 +146,8 @@ func (p *producer) judge(k *call, b *batch) (checker.Outcome, int64) {
 	if p.idempotent && among(answer.ErrorCode, behindRefusedBatch) {
 		legal = behindRefusedBatch
 		if b == b.lane.queue[0] {
-			p.fault("%s got %s for sequence %d of producer %d on %s, though all before it were acknowledged",
+			b.lane.orphaned = p.w.config.Lossy
+			p.symptom("%s got %s for sequence %d of producer %d on %s, though all before it were acknowledged",
 				k, kerr.TypedErrorForCode(answer.ErrorCode).Message, b.sequence, p.id, b.lane.partition)
 		}
 	}
@@ -203,6 +206,9 @@ func (p *producer) settle(k *call, b *batch) {
 	}
 	for len(l.queue) > 0 && l.queue[0].settled {
 		l.queue = slices.Delete(l.queue, 0, 1)
+	}
+	if l.orphaned && l.flying == 0 {
+		p.abandon(l)
 	}
 }
 

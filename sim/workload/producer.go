@@ -35,6 +35,9 @@ type producer struct {
 	id    int64
 	epoch int16
 	lanes []*lane
+	// orphaned is set when a lane needs a new producer id, and session counts those.
+	orphaned bool
+	session  int
 	// kept counts the messages made and not given up on.
 	kept int
 	// changed tells the task that an answer has come.
@@ -85,6 +88,9 @@ func (p *producer) run(perMessage time.Duration) {
 		p.initProducerID()
 	}
 	for p.w.phase == running {
+		if p.orphaned {
+			p.restart()
+		}
 		if p.idempotent && p.idle() && chance(p.rng, 2) {
 			p.renew()
 		}
@@ -162,7 +168,10 @@ func (p *producer) enqueue(l *lane) {
 		compression = p.compression
 	}
 	messages, records := p.w.newBatch(between(p.rng, 1, p.w.config.MaxBatchMessages), from, compression)
-	send := &checker.Send{Client: p.name, Partition: l.partition, Messages: messages, Idempotent: p.idempotent}
+	send := &checker.Send{
+		Client: p.name, Partition: l.partition, Messages: messages, Bytes: len(records),
+		Idempotent: p.idempotent, Session: p.session,
+	}
 	p.history.RecordSend(send)
 	l.queue = append(l.queue, &batch{lane: l, send: send, records: records, sequence: from.sequence})
 	l.nextSequence += int32(len(messages))

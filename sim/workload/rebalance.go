@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,6 +26,7 @@ func (m *member) rebalance() bool {
 	join.ProtocolType = consumerProtocol
 	join.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: m.group.assignor(), Metadata: m.subscription()}}
 	k := m.askCoordinator(join, maxSession)
+	asked := k.Start
 	if k.err != nil {
 		return false
 	}
@@ -49,7 +51,7 @@ func (m *member) rebalance() bool {
 		return false
 	}
 	synced := k.response.(*kmsg.SyncGroupResponse)
-	return m.accepted(k, synced.ErrorCode, groupErrors) && m.adopt(k, synced.MemberAssignment)
+	return m.accepted(k, synced.ErrorCode, groupErrors) && m.adopt(k, asked, synced.MemberAssignment)
 }
 
 func (g *group) assignor() string {
@@ -114,7 +116,7 @@ func (m *member) assign(members []kmsg.JoinGroupResponseMember) []kmsg.SyncGroup
 }
 
 // adopt takes up an assignment. A member that had to give something up joins again at once.
-func (m *member) adopt(k *call, encoded []byte) bool {
+func (m *member) adopt(k *call, asked time.Duration, encoded []byte) bool {
 	var share kmsg.ConsumerMemberAssignment
 	// As in Kafka, the assignment is empty for a static member that came back while the leader was assigning.
 	if err := share.ReadFrom(encoded); err != nil && (len(encoded) > 0 || m.instance == nil) {
@@ -130,7 +132,7 @@ func (m *member) adopt(k *call, encoded []byte) bool {
 	}
 	m.note("holds %v in generation %d, as %s", partitions, m.generation, m.id)
 	m.history.RecordAssignment(checker.Assignment{
-		At: k.End, Client: m.name, Group: m.group.name, Generation: m.generation, Partitions: partitions,
+		Asked: asked, At: k.End, Client: m.name, Group: m.group.name, Generation: m.generation, Partitions: partitions,
 	})
 	userData := kbin.Reader{Src: share.UserData}
 	m.covered = int(userData.Int32())

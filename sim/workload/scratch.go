@@ -30,7 +30,7 @@ func runScratch(c *client) {
 	for c.w.phase == running {
 		id := c.createTopic(scratchTopic, 1, c.w.config.ReplicationFactor)
 		if id != ([16]byte{}) && slices.Contains(earlier, id) {
-			c.fault("topic %s was created again under its old id, %x", scratchTopic, id)
+			c.symptom("topic %s was created again under its old id, %x", scratchTopic, id)
 		}
 		earlier = append(earlier, id)
 		var pace backoff

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"tercet/checker"
 	"tercet/transport"
 )
@@ -55,6 +57,10 @@ func (w *Workload) newClient(name string) *client {
 	c := &client{
 		w: w, name: name, rng: w.rng, history: w.env.History, network: w.env.Network(name),
 		versions: drawVersionCaps(w.rng), cluster: newClusterView(),
+	}
+	if w.config.Lossy {
+		// A forgotten topic must come back with its settings, and not by being asked about.
+		c.versions[kmsg.Metadata] = max(c.versions[kmsg.Metadata], metadataWithoutCreation)
 	}
 	w.clients = append(w.clients, c)
 	return c

@@ -34,6 +34,7 @@ var apis = []api{
 	{key: kmsg.CreateTopics, oldest: 2},
 	{key: kmsg.DeleteTopics, oldest: 1},
 	{key: kmsg.CreatePartitions},
+	{key: kmsg.DeleteRecords},
 	{key: kmsg.FindCoordinator},
 	{key: kmsg.JoinGroup, static: 5},
 	{key: kmsg.SyncGroup, static: 3},

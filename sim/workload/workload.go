@@ -46,7 +46,7 @@ type Workload struct {
 	topics []string
 	// partitions grows as the admin creates them. Clients share it in place of discovering them.
 	partitions []checker.Partition
-	// writers counts the clients that must end before the final read: the admin and the producers.
+	// writers counts the clients that must end before the final read: the admin, the trimmer and the producers.
 	writers int
 	groups  []*group
 	readers []*offsetReader
@@ -77,6 +77,18 @@ func Start(env Env, config Config) *Workload {
 	w.newClient("admin").start(runAdmin)
 	if config.Scratch {
 		w.newClient("scratch").start(runScratch)
+	}
+	if config.limited() {
+		env.History.RecordRetention(checker.Retention{
+			Topic: w.topics[0], Age: millis(config.RetentionMillis), Bytes: config.RetentionBytes, TrueClocks: env.TrueClocks,
+		})
+	}
+	if w.trims(w.topics[0]) {
+		w.writers++
+		w.newClient("trimmer").start(runTrimmer)
+	}
+	if config.Lossy {
+		w.newClient("restorer").start(runRestorer)
 	}
 	w.startProducers()
 	for i := range config.Consumers {
