@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"sync"
 
 	"tercet/sim"
 	"tercet/sim/scenario"
@@ -29,8 +30,10 @@ type job struct {
 	err    error
 }
 
-// start runs the jobs on all cores until stop is closed, and returns them in order.
-func (b batch) start(stop <-chan struct{}) <-chan *job {
+// start runs the jobs on all cores, and returns them in order. Stop waits for those that have begun.
+func (b batch) start() (jobs <-chan *job, stop func()) {
+	stopped := make(chan struct{})
+	var workers sync.WaitGroup
 	ordered, work := make(chan *job, lookAhead), make(chan *job)
 	go func() {
 		defer close(ordered)
@@ -40,37 +43,40 @@ func (b batch) start(stop <-chan struct{}) <-chan *job {
 				next := &job{scenario: s, seed: b.options.firstSeed + i, done: make(chan struct{})}
 				select {
 				case work <- next:
-				case <-stop:
+				case <-stopped:
 					return
 				}
 				select {
 				case ordered <- next:
-				case <-stop:
+				case <-stopped:
 					return
 				}
 			}
 		}
 	}()
 	for range runtime.GOMAXPROCS(0) {
-		go func() {
+		workers.Go(func() {
 			for j := range work {
 				if j.plan, j.err = j.scenario.Plan(j.seed); j.err == nil {
 					j.result = sim.Run(j.plan, j.seed)
 				}
 				close(j.done)
 			}
-		}()
+		})
 	}
-	return ordered
+	return ordered, func() {
+		close(stopped)
+		workers.Wait()
+	}
 }
 
 // run prints a line for each run on stdout, and everything else on stderr.
 func (b batch) run(stdout, stderr io.Writer) error {
-	stop := make(chan struct{})
-	defer close(stop)
+	jobs, stop := b.start()
+	defer stop()
 	totals := newSummary()
 	bar := newProgressBar(stderr, uint64(len(b.scenarios))*b.options.seeds)
-	for j := range b.start(stop) {
+	for j := range jobs {
 		<-j.done
 		bar.erase()
 		if j.err != nil {
@@ -83,6 +89,11 @@ func (b batch) run(stdout, stderr io.Writer) error {
 		if j.failed() || b.options.trace {
 			keepFiles := b.options.trace || totals.failed <= maxRecordedFailures
 			if err := j.explain(stderr, b.options.outDir, keepFiles); err != nil {
+				return err
+			}
+		}
+		if j.failed() && totals.failed == 1 && b.options.shrink {
+			if err := j.shrink(stderr, b.options.outDir); err != nil {
 				return err
 			}
 		}

@@ -17,24 +17,24 @@ const maxRecordedFailures = 20
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)
 
-func (j *job) replayCommand() string {
+func replayCommand(path string, seed uint64) string {
 	words := []string{os.Args[0], "run"}
-	if j.scenario.Path != "" {
-		words = append(words, j.scenario.Path)
+	if path != "" {
+		words = append(words, path)
 	}
 	for i, word := range words {
 		if !plainWord.MatchString(word) {
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
-	return fmt.Sprintf("%s --seed %d", strings.Join(words, " "), j.seed)
+	return fmt.Sprintf("%s --seed %d", strings.Join(words, " "), seed)
 }
 
 // explain prints the verdict and, to keep files, runs the seed again with recording on.
 func (j *job) explain(w io.Writer, dir string, keepFiles bool) error {
 	report := sim.Report{
 		Title:  fmt.Sprintf("%s, seed %d", j.scenario.Name, j.seed),
-		Replay: j.replayCommand(),
+		Replay: replayCommand(j.scenario.Path, j.seed),
 		Plan:   j.plan,
 	}
 	_, err := fmt.Fprintf(w, "\n%s\n%sReplay:   %s\n", report.Title, j.result.Verdict(), report.Replay)
@@ -60,6 +60,25 @@ func (j *job) explain(w io.Writer, dir string, keepFiles bool) error {
 			report.Title, report.Result.Hash)
 	}
 	return nil
+}
+
+// shrink writes a smaller scenario that breaks the same promise.
+func (j *job) shrink(w io.Writer, dir string) error {
+	if _, err := fmt.Fprintf(w, "Shrinking, in at most %d runs (--shrink=false skips this)\n", sim.MaxShrinkRuns); err != nil {
+		return err
+	}
+	small, err := sim.Shrink(j.plan, j.seed)
+	if err != nil {
+		_, err = fmt.Fprintf(w, "Not shrunk: %v\n\n", err)
+		return err
+	}
+	path := filepath.Join(dir, fmt.Sprintf("%s-%d.toml", j.scenario.Name, j.seed))
+	if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(path, small.File, 0o644)); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "Shrunk:   from %d faults in %v to %d in %v\nReplay:   %s --shrink=false\n\n",
+		len(j.plan.Faults), j.plan.Duration, len(small.Plan.Faults), small.Plan.Duration, replayCommand(path, small.Seed))
+	return err
 }
 
 func writeFile(path string, write func(io.Writer) error) error {

@@ -34,6 +34,6 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(newRunCommand())
+	root.AddCommand(newRunCommand(), newMutantsCommand())
 	return root
 }

@@ -22,10 +22,10 @@ const (
 )
 
 type runOptions struct {
-	firstSeed, seeds uint64
-	all, trace       bool
-	outDir           string
-	cpuProfile       string
+	firstSeed, seeds   uint64
+	all, trace, shrink bool
+	outDir             string
+	cpuProfile         string
 }
 
 func newRunCommand() *cobra.Command {
@@ -50,6 +50,7 @@ func newRunCommand() *cobra.Command {
 	flags.Uint64Var(&options.firstSeed, "first-seed", 1, "count the seeds from `N`")
 	flags.BoolVar(&options.all, "all", false, "run every scenario under "+scenarioDir+"/, and the mix")
 	flags.BoolVar(&options.trace, "trace", false, "write the trace and timeline of passing runs too")
+	flags.BoolVar(&options.shrink, "shrink", true, "shrink the first failure, and write it as a scenario file")
 	flags.StringVar(&options.outDir, "out", "sim-failures", "write traces and timelines under `DIR`")
 	flags.StringVar(&options.cpuProfile, "cpuprofile", "", "write a CPU profile to `FILE`")
 	command.MarkFlagsMutuallyExclusive("seed", "seeds")

@@ -47,7 +47,7 @@ func TestLinesAreOrderedAndASeedReplaysAlone(t *testing.T) {
 	if len(lines) != 3 || lines[0][1]+lines[1][1]+lines[2][1] != "567" {
 		t.Fatalf("unexpected output:\n%s", stdout)
 	}
-	wantText(t, stderr, "3 passed, 0 failed", "Faults fired", "operations")
+	wantText(t, stderr, "3 passed, 0 failed", "Faults fired", "operations", "marks reached", "Not reached")
 
 	alone, _, err := execute("--seed", "6", "--trace", "--out", dir)
 	if err != nil || alone != lines[1][0] {
@@ -68,12 +68,20 @@ func TestPlantedFailureIsReported(t *testing.T) {
 	wantText(t, stderr, "Broken promise: ", replay, base+".txt", base+".html")
 	wantText(t, readFile(t, base+".txt"), "Broken promise: ", replay, "power-loss (all)")
 	wantText(t, readFile(t, base+".html"), "Broken promise: ", "node3: power-loss (all)", "&lt;b&gt;lie")
+
+	shrunk := regexp.MustCompile(`run (\S+\.toml --seed \d+ --shrink=false)`).FindStringSubmatch(stderr)
+	if shrunk == nil {
+		t.Fatalf("no command for the shrunk failure in:\n%s", stderr)
+	}
+	wantText(t, shrunk[1], base+".toml")
+	stdout, _, _ = execute(append(strings.Fields(shrunk[1]), "--out", dir)...)
+	wantText(t, stdout, "FAIL scenario=lying-disk-1 ")
 }
 
 func TestBadArguments(t *testing.T) {
 	t.Chdir("../..")
 	for args, want := range map[string]string{
-		"leader-crush":                      "one of: all-lose-power, leader-crash",
+		"leader-crush":                      "one of: ",
 		"missing.toml":                      "missing.toml: no such file",
 		"go.mod":                            "go.mod:1: ",
 		"--all leader-crash":                "not both",

@@ -2,12 +2,14 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"tercet/sim"
 	"tercet/sim/scenario"
 	"tercet/sim/world"
+	"tercet/transport/probe"
 )
 
 // A summary adds up the results of a batch.
@@ -17,10 +19,13 @@ type summary struct {
 	acked, operations int
 	simulated         time.Duration
 	faults            map[scenario.Kind]int
+	marks             map[probe.Mark]int
 	world             world.Stats
 }
 
-func newSummary() *summary { return &summary{began: time.Now(), faults: map[scenario.Kind]int{}} }
+func newSummary() *summary {
+	return &summary{began: time.Now(), faults: map[scenario.Kind]int{}, marks: map[probe.Mark]int{}}
+}
 
 func (s *summary) add(result sim.Result) {
 	s.runs++
@@ -32,6 +37,9 @@ func (s *summary) add(result sim.Result) {
 	s.simulated += result.Simulated
 	for _, kind := range scenario.Kinds {
 		s.faults[kind] += result.Faults[kind]
+	}
+	for mark, count := range result.Marks {
+		s.marks[mark] += count
 	}
 	s.world.Events += result.World.Events
 	s.world.DelaySpikes += result.World.DelaySpikes
@@ -65,5 +73,12 @@ func (s *summary) String() string {
 		s.world.DelaySpikes, s.world.DialTimeouts, s.world.StreamTimeouts)
 	row("Power losses", "%d unsynced pages kept, %d dropped, %d torn; %d directory operations undone",
 		s.world.PagesKept, s.world.PagesDropped, s.world.PagesTorn, s.world.DirectoryOperationsUndone)
+	missed := slices.DeleteFunc(slices.Clone(probe.Marks), func(mark probe.Mark) bool { return s.marks[mark] > 0 })
+	row("Coverage", "%d of %d marks reached", len(probe.Marks)-len(missed), len(probe.Marks))
+	label = "Not reached"
+	for _, mark := range missed {
+		row(label, "%s", mark)
+		label = ""
+	}
 	return text.String()
 }
