@@ -124,13 +124,14 @@ func (c *client) growTo(name string, count int) (grown bool) {
 	request := kmsg.NewPtrCreatePartitionsRequest()
 	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: int32(count)}}
 	c.administer(request, kerr.InvalidPartitions, c.w.config.Lossy, func(response kmsg.Response) int16 {
-		for _, topic := range response.(*kmsg.CreatePartitionsResponse).Topics {
-			if grown = !c.w.config.Lossy || topic.ErrorCode != kerr.UnknownTopicOrPartition.Code; !grown {
-				return 0
-			}
-			return topic.ErrorCode
+		topics := response.(*kmsg.CreatePartitionsResponse).Topics
+		if len(topics) != 1 {
+			return kerr.UnknownServerError.Code
 		}
-		return kerr.UnknownServerError.Code
+		if grown = !c.w.config.Lossy || topics[0].ErrorCode != kerr.UnknownTopicOrPartition.Code; !grown {
+			return 0
+		}
+		return topics[0].ErrorCode
 	})
 	if grown {
 		c.note("grew %s to %d partitions", name, count)
