@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node"
 	"tercet/storage/batch"
 	"tercet/storage/disk"
 	"tercet/storage/index"
@@ -25,9 +26,12 @@ func sequence(number int32) batch.Producer {
 
 // openFiles starts a node on real files and Pebble, in simulated time. Each life needs its own
 // seed, or it would draw the same topic ids again.
-func openFiles(t *testing.T, path string, life uint64) *client {
+func openFiles(t *testing.T, path string, life uint64, changes ...func(*node.Config)) *client {
 	t.Helper()
 	m := newCluster(t, newWorld(t, life), "node", 1)[0]
+	for _, change := range changes {
+		change(&m.config)
+	}
 	dir, err := disk.OpenDir(filepath.Join(path, "log"))
 	must(t, err)
 	pebble, err := index.OpenPebble(filepath.Join(path, "index"), index.PebbleOptions{})
@@ -37,14 +41,12 @@ func openFiles(t *testing.T, path string, life uint64) *client {
 	return m.dial()
 }
 
-// makeGolden runs two lives. The first ends with a checkpoint, and the second with a crash, so
+// makeGolden runs three lives. The first ends with a checkpoint, and the last with a crash, so
 // each kind of change is there both as saved state and as an entry to replay.
 func makeGolden(t *testing.T, path string) {
 	c := openFiles(t, path, 1)
 	orders := plainTopic("orders", 2)
-	orders.Configs = []kmsg.CreateTopicsRequestTopicConfig{
-		{Name: "max.message.bytes", Value: new("5000")}, {Name: "retention.ms", Value: new("86400000")},
-	}
+	orders.Configs = append(orders.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: "max.message.bytes", Value: new("5000")})
 	c.create(orders, assignedTopic("pinned"), plainTopic("gone", 1), plainTopic("doomed", 1))
 	wantEqual(t, "the first producer id", c.newProducerID(), goldenProducer)
 	c.produce("orders", 0, sequence(0), 1000, 3000)
@@ -59,9 +61,23 @@ func makeGolden(t *testing.T, path string) {
 	c.commit(billing, "gone", 0, 1, "")
 	c.commit(billing, "doomed", 0, 1, "")
 	c.delete("gone")
+	c.create(plainTopic("trimmed", 1))
+	c.produce("trimmed", 0, batch.NoProducer, 40, 41, 42)
+	c.deleteBefore("trimmed", 1)
+	// The segments are mostly padding, so the cleaner moves their batches into bundles.
+	c.await("the cleaner has moved batches", func() bool { return c.node.Status().MovedBytes > 0 })
+	moved := c.node.Status().FreedBytes
+	c.await("their old segments are gone", func() bool { return c.node.Status().FreedBytes > moved })
 	c.stop()
 
-	c = openFiles(t, path, 2)
+	// A crash with asynchronous flushes makes the next life reform every shard.
+	c = openFiles(t, path, 2, func(config *node.Config) { config.AsyncFlush = true })
+	c.crash()
+	must(t, c.data.index.Close())
+
+	c = openFiles(t, path, 3)
+	c.deleteBefore("trimmed", 2)
+	c.produce("trimmed", 0, batch.NoProducer, 43)
 	late := assignedTopic("late")
 	late.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "cleanup.policy", Value: new("compact")}}
 	c.create(late)
@@ -85,10 +101,10 @@ func assignedTopic(name string) kmsg.CreateTopicsRequestTopic {
 // checkGolden finds all that makeGolden wrote. It changes nothing unless a repeat goes unnoticed.
 func checkGolden(t *testing.T, c *client) {
 	wantEqual(t, "topics", c.topics(),
-		map[string][][]int32{"orders": {{1}, {1}, {1}}, "pinned": {{1}}, "late": {{1}}})
+		map[string][][]int32{"orders": {{1}, {1}, {1}}, "pinned": {{1}}, "late": {{1}}, "trimmed": {{1}}})
 	wantEqual(t, "shards: the controller, a class, an assignment", len(c.node.Status().Shards), 4)
 	wantEqual(t, "saved configs", c.explicitConfigs("orders"),
-		[]string{"max.message.bytes=5000", "retention.ms=86400000"})
+		[]string{"max.message.bytes=5000", "retention.ms=-1"})
 	wantEqual(t, "replayed configs", c.explicitConfigs("late"), []string{"cleanup.policy=compact"})
 
 	wantEqual(t, "a repeat of a saved batch", c.produce("orders", 0, sequence(2), 2000), 2)
@@ -99,14 +115,20 @@ func checkGolden(t *testing.T, c *client) {
 	wantEqual(t, "orders/1", c.consume("orders", 1), []int64{10, 20})
 	wantEqual(t, "orders/2", c.consume("orders", 2), []int64{30})
 	wantEqual(t, "pinned", c.consume("pinned", 0), []int64{1})
+	wantEqual(t, "trimmed", c.consume("trimmed", 0), []int64{42, 43})
 	wantEqual(t, "late", c.consume("late", 0), []int64{2})
 
+	for _, s := range c.node.Status().Shards {
+		wantEqual(t, "a shard was reformed", s.Epoch > 0, true)
+	}
+	_, reformed := c.listOffset("orders", 0, 4000)
+	wantEqual(t, "a leader epoch after the reform is later", reformed > 1024, true)
 	for _, want := range []struct {
 		millis, offset int64
 		epoch          int32
-	}{{0, 0, 1}, {2000, 1, 1}, {3001, 3, 2}, {5000, 4, 2}, {5001, -1, -1}} {
+	}{{0, 0, 1}, {2000, 1, 1}, {3001, 3, reformed}, {5000, 4, reformed}, {5001, -1, -1}} {
 		got := want
-		got.offset, got.epoch = c.offsetForTime("orders", want.millis)
+		got.offset, got.epoch = c.listOffset("orders", 0, want.millis)
 		wantEqual(t, "a look-up by time", got, want)
 	}
 
@@ -118,12 +140,12 @@ func checkGolden(t *testing.T, c *client) {
 }
 
 func checkAndContinue(t *testing.T, path string) {
-	c := openFiles(t, path, 3)
+	c := openFiles(t, path, 4)
 	checkGolden(t, c)
 	c.stop()
 
 	// By now this release has saved what it replayed.
-	c = openFiles(t, path, 4)
+	c = openFiles(t, path, 5)
 	checkGolden(t, c)
 	wantEqual(t, "the producer's next batch", c.produce("orders", 0, sequence(5), 6000), 5)
 	if id := c.newProducerID(); id == goldenProducer {

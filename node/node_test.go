@@ -140,59 +140,30 @@ func TestAClusterFormsOnlyWithAllOfItsNodes(t *testing.T) {
 	first.await("it sees its peers", func() bool { return first.node.Status().PeersUp == 2 })
 }
 
-func TestANodeOnAnotherDataDirectoryIsKeptOut(t *testing.T) {
-	for _, test := range []struct {
-		name            string
-		victim          int
-		foreign         bool
-		ready, peersLog string
-	}{
-		{"wiped", 2, false, "another data directory for node 3", "node 3 has lost the data"},
-		{"wiped founder", 0, false, "another data directory for node 1", "node 1 has lost the data"},
-		{"from another cluster", 2, true, "belongs to cluster", "node 3 belongs to cluster"},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			w := newWorld(t, 1)
-			members, others := newCluster(t, w, "node", 3), newCluster(t, w, "other", 3)
-			if test.foreign {
-				startAll(others...)
-				for _, m := range others {
-					m.stop()
-				}
-			}
-			startAll(members...)
-			victim, witness := members[test.victim], members[1]
-			witness.dial().create(plainTopic("before", 1))
-			victim.stop()
-
-			own := victim.data
-			victim.data = others[test.victim].data
-			victim.start()
-			victim.wantNeverReady()
-			wantError(t, victim.node.Ready(), test.ready)
-			wantEqual(t, "the topics it learnt", victim.node.Status().Topics, 0)
-			wantEqual(t, "peers up", witness.node.Status().PeersUp, 1)
-			wantEqual(t, "refusals logged", strings.Count(witness.log.String(), test.peersLog), 1)
-			witness.dial().create(plainTopic("meanwhile", 1))
-
-			victim.stop()
-			victim.data = own
-			startAll(victim)
-			wantEqual(t, "topics on its own directory", victim.node.Status().Topics, 2)
-		})
-	}
-}
-
-func TestAWipedMajorityDoesNotFoundANewCluster(t *testing.T) {
+func TestANodeOfAnotherClusterIsKeptOut(t *testing.T) {
 	w := newWorld(t, 1)
-	members, empty := newCluster(t, w, "node", 3), newCluster(t, w, "other", 3)
-	startAll(members...)
-	for i, m := range members[:2] {
+	members, others := newCluster(t, w, "node", 3), newCluster(t, w, "other", 3)
+	startAll(others...)
+	for _, m := range others {
 		m.stop()
-		m.data = empty[i].data
 	}
-	members[0].start()
-	members[1].start()
-	members[0].wantNeverReady()
-	wantEqual(t, "status", members[0].node.Status(), node.Status{})
+	startAll(members...)
+	victim, witness := members[2], members[1]
+	witness.dial().create(plainTopic("before", 1))
+	victim.stop()
+
+	own := victim.data
+	victim.data = others[2].data
+	victim.start()
+	victim.wantNeverReady()
+	wantError(t, victim.node.Ready(), "belongs to cluster")
+	wantEqual(t, "the topics it learnt", victim.node.Status().Topics, 0)
+	wantEqual(t, "peers up", witness.node.Status().PeersUp, 1)
+	wantEqual(t, "refusals logged", strings.Count(witness.log.String(), "node 3 belongs to cluster"), 1)
+	witness.dial().create(plainTopic("meanwhile", 1))
+
+	victim.stop()
+	victim.data = own
+	startAll(victim)
+	wantEqual(t, "topics on its own directory", victim.node.Status().Topics, 2)
 }

@@ -9,8 +9,12 @@ import (
 	"tercet/storage/batch"
 )
 
+// plainTopic keeps its messages for ever.
 func plainTopic(name string, partitions int32) kmsg.CreateTopicsRequestTopic {
-	return kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: -1}
+	return kmsg.CreateTopicsRequestTopic{
+		Topic: name, NumPartitions: partitions, ReplicationFactor: -1,
+		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "retention.ms", Value: new("-1")}},
+	}
 }
 
 func (c *client) create(topics ...kmsg.CreateTopicsRequestTopic) {
@@ -87,12 +91,13 @@ func (c *client) produce(topic string, partition int32, producer batch.Producer,
 	return answer.BaseOffset
 }
 
-// consume returns the times of the records that produce wrote, in offset order from 0.
+// consume returns the times of the records that produce wrote, in offset order from the start.
 func (c *client) consume(topic string, partition int32) (times []int64) {
 	c.t.Helper()
+	next, _ := c.listOffset(topic, partition, earliest)
 	for {
 		wanted, request := kmsg.NewFetchRequestTopicPartition(), kmsg.NewPtrFetchRequest()
-		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition, int64(len(times)), 1<<20
+		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition, next, 1<<20
 		request.Version = 11
 		request.Topics = []kmsg.FetchRequestTopic{
 			{Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
@@ -102,22 +107,35 @@ func (c *client) consume(topic string, partition int32) (times []int64) {
 		fetched, _ := kgo.ProcessFetchPartition(options, &answer, kgo.DefaultDecompressor(), nil)
 		must(c.t, fetched.Err)
 		if len(fetched.Records) == 0 {
-			wantEqual(c.t, "the end of "+topic, answer.HighWatermark, int64(len(times)))
+			wantEqual(c.t, "the end of "+topic, answer.HighWatermark, next)
 			return times
 		}
 		for _, record := range fetched.Records {
 			millis := record.Timestamp.UnixMilli()
-			if record.Offset != int64(len(times)) || string(record.Value) != fmt.Sprint("at ", millis) {
-				c.t.Fatalf("record %d of %s is %q, at %d", len(times), topic, record.Value, record.Offset)
+			if record.Offset != next || string(record.Value) != fmt.Sprint("at ", millis) {
+				c.t.Fatalf("record %d of %s is %q, at %d", next, topic, record.Value, record.Offset)
 			}
-			times = append(times, millis)
+			times, next = append(times, millis), next+1
 		}
 	}
 }
 
-func (c *client) offsetForTime(topic string, millis int64) (offset int64, epoch int32) {
+func (c *client) deleteBefore(topic string, offset int64) {
 	c.t.Helper()
-	wanted := kmsg.ListOffsetsRequestTopicPartition{CurrentLeaderEpoch: -1, Timestamp: millis}
+	c.wantNoError(ask[*kmsg.DeleteRecordsResponse](c, &kmsg.DeleteRecordsRequest{
+		TimeoutMillis: 5000,
+		Topics: []kmsg.DeleteRecordsRequestTopic{
+			{Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: offset}}},
+		},
+	}).Topics[0].Partitions[0].ErrorCode)
+}
+
+// earliest, as a time, asks for a partition's start.
+const earliest = -2
+
+func (c *client) listOffset(topic string, partition int32, millis int64) (offset int64, epoch int32) {
+	c.t.Helper()
+	wanted := kmsg.ListOffsetsRequestTopicPartition{Partition: partition, CurrentLeaderEpoch: -1, Timestamp: millis}
 	answer := ask[*kmsg.ListOffsetsResponse](c, &kmsg.ListOffsetsRequest{
 		Version: 7, ReplicaID: -1,
 		Topics: []kmsg.ListOffsetsRequestTopic{

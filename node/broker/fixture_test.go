@@ -9,6 +9,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/peer"
 	"tercet/node/shard"
+	"tercet/node/upkeep"
 	"tercet/sim/world"
 	"tercet/storage"
 	"tercet/storage/batch"
@@ -65,7 +66,7 @@ func (b *testBroker) start() {
 	host, err := shard.Recover(shard.Options{
 		Loop: process, Logger: logger, Store: store, NewMachines: NewMachines, Fatal: b.world.Fail,
 		PendingBytes: 1 << 20, ReplicationBytes: 1 << 20,
-		CheckpointBytes: 1 << 20, CheckpointInterval: time.Second,
+		CheckpointBytes: 1 << 20, CheckpointInterval: time.Second, KeptEntries: 4096,
 	})
 	must(b.t, err)
 	mesh := peer.New(peer.Options{
@@ -79,6 +80,9 @@ func (b *testBroker) start() {
 	must(b.t, err)
 	b.Broker = New(Options{
 		Loop: process, Logger: logger, Host: host, Mesh: mesh, AutoCreateTopics: true, DefaultPartitions: 2,
+		Upkeep: upkeep.Options{Dir: b.machine.Disk(), SegmentBytes: 64 << 10, Config: upkeep.Config{
+			RepairRate: 1 << 20, ScrubRate: 1 << 20, ScrubInterval: time.Hour, CleanInterval: time.Minute,
+		}},
 	})
 	b.Start()
 	var tick func()
