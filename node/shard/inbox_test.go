@@ -100,3 +100,24 @@ func TestAnOutboxKeepsWhatIsNotDelivered(t *testing.T) {
 		t.Errorf("the next number is %d, want 3, with the other target still waiting", first)
 	}
 }
+
+// A reform can lose commands whose results the sender has, and so will never send again.
+func TestAnInboxSkipsWhatAReformLost(t *testing.T) {
+	in := &inbox{boot: 1, next: 2, results: [][]byte{{0}, {1}}}
+	applied := 0
+	accept := func(first, acknowledged uint64) *receipt {
+		e := &envelope{boot: 1, first: first, acknowledged: acknowledged, commands: make([]command, 2)}
+		return in.accept(e, func(i int) []byte { applied++; return []byte{byte(first) + byte(i)} })
+	}
+	if accept(7, 5) != nil {
+		t.Error("an envelope overtook commands that the sender still has")
+	}
+	for range 2 {
+		if answer := accept(5, 5); answer == nil || fmt.Sprint(answer.results) != "[[5] [6]]" {
+			t.Fatalf("got %+v", answer)
+		}
+	}
+	if accept(2, 2); applied != 2 || in.next != 7 {
+		t.Errorf("%d commands were applied, and the next is %d", applied, in.next)
+	}
+}

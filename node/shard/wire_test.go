@@ -32,7 +32,7 @@ func drawRaftMessage(t *rapid.T) *pb.Message {
 		count = 1
 	}
 	for i := range count {
-		m.Entries = append(m.Entries, newEntry(*number(), *m.Index+1+i, shortBytes.Draw(t, "data")))
+		m.Entries = append(m.Entries, newEntry(rapid.Bool().Draw(t, "change"), *number(), *m.Index+1+i, shortBytes.Draw(t, "data")))
 	}
 	return m
 }
@@ -43,11 +43,11 @@ func drawMessage(t *rapid.T) (encoded []byte, want any) {
 	id := ID(rapid.Uint32().Draw(t, "shard"))
 	number := func() uint64 { return rapid.Uint64().Draw(t, "number") }
 	bodies := rapid.SliceOfN(shortBytes, 1, 3).Draw(t, "bodies")
-	switch rapid.ByteRange(messageRaft, messageAnnouncement).Draw(t, "message") {
+	switch rapid.ByteRange(messageRaft, messageConsent).Draw(t, "message") {
 	case messageRaft:
-		m := drawRaftMessage(t)
-		encodeRaftMessage(&frame, id, m)
-		want = []any{id, m}
+		m, epoch := drawRaftMessage(t), number()
+		encodeRaftMessage(&frame, id, epoch, m)
+		want = []any{id, epoch, m}
 	case messageEnvelope:
 		e := &envelope{
 			target: id, sender: sender(number()), boot: number(), replyTo: rapid.Int32Min(0).Draw(t, "node"),
@@ -67,13 +67,44 @@ func drawMessage(t *rapid.T) (encoded []byte, want any) {
 		a.encode(&frame.Writer)
 		want = a
 	case messageAnnouncement:
-		var a announcement
+		a := &announcement{condition: condition{full: rapid.Bool().Draw(t, "full"), stalled: rapid.Bool().Draw(t, "stalled")}}
+		if rapid.Bool().Draw(t, "repairing") {
+			a.repairing = []ID{id, 3}
+		}
 		for i := range rapid.IntRange(0, 3).Draw(t, "claims") {
 			inSync := rapid.SliceOfN(rapid.Int32Min(1), 1, 5).Draw(t, "in sync")
-			a = append(a, claim{shard: id + ID(i), term: number(), inSync: inSync})
+			a.claims = append(a.claims, claim{shard: id + ID(i), term: number(), commit: number(), inSync: inSync})
 		}
 		a.send(&frame)
 		want = a
+	case messageSnapshotPart:
+		size := rapid.Uint64Max(maxSnapshotBytes).Draw(t, "size")
+		p := &snapshotPart{
+			shard: id, to: peer.ID(number()), offset: number(), data: bodies[0],
+			snapshotSource: snapshotSource{leader: peer.ID(number()), term: number(), index: number(), size: size},
+		}
+		p.send(&frame)
+		want = p
+	// The rest are written straight to a connection, so their layout is spelled out here.
+	case messageEpochNotice:
+		notice := &epochNotice{shard: id, from: peer.ID(number()), epoch: number()}
+		frame.Byte(messageEpochNotice)
+		frame.Uint(uint64(id))
+		frame.Uint(uint64(notice.from))
+		frame.Uint(notice.epoch)
+		want = notice
+	case messageExchange:
+		e := &exchange{isAnswer: rapid.Bool().Draw(t, "answer"), subject: subjectObserver, number: number(), body: bodies[0]}
+		frame.Byte(messageExchange)
+		frame.Bool(e.isAnswer)
+		frame.Byte(e.subject)
+		frame.Uint(e.number)
+		frame.Bytes(e.body)
+		want = e
+	case messageConsent:
+		frame.Byte(messageConsent)
+		encodeNumbers(&frame.Writer, []ID{id, 0})
+		want = consent{id, 0}
 	}
 	return frame.Buf, want
 }
@@ -84,7 +115,7 @@ func TestMessagesRoundTripAndCutOnesAreRefused(t *testing.T) {
 		r := codec.NewReader(slices.Concat(encoded, []byte("next")))
 		got, err := DecodeMessage(r)
 		if m, isRaft := got.(*raftMessage); isRaft && err == nil {
-			got = []any{m.shard, &m.message}
+			got = []any{m.shard, m.epoch, &m.message}
 		}
 		if err != nil || r.Len() != len("next") || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %+v, %v, with %d bytes left; want %+v", got, err, r.Len(), want)
@@ -120,14 +151,22 @@ func TestRaftMessagesThatNoPeerSendsAreRefused(t *testing.T) {
 		{Type: new(pb.MsgStorageAppendResp)},
 		{Type: new(pb.MsgReadIndex)},
 		{Type: new(pb.MsgReadIndexResp), Entries: []*pb.Entry{{}, {}}},
-		{Type: new(pb.MsgApp), Entries: []*pb.Entry{{Type: new(pb.EntryConfChange)}}},
+		{Type: new(pb.MsgApp), Entries: []*pb.Entry{{Type: new(pb.EntryConfChangeV2)}}},
 	} {
 		t.Run(fmt.Sprint(i, m.GetType()), func(t *testing.T) {
 			var frame peer.Frame
-			encodeRaftMessage(&frame, 1, m)
+			encodeRaftMessage(&frame, 1, 0, m)
 			if _, err := DecodeMessage(codec.NewReader(frame.Buf)); err == nil {
 				t.Error("it was accepted")
 			}
 		})
+	}
+}
+
+func TestAnOversizedSnapshotIsRefused(t *testing.T) {
+	var frame peer.Frame
+	(&snapshotPart{snapshotSource: snapshotSource{size: maxSnapshotBytes + 1}}).send(&frame)
+	if _, err := DecodeMessage(codec.NewReader(frame.Buf)); err == nil {
+		t.Error("it was accepted")
 	}
 }
