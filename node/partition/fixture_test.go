@@ -111,7 +111,7 @@ type storedReplica struct {
 	*replica
 	world  *world.World
 	disk   *world.Disk
-	reader Reader
+	reader *Reader
 }
 
 func newStoredReplica(t tester, tailBytes int) *storedReplica {
@@ -129,7 +129,7 @@ func newStoredReplica(t tester, tailBytes int) *storedReplica {
 	r.placeNext = func(command []byte) commitlog.Place {
 		return store.Log.Append(commitlog.Record{Kind: 1, Body: command})
 	}
-	reader := Reader{Loop: process, Store: store}
+	reader := &Reader{Loop: process, Store: store}
 	return &storedReplica{replica: r, world: w, disk: host.Disk(), reader: reader}
 }
 
@@ -144,8 +144,10 @@ func (s *storedReplica) sync() { s.await(s.reader.Store.Log.Sync) }
 
 func (s *storedReplica) read(offset int64, maxBytes int, atLeastOne bool) (batches []Stored, err error) {
 	s.await(func(done func()) {
-		s.reader.Read(s.Partition(1), offset, maxBytes, atLeastOne, func(got []Stored, failure error) {
-			batches, err = got, failure
+		p := s.Partition(1)
+		request := Request{Span: Span{From: offset, To: p.End()}, MaxBytes: maxBytes, AtLeastOne: atLeastOne}
+		s.reader.Read(p, request, func(got Bundle, failure error) {
+			batches, err = append(batches, got.Batches()...), failure
 			done()
 		})
 	})
@@ -155,6 +157,16 @@ func (s *storedReplica) read(offset int64, maxBytes int, atLeastOne bool) (batch
 func (s *storedReplica) findTime(millis int64) (found Found, err error) {
 	s.await(func(done func()) {
 		s.reader.FindTime(s.Partition(1), millis, func(got Found, failure error) {
+			found, err = got, failure
+			done()
+		})
+	})
+	return found, err
+}
+
+func (s *storedReplica) findLatest() (found Found, err error) {
+	s.await(func(done func()) {
+		s.reader.FindLatest(s.Partition(1), func(got Found, failure error) {
 			found, err = got, failure
 			done()
 		})

@@ -21,9 +21,13 @@ func TestReplicasAgreeWheneverTheySaveOrRestart(t *testing.T) {
 			command := appendCommand(id, sent(
 				rapid.Int64Range(0, 5).Draw(t, "producer"), rapid.Int16Range(0, 1).Draw(t, "epoch"),
 				rapid.Int32Range(0, 2).Draw(t, "sequence"), 1))
-			switch rapid.SampledFrom([]rune("aaaaaaaaaapptssrred")).Draw(t, "step") {
+			switch rapid.SampledFrom([]rune("aaaaaaaaaapptssrredxg")).Draw(t, "step") {
 			case 'p':
 				command = appendCommand(id, timed(rapid.Int64Range(-1, 50).Draw(t, "time")))
+			case 'x':
+				command = Trim{Offset: rapid.Int64Range(-1, 9).Draw(t, "start")}.Command(id)
+			case 'g':
+				command = SkipCommand(id, rapid.Int64Range(0, 30).Draw(t, "end"))
 			case 't':
 				steady.at.Term++
 				restless.at.Term++
@@ -67,7 +71,7 @@ func TestDropErasesEveryKeyOfThePartitionAndNoOther(t *testing.T) {
 		r.order(controller.OrderDrop, 255)
 		r.wantAppend(255, timed(1), 0, ErrAbsent)
 	}
-	if got, want := dropped.dump(nil, nil), never.dump(nil, nil); !slices.Equal(got, want) || len(got) != 8 {
+	if got, want := dropped.dump(nil, nil), never.dump(nil, nil); !slices.Equal(got, want) || len(got) != 6 {
 		t.Errorf("the index holds\n%v, want\n%v", got, want)
 	}
 }
@@ -103,7 +107,7 @@ func TestMalformedAppendsAreRefused(t *testing.T) {
 		"no batch":        AppendHead(1),
 		"a short batch":   appendCommand(1, timed(1)[:60]),
 		"no records":      appendCommand(1, make([]byte, 61)),
-		"an unknown verb": slices.Concat([]byte{verbAppend + 1}, good[1:]),
+		"an unknown verb": slices.Concat([]byte{verbSkip + 1}, good[1:]),
 		"a later version": slices.Concat([]byte{verbAppend, formatVersion + 1}, good[2:]),
 	} {
 		r := newReplica(t, 1)
@@ -116,7 +120,7 @@ func TestMalformedAppendsAreRefused(t *testing.T) {
 
 func TestApplyTakesAnyBytes(t *testing.T) {
 	templates := [][]byte{
-		nil, appendCommand(1, sent(1, 0, 0, 2)), appendCommand(1, timed(3)),
+		nil, appendCommand(1, sent(1, 0, 0, 2)), appendCommand(1, timed(3)), Trim{Offset: 1}.Command(1), SkipCommand(1, 9),
 		controller.EncodeOrder(controller.OrderEnsure, []controller.PartitionID{1, 2}),
 		controller.EncodeOrder(controller.OrderDrop, []controller.PartitionID{2}),
 	}
@@ -149,6 +153,9 @@ func TestRestoreRefusesWhatItCannotRead(t *testing.T) {
 		if NewMachine().Restore(pair[0], pair[1]) == nil {
 			t.Errorf("%s was accepted", name)
 		}
+	}
+	if newReplica(t, 1).Restore(orphan, new(producer).encode()) == nil {
+		t.Error("a producer with no batches was accepted")
 	}
 }
 

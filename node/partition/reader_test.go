@@ -23,13 +23,16 @@ type history struct {
 	*storedReplica
 	batches []Stored
 	records []Found
+	// saving is what is left of the checkpoint in progress.
+	saving []func()
 }
 
 func (h *history) write(times ...int64) {
 	b, epoch := timed(times...), int32(h.at.Term)
-	h.batches = append(h.batches, Stored{BaseOffset: h.mustAppend(1, b), Epoch: epoch, Batch: b})
-	for _, millis := range times {
-		h.records = append(h.records, Found{Offset: int64(len(h.records)), TimeMillis: millis, Epoch: epoch})
+	base := h.mustAppend(1, b)
+	h.batches = append(h.batches, Stored{BaseOffset: base, Epoch: epoch, Batch: b})
+	for i, millis := range times {
+		h.records = append(h.records, Found{Offset: base + int64(i), TimeMillis: millis, Epoch: epoch})
 	}
 }
 
@@ -40,13 +43,36 @@ func (h *history) from(offset int64) []Stored {
 	})
 }
 
+// stepCheckpoint leaves a checkpoint at any stage, and may restart if none is in progress.
+func (h *history) stepCheckpoint(t *rapid.T) {
+	for range rapid.IntRange(0, 4).Draw(t, "checkpoint steps") {
+		if len(h.saving) == 0 {
+			h.saving = h.beginSave()
+		} else {
+			h.saving[0]()
+			h.saving = h.saving[1:]
+		}
+	}
+	if len(h.saving) == 0 && rapid.Bool().Draw(t, "restart") {
+		h.restart()
+	}
+}
+
+// settle ends the checkpoint in progress, and takes another.
+func (h *history) settle() {
+	for _, step := range h.saving {
+		step()
+	}
+	h.saving = nil
+	h.save()
+}
+
 // withHistories checks partitions that lie in any mix of index, memory, log cache and disk, with
 // checkpoints at any stage.
 func withHistories(t *testing.T, check func(*rapid.T, *history)) {
 	rapid.Check(t, func(t *rapid.T) {
 		tailBytes := rapid.SampledFrom([]int{0, 2000, 1 << 20}).Draw(t, "tail")
 		h := &history{storedReplica: newStoredReplica(t, tailBytes)}
-		var saving []func()
 		for range rapid.IntRange(1, 12).Draw(t, "rounds") {
 			count := rapid.SampledFrom([]int{0, 1, 3, keptExtents + 1, extentsPerRun + 2}).Draw(t, "batches")
 			times := rapid.SliceOfN(rapid.Int64Range(0, 300), 1, 3).Draw(t, "times")
@@ -56,17 +82,7 @@ func withHistories(t *testing.T, check func(*rapid.T, *history)) {
 			}
 			h.at.Term += rapid.Uint64Range(0, 1).Draw(t, "elections")
 			h.sync()
-			for range rapid.IntRange(0, 4).Draw(t, "checkpoint steps") {
-				if len(saving) == 0 {
-					saving = h.beginSave()
-				} else {
-					saving[0]()
-					saving = saving[1:]
-				}
-			}
-			if len(saving) == 0 && rapid.Bool().Draw(t, "restart") {
-				h.restart()
-			}
+			h.stepCheckpoint(t)
 			check(t, h)
 		}
 	})
@@ -121,7 +137,7 @@ func TestReadsFollowTheModel(t *testing.T) {
 
 func TestFindTimeFollowsTheModel(t *testing.T) {
 	withHistories(t, func(t *rapid.T, h *history) {
-		latest := h.Partition(1).MaxTime()
+		latest := h.Partition(1).maxTime
 		times := rapid.SliceOfN(rapid.Int64Range(0, 450), 5, 5).Draw(t, "searches")
 		for _, millis := range append(times, max(latest, 0), latest+1) {
 			want := Found{Offset: -1}
@@ -184,7 +200,7 @@ func TestDamagedBytesAreNeverServed(t *testing.T) {
 			}
 		}
 		h.save()
-		if AuditContent(h.reader.Store, partitionKey(keyPartition, 1), io.Discard) == nil {
+		if AuditContent(h.reader.Store, partitionKey(keyPartition, 1), h.Partition(1).encode(), io.Discard) == nil {
 			t.Fatal("the audit passed")
 		}
 	})
@@ -214,7 +230,7 @@ func TestAReadThatADropOvertakesIsNotDamage(t *testing.T) {
 	h.order(controller.OrderDrop, 1)
 	h.save()
 	h.await(func(done func()) {
-		h.reader.Read(p, 0, 1000, true, func(_ []Stored, err error) {
+		h.reader.Read(p, Request{Span: Span{To: 5}, MaxBytes: 1000}, func(_ Bundle, err error) {
 			if done(); !errors.Is(err, ErrAbsent) {
 				t.Errorf("got %v", err)
 			}
@@ -232,7 +248,7 @@ func TestTheAuditDependsOnContentAndNotOnCheckpoints(t *testing.T) {
 		h.sync()
 		h.save()
 		var digest bytes.Buffer
-		must(t, AuditContent(h.reader.Store, partitionKey(keyPartition, 1), &digest))
+		must(t, AuditContent(h.reader.Store, partitionKey(keyPartition, 1), h.Partition(1).encode(), &digest))
 		return digest.Bytes()
 	}
 	if !bytes.Equal(audit(true, 8), audit(false, 8)) {
