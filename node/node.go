@@ -20,6 +20,8 @@ import (
 type Node struct {
 	config Config
 	env    Env
+	// segmentBytes is the configured size, which recovery lowers on a small disk.
+	segmentBytes int
 
 	host      *shard.Host
 	mesh      *peer.Mesh
@@ -36,7 +38,7 @@ type Node struct {
 
 // Start begins to recover a node. A failure goes to [Env.Fatal].
 func Start(config Config, env Env) *Node {
-	n := &Node{config: config, env: env}
+	n := &Node{config: config, env: env, segmentBytes: config.SegmentBytes}
 	fresh := commitlog.Identity{NodeID: config.NodeID, Incarnation: max(env.Loop.Rand().Uint32(), 1)}
 	var host *shard.Host
 	var err error
@@ -69,7 +71,7 @@ func (n *Node) recovered(host *shard.Host) {
 	})
 	n.broker = broker.New(broker.Options{
 		Loop: env.Loop, Logger: env.Logger, Host: host, Mesh: n.mesh, Probe: env.Probe,
-		Upkeep:           upkeep.Options{Config: config.Upkeep, Dir: env.LogDir, SegmentBytes: config.SegmentBytes},
+		Upkeep:           upkeep.Options{Config: config.Upkeep, Dir: env.LogDir, SegmentBytes: n.segmentBytes},
 		AutoCreateTopics: config.AutoCreateTopics, DefaultPartitions: config.DefaultPartitions,
 		Groups: group.Config{
 			InitialRebalanceDelay: config.InitialRebalanceDelay, MinSessionTimeout: config.MinSessionTimeout,

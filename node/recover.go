@@ -19,6 +19,8 @@ import (
 // ErrRestart marks a fatal error that a new process can mend by itself.
 var ErrRestart = errors.New("the node must restart")
 
+const minSegmentBytes = 256 << 10
+
 // hasPeers reports whether there is anyone to repair this node from.
 func (c Config) hasPeers() bool { return len(c.Cluster) > 1 }
 
@@ -27,7 +29,11 @@ func (c Config) hasPeers() bool { return len(c.Cluster) > 1 }
 func (n *Node) recover(fresh commitlog.Identity) (*shard.Host, error) {
 	config, env := n.config, n.env
 	// On a full disk, this frees the room that opening needs. A failure shows again in what follows.
-	_, _ = storage.CheckSpace(env.LogDir, config.Upkeep.ReserveBytes)
+	space, err := storage.CheckSpace(env.LogDir, config.Upkeep.ReserveBytes)
+	if err == nil && space.Reserve < config.Upkeep.ReserveBytes {
+		// On a small disk, the cleaner must still be able to copy a segment within the reserve.
+		n.segmentBytes = min(n.segmentBytes, max(int(space.Reserve/4), minSegmentBytes))
+	}
 	host, err := n.open(fresh)
 	switch {
 	case storage.IsDamage(err) && !config.hasPeers():
@@ -82,14 +88,15 @@ func (n *Node) open(fresh commitlog.Identity) (host *shard.Host, err error) {
 	store, err := storage.Open(storage.Options{
 		Loop: env.Loop, Dir: env.LogDir, Index: keys, Fresh: fresh, Fatal: n.writeFailed,
 		AcceptLoss: config.hasPeers(), Async: config.AsyncFlush,
-		SegmentBytes: config.SegmentBytes, TailBytes: config.TailBytes,
+		SegmentBytes: n.segmentBytes, TailBytes: config.TailBytes,
 	})
 	if err != nil {
 		return nil, err
 	}
 	return shard.Recover(shard.Options{
 		Loop: env.Loop, Logger: env.Logger, Store: store, NewMachines: broker.NewMachines,
-		Fatal: env.Fatal, IndexFailed: n.indexFailed, OnApply: env.OnApply, Probe: env.Probe,
+		Fatal: env.Fatal, IndexFailed: n.indexFailed, Forgot: n.forgot,
+		OnApply: env.OnApply, Probe: env.Probe,
 		PendingBytes: config.PendingBytes, ReplicationBytes: config.ReplicationBytes,
 		CheckpointBytes: config.CheckpointBytes, CheckpointInterval: config.CheckpointInterval,
 		KeptEntries: config.KeptEntries, UncleanDelay: config.UncleanDelay,
@@ -114,6 +121,11 @@ func (n *Node) indexFailed(err error) {
 		n.condemning = true
 		n.env.Loop.Offload(func() { err = Diagnose(n.config, n.env.LogDir, err) }, func() { n.env.Fatal(err) })
 	}
+}
+
+// forgot restarts a node whose peers show that it has lost what it promised, as a new incarnation.
+func (n *Node) forgot(evidence error) {
+	n.host.Store.Log.Distrust(func() { n.env.Fatal(fmt.Errorf("%w: %w", ErrRestart, evidence)) })
 }
 
 // Diagnose adds [ErrRestart] to a failure of the storage, if a new process will mend it. For a damaged

@@ -99,7 +99,7 @@ func (m *member) start() {
 		Logger:        r.logger(m.host.Name()),
 		Fatal:         func(err error) { m.gaveUp(process, err) },
 		SetIndexAside: func() error { m.index.discard(); return nil },
-		Probe:         probe.Probe{Hook: r.switches},
+		Probe:         probe.Probe{Hook: m},
 		OnApply: func(shard uint32, epoch, index, digest uint64) {
 			r.history.RecordApplied(m.id, shard, epoch, index, digest)
 			m.reached(&m.onApply)
@@ -120,6 +120,9 @@ func (m *member) openIndex() (index.Store, error) {
 func (m *member) gaveUp(process *world.Process, cause error) {
 	if !errors.Is(cause, node.ErrRestart) && !errors.Is(cause, syscall.EIO) && !errors.Is(cause, syscall.ENOSPC) {
 		panic(fmt.Sprintf("the node gave up: %v", cause))
+	}
+	if errors.Is(cause, node.ErrRestart) && !errors.Is(cause, syscall.ENOSPC) && m.sick == nil {
+		m.harmedItself(cause.Error())
 	}
 	r := m.run
 	r.note(m.host.Name(), logEvent, "process exits: "+cause.Error())

@@ -2,11 +2,13 @@ package sim
 
 import (
 	"math/rand/v2"
+	"slices"
 
+	"tercet/checker"
 	"tercet/transport/probe"
 )
 
-// A switchboard is the nodes' [probe.Hook]. Each switch is on for some runs, and then fires now and then.
+// A switchboard serves every node's probes. Each switch is on for some runs, and then fires now and then.
 type switchboard struct {
 	rand    *rand.Rand
 	chances map[probe.Switch]float64
@@ -36,11 +38,27 @@ func newSwitchboard(seed uint64, percent float64) *switchboard {
 	return s
 }
 
+// damageMarks show a node mending itself. On a sound disk that would hide a bug of its own.
+var damageMarks = []probe.Mark{probe.LogDamageAccepted, probe.EntryDamageAccepted, probe.DataSetAside, probe.DamageFound}
+
 // Reached implements [probe.Hook].
-func (s *switchboard) Reached(m probe.Mark) { s.marks[m]++ }
+func (m *member) Reached(mark probe.Mark) {
+	r := m.run
+	if r.switches.marks[mark]++; m.sick == nil && slices.Contains(damageMarks, mark) {
+		m.harmedItself(string(mark))
+	}
+}
+
+func (m *member) harmedItself(evidence string) {
+	r := m.run
+	if !slices.ContainsFunc(r.violations, func(v checker.Violation) bool { return v.Promise == NoSelfHarm }) {
+		r.broken(NoSelfHarm, "at %s, on %s: %s", seconds(r.world.Now()), m.host.Name(), evidence)
+	}
+}
 
 // Forces implements [probe.Hook].
-func (s *switchboard) Forces(name probe.Switch) bool {
+func (m *member) Forces(name probe.Switch) bool {
+	s := m.run.switches
 	chance := s.chances[name]
 	return chance > 0 && s.rand.Float64() < chance
 }

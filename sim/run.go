@@ -23,6 +23,7 @@ import (
 const (
 	KeepsRunning    = "no node panics, gives up or loops for ever"
 	ReplicasCatchUp = "every replica catches up after healing, and keeps its state through a power loss"
+	NoSelfHarm      = "a node whose disk is sound loses nothing, and finds no damage"
 	EnoughWork      = "a run does enough work to show something"
 	FaultsFire      = "a scenario's faults happen"
 )

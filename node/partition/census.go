@@ -20,6 +20,8 @@ type Holdings struct {
 	ID      controller.PartitionID
 	Indexed Span
 	Missing []Span
+	// Lost is set if some of those are indexed, but their file is gone or too short.
+	Lost bool
 
 	// covered is where the batches that have been seen end.
 	covered int64
@@ -73,11 +75,13 @@ func TakeCensus(store *storage.Store, expected []Holdings) ([]SegmentUse, error)
 		for _, e := range run {
 			switch use := useOf[e.place.Segment]; {
 			case e.end() <= h.Indexed.From || e.size() == 0:
-			case use == nil:
-				h.lack(e.base, e.end())
+			case use != nil && int64(e.place.Offset)+int64(e.size()) <= use.Bytes:
+				use.LiveBytes += int64(e.size())
 			default:
-				if use.LiveBytes += int64(e.size()); int64(e.place.Offset)+int64(e.size()) > use.Bytes {
-					h.lack(e.base, e.end())
+				h.Lost = h.Lost || e.base < h.Indexed.To
+				h.lack(e.base, e.end())
+				if use != nil {
+					use.LiveBytes += int64(e.size()) // it may have been written since the files were listed
 				}
 			}
 		}

@@ -74,7 +74,7 @@ func (h *Host) Submit(target ID, kind Kind, head, body []byte, timeout time.Dura
 ) {
 	c := h.channels.get(routeOf(sender(h.self), target))
 	if c == nil {
-		c = h.openChannel(sender(h.self), h.Store.Log.Boot(), target, 0)
+		c = h.openChannel(sender(h.self), h.boot, target, 0)
 	}
 	cmd := command{kind: kind, head: head, body: body}
 	if cmd.size() > MaxCommandBytes {

@@ -10,6 +10,7 @@
 package shard
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -35,6 +36,8 @@ type Options struct {
 	Fatal       func(error)
 	// IndexFailed hears of a read of the index that failed.
 	IndexFailed func(error)
+	// Forgot hears, once, of proof that this node has lost what it acknowledged. The host has stopped.
+	Forgot func(evidence error)
 	// OnApply may be nil. It hears a digest of each applied entry and its results.
 	OnApply func(shard uint32, epoch, index, digest uint64)
 	Probe   probe.Probe
@@ -64,7 +67,10 @@ type Observer interface {
 // A Host is one node's part in every shard.
 type Host struct {
 	Options
-	self     peer.ID
+	self peer.ID
+	// boot names this life in its channels. It is the log's boot number and then random bits, so that it
+	// differs even if the files are put back as they once were.
+	boot     uint64
 	genesis  *peer.Genesis
 	mesh     *peer.Mesh
 	observer Observer
@@ -114,6 +120,7 @@ func (h *Host) Adopt(genesis *peer.Genesis, done func()) {
 func (h *Host) Start(mesh *peer.Mesh, observer Observer) {
 	h.mesh, h.observer = mesh, observer
 	h.flushFunc = h.flush
+	h.boot = h.Store.Log.Boot()<<32 | uint64(h.Loop.Rand().Uint32())
 	h.checkpoints.startedAt = h.Loop.Uptime()
 	for _, r := range h.replicas.values {
 		r.start()
@@ -142,6 +149,9 @@ func (h *Host) Replicas() []*Replica { return h.replicas.values }
 
 // Tick drives heartbeats, elections, timeouts and checkpoints.
 func (h *Host) Tick() {
+	if h.stopped {
+		return
+	}
 	h.ticks++
 	h.tickCondition()
 	// A reform of the controller may add replicas.
@@ -172,6 +182,9 @@ func (h *Host) Stop(done func()) {
 
 // Receive implements [peer.Handler].
 func (h *Host) Receive(from int32, message any) {
+	if h.stopped {
+		return
+	}
 	switch m := message.(type) {
 	case *raftMessage:
 		if r := h.Replica(m.shard); r != nil && peer.ID(m.to) == h.self && peer.ID(m.from).Node() == from {
@@ -221,6 +234,14 @@ func (h *Host) PeerClosed(node int32) {
 	}
 	if !h.mesh.Alive(node) {
 		h.learnLeaders(node, nil)
+	}
+}
+
+// forgot is for files that were put back from a copy, or that lost their last write to damage.
+func (h *Host) forgot(format string, args ...any) {
+	if !h.stopped {
+		h.stopped = true
+		h.Forgot(fmt.Errorf(format, args...))
 	}
 }
 

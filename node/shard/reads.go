@@ -72,7 +72,7 @@ func (r *Replica) sendReadRound() {
 	}
 	q.mustSend = false
 	q.round++
-	context := binary.BigEndian.AppendUint64(make([]byte, 0, 16), r.host.Store.Log.Boot())
+	context := binary.BigEndian.AppendUint64(make([]byte, 0, 16), r.host.boot)
 	r.raft.ReadIndex(binary.BigEndian.AppendUint64(context, q.round))
 }
 
@@ -83,7 +83,7 @@ func (r *Replica) answerReads(states []raft.ReadState) {
 	}
 	for _, state := range states {
 		context := state.RequestCtx
-		if len(context) != 16 || binary.BigEndian.Uint64(context) != r.host.Store.Log.Boot() {
+		if len(context) != 16 || binary.BigEndian.Uint64(context) != r.host.boot {
 			continue
 		}
 		round := binary.BigEndian.Uint64(context[8:])

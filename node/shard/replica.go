@@ -140,6 +140,9 @@ func (r *Replica) tick() {
 	} else {
 		r.tickElection()
 	}
+	if in := r.inboxes.get(sender(r.host.self)); in != nil && in.boot > r.host.boot {
+		r.host.forgot("shard %d has heard from a later life of this node", r.id)
+	}
 	r.tickReads()
 	r.tickReformer()
 	r.forgetEntries()
@@ -158,6 +161,11 @@ func (r *Replica) receive(m *pb.Message, epoch uint64) {
 	case pb.MsgApp, pb.MsgHeartbeat:
 		if m.GetTerm() >= r.term {
 			r.election.heardLeader()
+		}
+		// A heartbeat commits only what its follower has acknowledged.
+		if m.GetType() == pb.MsgHeartbeat && m.GetTerm() >= r.term && m.GetCommit() > r.log.last() {
+			r.host.forgot("this node acknowledged entry %d of shard %d, and no longer has it", m.GetCommit(), r.id)
+			return
 		}
 	case pb.MsgAppResp, pb.MsgHeartbeatResp:
 		if r.office != nil && m.GetTerm() == r.term {

@@ -1,6 +1,8 @@
 package upkeep
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -18,13 +20,16 @@ const (
 	// fullCleanInterval replaces a longer interval while the disk is full.
 	fullCleanInterval = time.Second
 	// A segment is rewritten once it is more dead than live by this much, so that rewriting gains.
-	minGainBytes = 8 << 10
+	minGainBytes    = 8 << 10
+	fullGainDivisor = 8
 	// The newest segment is ended early if this share of a full one is dead in it, and nothing is
 	// being written that would soon end it anyway.
 	rollDivisor = 32
 	// maxMoves bounds the batches that are listed for moving.
 	maxMoves = 1 << 17
 )
+
+var errFileGone = errors.New("a segment is missing, or has been cut short")
 
 // A cleaner counts what is live in each segment, deletes those that are dead, and moves what is left
 // in those that are nearly so. It keeps no accounts that could go wrong: a segment goes only if a
@@ -82,8 +87,12 @@ func (k *Keeper) startCensus() bool {
 				return
 			}
 			for i, h := range all {
+				cause := partition.ErrNotCopied
+				if expected[i].Lost {
+					cause = errFileGone
+				}
 				for _, span := range spans(expected[i].Missing).within(partition.Span{From: h.Start(), To: h.End()}) {
-					k.lack(h, span, nil)
+					k.lack(h, span, cause)
 				}
 			}
 			k.review()
@@ -119,8 +128,7 @@ func (k *Keeper) roll() {
 // shrunk since the last census is left, because retention may be about to empty it.
 func (k *Keeper) sweep(uses []partition.SegmentUse, needs shard.Needs, all []held) {
 	c, store := &k.cleaner, k.Host.Store
-	var dead []partition.SegmentUse
-	var sparse []uint64
+	var dead, candidates []partition.SegmentUse
 	live := make(map[uint64]int64, len(uses))
 	for _, use := range uses {
 		live[use.Number] = use.LiveBytes
@@ -128,16 +136,15 @@ func (k *Keeper) sweep(uses []partition.SegmentUse, needs shard.Needs, all []hel
 		case needs.Includes(use.Number):
 		case use.LiveBytes == 0:
 			dead = append(dead, use)
-		case use.Bytes-2*use.LiveBytes < minGainBytes && !k.Probe.Force(probe.MoveAnySegment):
+		case !k.worthRewriting(use):
 		case c.live[use.Number] == use.LiveBytes:
-			sparse = append(sparse, use.Number)
+			candidates = append(candidates, use)
 		default:
 			c.again = true
 		}
 	}
-	if c.live = live; len(c.moves) > 0 {
-		sparse = nil
-	}
+	c.live = live
+	sparse := k.chooseVictims(candidates)
 	if len(dead) > 0 {
 		k.Probe.Mark(probe.SegmentDeleted)
 		k.Reader.NoteCleaning()
@@ -171,12 +178,38 @@ func (k *Keeper) sweep(uses []partition.SegmentUse, needs shard.Needs, all []hel
 	})
 }
 
+// worthRewriting takes a smaller gain when the disk is full.
+func (k *Keeper) worthRewriting(use partition.SegmentUse) bool {
+	dead, cost := use.Bytes-use.LiveBytes, use.LiveBytes
+	if k.stats.Full {
+		cost /= fullGainDivisor
+	}
+	return dead-cost >= minGainBytes || k.Probe.Force(probe.MoveAnySegment)
+}
+
+// chooseVictims takes the emptiest segments whose batches fit in half of the free space, since none comes
+// back until all of a segment's are moved. The result is in order.
+func (k *Keeper) chooseVictims(candidates []partition.SegmentUse) (victims []uint64) {
+	if len(k.cleaner.moves) > 0 {
+		return nil
+	}
+	slices.SortStableFunc(candidates, func(a, b partition.SegmentUse) int { return cmp.Compare(a.LiveBytes, b.LiveBytes) })
+	room := k.space.Free / 2
+	for _, use := range candidates {
+		if room -= use.LiveBytes; room >= 0 {
+			victims = append(victims, use.Number)
+		}
+	}
+	slices.Sort(victims)
+	return victims
+}
+
 // startMove appends some listed batches again. Their old segments go at a later census, so the order
 // is always copy, sync, checkpoint, delete.
 func (k *Keeper) startMove() bool {
 	c := &k.cleaner
-	room := int(min(stepBytes, k.space.Free/4))
-	if len(c.moves) == 0 {
+	room := int(min(stepBytes, k.space.Free/2))
+	if len(c.moves) == 0 || room < minGainBytes {
 		return false
 	}
 	began, moved := k.Loop.Uptime(), 0
@@ -194,9 +227,7 @@ func (k *Keeper) startMove() bool {
 		}
 		k.Host.Checkpoint(func(shard.Needs) {
 			k.stats.MovedBytes += uint64(moved)
-			if c.again = true; k.stats.Full && moved > 0 {
-				c.urgent = true // the space that this took must come back before more is taken
-			}
+			c.again = c.again || moved > 0
 			k.finish(began, moved)
 		})
 	}

@@ -33,7 +33,7 @@ type want struct {
 	copied int64
 }
 
-// lack notes offsets to repair. The cause is nil for those that a census finds.
+// lack notes offsets to repair.
 func (k *Keeper) lack(h held, span partition.Span, cause error) {
 	w := k.wants[h.ID()]
 	if w == nil {
@@ -45,9 +45,10 @@ func (k *Keeper) lack(h held, span partition.Span, cause error) {
 	}
 	w.missing = w.missing.with(span)
 	h.replica.SetRepairing(true)
-	if cause == nil || errors.Is(cause, partition.ErrNotCopied) {
+	if errors.Is(cause, partition.ErrNotCopied) {
 		k.Logger.Info("messages are missing on this node", k.describe(h.ID(), span)...)
 	} else {
+		k.Probe.Mark(probe.DamageFound)
 		k.Logger.Warn("messages are damaged on this node", append(k.describe(h.ID(), span), "cause", cause)...)
 	}
 }

@@ -70,6 +70,7 @@ type Log struct {
 	superblockStale bool
 	superblockTimer transport.Timer // nil unless an update is due
 	superblockBusy  bool
+	onDistrusted    func()
 
 	closing  bool
 	onClosed func() // set once Close has only the superblock left to do
@@ -282,6 +283,13 @@ func (l *Log) queueSuperblock() {
 	}
 }
 
+// Distrust has the next Replay report [ErrUnsynced], and calls done once that is durable. The caller must
+// then end the process without Close.
+func (l *Log) Distrust(done func()) {
+	l.onDistrusted = done
+	l.queueSuperblock()
+}
+
 // updateSuperblock runs beside the flushes, so that no Sync waits for it.
 func (l *Log) updateSuperblock() {
 	l.superblockTimer = nil
@@ -290,12 +298,18 @@ func (l *Log) updateSuperblock() {
 	}
 	l.superblockStale, l.superblockBusy = false, true
 	synced, checkpoint := l.synced, l.checkpoint
+	distrusted := l.onDistrusted
+	if distrusted != nil {
+		l.superblock.stored.Flags |= flagUnsynced
+	}
 	var err error
 	l.loop.Offload(func() { err = l.superblock.write(synced, checkpoint) }, func() {
 		l.superblockBusy = false
 		switch {
 		case err != nil:
 			l.fail(err)
+		case distrusted != nil:
+			distrusted()
 		case l.onClosed != nil:
 			l.closeFiles()
 		case l.superblockStale:

@@ -18,8 +18,9 @@ const MaxSegmentBytes = 1 << 30
 // ErrNoLog reports a directory without a log, when [Options.MustExist] is set.
 var ErrNoLog = errors.New("there is no commit log")
 
-// ErrUnsynced is the [Log.Loss] of a log that answered before it synced, and was not closed.
-var ErrUnsynced = errors.New("the node flushed asynchronously and did not stop cleanly")
+// ErrUnsynced is the [Log.Loss] of a log that answered before it synced and was not closed, or was
+// distrusted.
+var ErrUnsynced = errors.New("the node stopped uncleanly with async flush, or its peers showed that it had lost writes")
 
 // Options configures [Open].
 type Options struct {

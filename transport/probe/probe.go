@@ -59,6 +59,7 @@ var (
 	ReadRetried       = mark("a read is repeated because the cleaner ran")
 	Repaired          = mark("messages are copied from a peer")
 	NoCopyFound       = mark("no live replica has some messages")
+	DamageFound       = mark("a stored batch is found damaged, or its file gone")
 	ScrubFoundDamage  = mark("the scrubber finds damage")
 	SegmentDeleted    = mark("the cleaner deletes a segment")
 	BatchesMoved      = mark("the cleaner moves batches")
