@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -79,11 +81,9 @@ func (c *Cluster) Start(ctx context.Context) error {
 		if node.Process != nil {
 			continue
 		}
-		process, err := StartProcess(exec.Command(node.command[0], node.command[1:]...), node.logPath())
-		if err != nil {
+		if err := node.Launch(); err != nil {
 			return err
 		}
-		node.Process = process
 	}
 	for _, node := range c.Nodes {
 		err := Retry(ctx, 5*time.Millisecond, func(ctx context.Context) error {
@@ -122,6 +122,9 @@ func (c *Cluster) Close() error {
 	return os.RemoveAll(c.dir)
 }
 
+// Dir holds the nodes' data and logs.
+func (c *Cluster) Dir() string { return c.dir }
+
 // Brokers lists the nodes' Kafka addresses.
 func (c *Cluster) Brokers() []string {
 	var addresses []string
@@ -139,6 +142,29 @@ func (c *Cluster) Logs() string {
 	}
 	return text.String()
 }
+
+// Launch starts a node that is down, with more environment variables, and does not wait for it.
+func (n *Node) Launch(env ...string) (err error) {
+	cmd := exec.Command(n.command[0], n.command[1:]...)
+	cmd.Env = append(os.Environ(), env...)
+	n.Process, err = StartProcess(cmd, n.logPath())
+	return err
+}
+
+// Stop is SIGTERM. It returns an error unless the node exits cleanly.
+func (n *Node) Stop() error {
+	process := n.Process
+	n.Process = nil
+	watchdog := time.AfterFunc(Patience, process.Kill)
+	defer watchdog.Stop()
+	if err := errors.Join(process.Signal(syscall.SIGTERM), process.Wait()); err != nil {
+		return fmt.Errorf("stopping node %d: %w", n.ID, err)
+	}
+	return nil
+}
+
+// Log returns all that the node has logged, in every life.
+func (n *Node) Log() string { return Tail(n.logPath(), math.MaxInt) }
 
 // Kill is kill -9. [Cluster.Start] brings the node back.
 func (n *Node) Kill() {

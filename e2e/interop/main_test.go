@@ -9,12 +9,12 @@ import (
 	"testing"
 )
 
-const (
-	binary = "../../bin/tercet"
-	cache  = "../../.cache/e2e"
-)
+const cache = "../../.cache/e2e"
 
-var againstKafka = flag.Bool("kafka", false, "test Apache Kafka in place of Tercet")
+var (
+	binary       = flag.String("tercet", "../../bin/tercet", "the binary to test")
+	againstKafka = flag.Bool("kafka", false, "test Apache Kafka in place of Tercet")
+)
 
 // client is one Kafka client library, behind a driver that speaks the protocol of clients/driver.
 type client struct {

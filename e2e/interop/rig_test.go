@@ -39,13 +39,23 @@ type rig struct {
 }
 
 func newRig(t *testing.T, client client, nodes int) *rig {
-	r := &rig{T: t, client: client, delivered: map[string]bool{}}
-	var broker cluster.Broker = cluster.Tercet{Binary: binary}
-	var err error
+	var broker cluster.Broker = cluster.Tercet{Binary: *binary}
 	if *againstKafka {
-		broker, err = cluster.InstallKafka(t.Context(), cache)
-		r.must(err)
+		var err error
+		if broker, err = cluster.InstallKafka(t.Context(), cache); err != nil {
+			t.Fatal(err)
+		}
 	}
+	r := layOutRig(t, broker, nodes)
+	r.client = client
+	r.startNodes()
+	return r
+}
+
+// layOutRig makes a rig whose nodes are yet to start.
+func layOutRig(t *testing.T, broker cluster.Broker, nodes int) *rig {
+	r := &rig{T: t, delivered: map[string]bool{}}
+	var err error
 	r.cluster, err = cluster.New(t.Context(), broker, nodes, t.TempDir())
 	r.must(err)
 	t.Cleanup(func() {
@@ -57,7 +67,6 @@ func newRig(t *testing.T, client client, nodes int) *rig {
 		}
 		r.must(r.cluster.Close())
 	})
-	r.startNodes()
 	return r
 }
 

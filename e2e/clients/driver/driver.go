@@ -27,6 +27,7 @@
 //	DRIVER create BROKERS TOPIC PARTITIONS REPLICAS
 //	DRIVER grow BROKERS TOPIC PARTITIONS
 //	DRIVER delete BROKERS TOPIC
+//	DRIVER trim BROKERS TOPIC PARTITION OFFSET    (DeleteRecords; only Java and librdkafka)
 package driver
 
 import (

@@ -17,6 +17,7 @@ import java.util.stream.Stream;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.admin.RecordsToDelete;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
@@ -120,6 +121,11 @@ final class Driver implements ConsumerRebalanceListener {
         case "grow" -> {
           NewPartitions grown = NewPartitions.increaseTo(Integer.parseInt(args[3]));
           admin.createPartitions(Map.of(topic, grown)).all().get();
+        }
+        case "trim" -> {
+          TopicPartition partition = new TopicPartition(topic, Integer.parseInt(args[3]));
+          RecordsToDelete before = RecordsToDelete.beforeOffset(Long.parseLong(args[4]));
+          admin.deleteRecords(Map.of(partition, before)).all().get();
         }
         case "delete" -> admin.deleteTopics(List.of(topic)).all().get();
         default -> throw new IllegalArgumentException("unknown role " + args[0]);

@@ -107,6 +107,11 @@ def administer(role: str, brokers: str, topic: str, *numbers: int) -> None:
             results = admin.create_partitions([NewPartitions(topic, numbers[0])])
         case "delete":
             results = admin.delete_topics([topic])
+        case "trim":
+            before = TopicPartition(topic, numbers[0], numbers[1])
+            for deleted in admin.delete_records([before]).values():
+                deleted.result()
+            return
         case _:
             sys.exit(f"unknown role {role}")
     results[topic].result()
