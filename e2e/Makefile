@@ -3,21 +3,26 @@
 #
 #   make interop ARGS='-run /sarama'      ARGS goes to go test
 #   make bench ARGS='-case failover'      ARGS goes to the benchmark; -help lists its flags
+#   make chaos ARGS='-duration 90s'       likewise; it needs ../bin/tercet-failpoints
 
 CACHE := $(abspath ../.cache/e2e)
 VENV := $(CACHE)/librdkafka
 JS := $(CACHE)/kafkajs
 JAVA := $(CACHE)/java
 
-.PHONY: interop bench lint drivers
+.PHONY: interop bench chaos lint drivers
 
 interop: drivers
 	go test ./history
-	go test -count=1 -timeout=20m -v ./interop $(ARGS)
+	go test -count=1 -timeout=20m -parallel=8 -v ./interop $(ARGS)
 
 bench:
 	go build -o $(CACHE)/bench ./bench
 	$(CACHE)/bench $(ARGS)
+
+chaos:
+	go build -o $(CACHE)/chaos ./chaos
+	$(CACHE)/chaos $(ARGS)
 
 # Java's linter is its compiler, which always runs with every warning fatal.
 lint: $(VENV)/linters-installed $(JS)/driver.js $(JS)/eslint.config.js $(JS)/tsconfig.json \
