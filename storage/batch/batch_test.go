@@ -140,11 +140,13 @@ func TestEveryCodecIsValidatedAndSearched(t *testing.T) {
 			}
 
 			millis := rapid.SampledFrom(records).Draw(t, "near").TimeMillis + rapid.Int64Range(-1, 1).Draw(t, "by")
-			want, wantTime := slices.IndexFunc(records, func(r Record) bool { return r.TimeMillis >= millis }), int64(-1)
+			from := rapid.IntRange(0, len(records)).Draw(t, "from")
+			want, wantTime := slices.IndexFunc(records[from:], func(r Record) bool { return r.TimeMillis >= millis }), int64(-1)
 			if want >= 0 {
+				want += from
 				wantTime = records[want].TimeMillis
 			}
-			if delta, time, err := b.FirstAtOrAfter(millis); int(delta) != want || time != wantTime || err != nil {
+			if delta, time, err := b.FirstAtOrAfter(millis, int32(from)); int(delta) != want || time != wantTime || err != nil {
 				t.Fatalf("at %d: got %d, %d, %v; want %d, %d", millis, delta, time, err, want, wantTime)
 			}
 		}))
@@ -176,7 +178,7 @@ func TestChangedRecordsNeverPanic(t *testing.T) {
 			records = records[:len(records)-rapid.IntRange(0, min(3, len(records))).Draw(t, "cut")]
 			b, err := Validate(withRecords(good, c.codec, records))
 			if err == nil {
-				if _, time, err := b.FirstAtOrAfter(b.MaxTimestamp()); err != nil || time != b.MaxTimestamp() {
+				if _, time, err := b.FirstAtOrAfter(b.MaxTimestamp(), 0); err != nil || time != b.MaxTimestamp() {
 					t.Fatalf("the max timestamp is %d, but a search gave %d, %v", b.MaxTimestamp(), time, err)
 				}
 			} else if !errors.Is(err, ErrInvalid) && !errors.Is(err, ErrTooLarge) {

@@ -51,8 +51,7 @@ func TestOpenDirRefusesAFile(t *testing.T) {
 	}
 }
 
-// The sizes reach both the buffered and the direct path, and each read fills the page cache that
-// the next write must not leave stale.
+// The writes are small and large, aligned and not, and are cut into many parts.
 func TestFileAgreesWithAByteSlice(t *testing.T) {
 	dir, err := OpenDir(t.TempDir())
 	must(t, err)
