@@ -20,7 +20,7 @@ func TestConfigsAreChecked(t *testing.T) {
 		"min.cleanable.dirty.ratio":      {[]string{"0", "0.25", "1"}, []string{"-0.1", "1.1", "NaN"}},
 		"min.insync.replicas":            {[]string{"1", "9"}, []string{"0", "2147483648"}},
 		"retention.ms":                   {[]string{"-1", unlimited}, []string{"-2", unlimited + "0"}},
-		"unclean.leader.election.enable": {[]string{"false"}, []string{"true"}},
+		"unclean.leader.election.enable": {[]string{"false", "true"}, []string{"1"}},
 		"no.such.config":                 {nil, []string{"1"}},
 	} {
 		for _, value := range slices.Concat(values.good, values.bad) {
@@ -58,16 +58,31 @@ func TestDescribedSettingsAreSortedAndValid(t *testing.T) {
 	wantEqual(t, "limits", []int{topic.MaxMessageBytes(), new(Topic).MaxMessageBytes()}, []int{77, 1048588})
 }
 
-func TestMinInSyncLiesBetweenAMajorityAndAll(t *testing.T) {
+func TestMinInSyncIsWhatWasSetUpToAll(t *testing.T) {
 	for _, test := range []struct {
 		replicas int
 		set      string
 		want     int
-	}{{1, "", 1}, {2, "", 2}, {3, "", 2}, {5, "", 3}, {3, "1", 2}, {3, "3", 3}, {5, "4", 4}, {1, "2", 1}} {
+	}{{1, "", 1}, {3, "", 1}, {3, "1", 1}, {3, "9", 3}, {3, "3", 3}, {5, "4", 4}, {1, "2", 1}} {
 		topic := Topic{ReplicationFactor: test.replicas}
 		if test.set != "" {
 			topic.Config = TopicConfig{"min.insync.replicas": test.set}
 		}
 		wantEqual(t, fmt.Sprint(test), topic.MinInSync(), test.want)
+	}
+}
+
+func TestRetentionFollowsTheConfigs(t *testing.T) {
+	const week = 7 * 24 * 3600 * 1000
+	for _, test := range []struct {
+		config TopicConfig
+		want   Retention
+	}{
+		{nil, Retention{Millis: week, Bytes: -1}},
+		{TopicConfig{"retention.ms": "-1", "retention.bytes": "5"}, Retention{Millis: -1, Bytes: 5}},
+		{TopicConfig{"cleanup.policy": "compact", "retention.ms": "5"}, Retention{Millis: -1, Bytes: -1}},
+		{TopicConfig{"cleanup.policy": "compact, DELETE", "retention.ms": "5"}, Retention{Millis: 5, Bytes: -1}},
+	} {
+		wantEqual(t, fmt.Sprint(test.config), (&Topic{Config: test.config}).Retention(), test.want)
 	}
 }

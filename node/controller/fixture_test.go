@@ -80,6 +80,8 @@ func (r *rig) start(genesis *peer.Genesis) {
 
 func (*rig) Applied(*shard.Replica)        {}
 func (*rig) LeadingChanged(*shard.Replica) {}
+func (*rig) Replaced(*shard.Replica)       {}
+func (*rig) Answer([]byte, func([]byte))   {}
 func (*rig) LeaderFound()                  {}
 
 func (r *rig) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {

@@ -126,8 +126,6 @@ func TestHandshakeRefusals(t *testing.T) {
 		{"node 9 lists nodes", founded(), func(h *hello) { h.From = NewID(9, 7) }},
 		{"malformed hello", founded(), func(h *hello) { h.Lane = laneCount }},
 		{"belongs to cluster", founded(), func(h *hello) { h.Genesis.ClusterID = "theirs" }},
-		{"has lost the data directory", founded(), func(h *hello) { h.From, h.Genesis = NewID(1, 8), nil }},
-		{"another data directory for node 2", nil, func(h *hello) { h.Genesis.Members[1] = NewID(2, 8) }},
 		{"formed by nodes [1 2]", nil, func(h *hello) { h.Genesis.Members = h.Genesis.Members[:2] }},
 		{"feature level 2", nil, func(h *hello) { h.Genesis.FeatureLevel++ }},
 		{"0 shards per class", nil, func(h *hello) { h.Genesis.ShardsPerClass = 0 }},
@@ -147,6 +145,18 @@ func TestHandshakeRefusals(t *testing.T) {
 			m.await("a good hello is taken", time.Second, func() bool { return m.Alive(1) })
 		})
 	}
+}
+
+func TestANewIncarnationIsLetIn(t *testing.T) {
+	m, h := startMesh(t, newWorld(t), 2, founded()), goodHello()
+	h.From = NewID(1, 8)
+	m.call().Send(h.encode())
+	m.await("it knows the new id", time.Second, func() bool { return m.Alive(1) && m.IDOf(1) == h.From })
+
+	m, h = startMesh(t, newWorld(t), 2, nil), goodHello()
+	h.Genesis.Members[1] = NewID(2, 8)
+	m.call().Send(h.encode())
+	m.await("an empty node adopts a genesis with its old id", time.Second, func() bool { return m.adopted != nil })
 }
 
 func TestAConnectionCannotChangeItsIdentity(t *testing.T) {

@@ -1,0 +1,59 @@
+package controller
+
+import (
+	"testing"
+
+	"tercet/node/shard"
+	"tercet/storage/index"
+	"tercet/transport/fuzzseed"
+)
+
+func FuzzApply(f *testing.F) {
+	configured := create("b", 2, 1)
+	configured.Create.Config = TopicConfig{"retention.ms": "5", "unclean.leader.election.enable": "true"}
+	var seeds [][]byte
+	for _, command := range []Command{
+		configured, assign("c", []int32{1, 2}), grow("a", 3), grow("a", 3, []int32{3, 1, 2}), remove("a"), {ReserveProducers: true},
+	} {
+		seeds = append(seeds, command.Encode())
+	}
+	fuzzseed.Add(f, seeds...)
+	f.Fuzz(func(t *testing.T, command []byte) {
+		r := newRig(t, genesisOf(3, 2))
+		r.do(create("a", 2, Default))
+		before := r.state()
+		if r.submit(command).Err != nil {
+			wantEqual(t, "the state after a refusal", r.state(), before)
+		}
+		before = r.state()
+		r.restart()
+		wantEqual(t, "the state after a restart", r.state(), before)
+	})
+}
+
+// The first byte of an input is the key.
+func FuzzRestore(f *testing.F) {
+	topic := Topic{Name: "a", ID: idOf("a"), ReplicationFactor: 3, Partitions: []Partition{{ID: 1, Shard: 1}}}
+	fuzzseed.Add(f,
+		append([]byte{keyCounters}, encode(counters{Partition: 5, Producer: 1000})...),
+		append([]byte{keyShard}, encode(NewMachine(genesisOf(3, 2)).shards[0])...),
+		append([]byte{keyTopic}, encode(topic)...))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		m, again := NewMachine(genesisOf(3, 2)), NewMachine(genesisOf(3, 2))
+		if len(input) == 0 || m.Restore(input[:1], input[1:]) != nil {
+			return
+		}
+		m.savedShards = 0
+		for name := range m.topics {
+			m.unsavedTopics[name] = struct{}{}
+		}
+		store, changes := index.NewMemory(), new(index.Batch)
+		m.Save(shard.StateWriter{Batch: changes})
+		must(t, store.Commit(changes))
+		must(t, store.Scan(nil, nil, func(key, value []byte) bool {
+			must(t, again.Restore(key, value))
+			return true
+		}))
+		wantEqual(t, "the state, saved and restored", again.state(), m.state())
+	})
+}

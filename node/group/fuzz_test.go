@@ -1,0 +1,70 @@
+package group
+
+import (
+	"reflect"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"tercet/node/controller"
+	"tercet/node/shard"
+	"tercet/storage/index"
+	"tercet/transport/fuzzseed"
+)
+
+func wantRestorable(t *testing.T, m *Machine) {
+	t.Helper()
+	store, changes, restored := index.NewMemory(), new(index.Batch), NewMachine()
+	m.Save(shard.StateWriter{Batch: changes})
+	err := store.Commit(changes)
+	_ = store.Scan(nil, nil, func(key, value []byte) bool {
+		if err == nil {
+			err = restored.Restore(key, value)
+		}
+		return true
+	})
+	if err != nil || !reflect.DeepEqual(restored.asModel(), m.asModel()) || restored.used != m.used {
+		t.Fatalf("%+v was restored as %+v, %v", m.asModel(), restored.asModel(), err)
+	}
+}
+
+func FuzzApply(f *testing.F) {
+	commit := commitCommand(modelTerm, "a", []Offset{{Partition: 1, Offset: 5, Metadata: "m"}, {Partition: 300}})
+	fuzzseed.Add(f, commit, membershipCommand(modelTerm, "a", rapid.Custom(drawMembership).Example(1)),
+		deleteCommand(modelTerm, "a"), controller.EncodeOrder(controller.OrderDrop, []controller.PartitionID{1}))
+	f.Fuzz(func(t *testing.T, command []byte) {
+		m, at := NewMachine(), &shard.Applying{Term: modelTerm}
+		m.Apply(at, commit)
+		used := m.used
+		if resultError(m.Apply(at, command)) != nil && m.used != used {
+			t.Fatal("a refused command changed the state")
+		}
+		wantRestorable(t, m)
+	})
+}
+
+// An input is the length of a key, in one byte, the key, and a value.
+func FuzzRestore(f *testing.F) {
+	pair := func(key, value []byte) []byte { return append(append([]byte{byte(len(key))}, key...), value...) }
+	fuzzseed.Add(f, pair(groupKey("b"), rapid.Custom(drawMembership).Example(1).encode()),
+		pair(offsetKey("a", 300), offsetValue(Offset{Offset: 5, Metadata: "m", CommitTimeMillis: 9})))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		if len(input) == 0 || int(input[0]) >= len(input) {
+			return
+		}
+		m, key, value := NewMachine(), input[1:][:input[0]], input[1:][input[0]:]
+		if string(key) != string(groupKey("a")) {
+			m.Apply(&shard.Applying{Term: modelTerm}, membershipCommand(modelTerm, "a", membership{}))
+		}
+		if m.Restore(key, value) != nil {
+			return
+		}
+		for name, g := range m.groups {
+			m.dirtyGroups[name] = struct{}{}
+			for id := range g.offsets {
+				m.dirtyOffsets[offsetID{group: name, partition: id}] = struct{}{}
+			}
+		}
+		wantRestorable(t, m)
+	})
+}
