@@ -142,8 +142,8 @@ func (m *member) consume() {
 
 // resumeFromCommits makes cursors for the partitions that the member has just been given.
 func (m *member) resumeFromCommits() bool {
-	if len(m.cluster.topics) < len(m.w.createdTopics()) {
-		m.refresh() // for the topic ids
+	if len(m.cluster.topics) < len(m.w.createdTopics()) || m.w.config.Lossy {
+		m.refresh() // for the topic ids, which a loss can change
 	}
 	missing := slices.DeleteFunc(slices.Clone(m.assigned), func(partition checker.Partition) bool {
 		return findCursor(m.cursors, partition) != nil
