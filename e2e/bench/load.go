@@ -49,6 +49,10 @@ type load struct {
 	// next is the round that each partition must hold next from each producer. A row belongs to its consumer.
 	next     [loadPartitions][loadProducers]uint32
 	consumed atomic.Int64
+	// acked counts records as they are acknowledged.
+	acked atomic.Int64
+	// pace, if set, is called before each round with the producer's count of them. False ends the producer.
+	pace func(round uint32) bool
 }
 
 // runLoad produces until either limit is reached. Its clock stops when every record has been both
@@ -69,8 +73,7 @@ func runLoad(
 	}
 	var producers [loadProducers]*kgo.Client
 	for i := range producers {
-		client, err := c.Client(kgo.ProducerBatchCompression(kgo.NoCompression()),
-			kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(retryBackoff))
+		client, err := newProducer(c)
 		if err != nil {
 			return result{}, err
 		}
@@ -95,6 +98,11 @@ func runLoad(
 	elapsed := time.Since(start)
 	after, err := readUsage(c)
 	return result{total - primed, elapsed, after.cpuSeconds - before.cpuSeconds, after.peakRSS}, err
+}
+
+func newProducer(c *cluster.Cluster) (*kgo.Client, error) {
+	return c.Client(kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(retryBackoff))
 }
 
 // flow has each producer send more rounds, waits for the consumers, and returns the topic's record count.
@@ -128,10 +136,15 @@ func (l *load) produce(
 	answered := func(_ *kgo.Record, err error) {
 		if err != nil {
 			fail(fmt.Errorf("producing: %w", err))
+			return
 		}
+		l.acked.Add(1)
 	}
 	for range maxRounds {
 		round := l.rounds[producer]
+		if l.pace != nil && !l.pace(round) {
+			break
+		}
 		key := binary.BigEndian.AppendUint64(nil, uint64(producer)<<32|uint64(round))
 		records := make([]kgo.Record, loadPartitions)
 		for i := range int32(loadPartitions) {

@@ -47,19 +47,23 @@ func readUsage(c *cluster.Cluster) (usage, error) {
 
 // prepareDisk checks that a run has room, and writes out what earlier runs left in the page cache, so that
 // this one does not pay for them.
-func prepareDisk(dir string) error {
+func prepareDisk(dir string, needed int64) error {
 	directory, err := os.Open(dir)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = directory.Close() }()
+	return errors.Join(unix.Syncfs(int(directory.Fd())), checkRoom(dir, needed))
+}
+
+func checkRoom(dir string, needed int64) error {
 	var fs unix.Statfs_t
-	if err := errors.Join(unix.Syncfs(int(directory.Fd())), unix.Statfs(dir, &fs)); err != nil {
+	if err := unix.Statfs(dir, &fs); err != nil {
 		return err
 	}
-	if free := int64(fs.Bavail) * fs.Bsize; free < minFreeBytes+runBytes {
+	if free := int64(fs.Bavail) * fs.Bsize; free < minFreeBytes+needed {
 		return fmt.Errorf("%s has %d GiB free and needs %d; make room or use -dir",
-			dir, free>>30, (minFreeBytes+runBytes)>>30)
+			dir, free>>30, (minFreeBytes+needed)>>30)
 	}
 	return nil
 }
@@ -67,7 +71,7 @@ func prepareDisk(dir string) error {
 // diskRate returns the MiB a second at which a file grows when each write is synced.
 func diskRate(dir string) (rate float64, err error) {
 	const writeBytes, duration = 4 * mib, time.Second
-	if err := prepareDisk(dir); err != nil {
+	if err := prepareDisk(dir, runBytes); err != nil {
 		return 0, err
 	}
 	file, err := os.CreateTemp(dir, "disk-")

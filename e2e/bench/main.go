@@ -1,6 +1,6 @@
-// Command bench measures start-up, failover and throughput, the last beside Apache Kafka. It prints Markdown
-// tables, and exits with 1 if a target is missed or with 2 if it cannot measure. docs/performance.md has the
-// method. Run it with `make bench`.
+// Command bench measures start-up, failover, throughput beside Apache Kafka, retention, large stores and
+// rebuilding. It prints Markdown tables, and exits with 1 if a target is missed or with 2 if it cannot measure.
+// docs/performance.md has the method. Run it with `make bench`.
 package main
 
 import (
@@ -33,6 +33,8 @@ type bench struct {
 	warmup    time.Duration
 	idle      time.Duration
 
+	retentionMB, largeMB, rebuildMB, memoryMiB int
+
 	missed []string
 }
 
@@ -57,11 +59,13 @@ func main() {
 }
 
 func parseFlags() (*bench, error) {
-	b := &bench{cases: []string{"startup", "failover", "throughput"}, sizes: []int{1, 3}}
+	b := &bench{
+		cases: []string{"startup", "failover", "throughput", "retention", "large", "rebuild"}, sizes: []int{1, 3},
+	}
 	flag.StringVar(&b.tercet.Binary, "tercet", "../bin/tercet", "the binary to measure")
 	flag.StringVar(&b.cache, "cache", "../.cache/e2e", "where Kafka is installed")
 	flag.StringVar(&b.dir, "dir", "../.cache/e2e", "a directory on the disk to measure")
-	only := flag.String("case", "", "run only startup, failover or throughput")
+	only := flag.String("case", "", fmt.Sprint("run only one of ", b.cases))
 	nodes := flag.Int("nodes", 0, "run start-up and throughput only on 1 or only on 3 nodes")
 	flag.BoolVar(&b.withKafka, "kafka", true, "compare with Kafka; without it, throughput has no target")
 	flag.IntVar(&b.runs, "runs", 3, "runs of each start-up and throughput measurement")
@@ -69,6 +73,10 @@ func parseFlags() (*bench, error) {
 	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long a throughput run produces")
 	flag.DurationVar(&b.warmup, "warmup", 0, "how long to warm Kafka up (default 2m, or 5m on 3 nodes)")
 	flag.DurationVar(&b.idle, "idle", 5*time.Second, "how long a node idles before its memory is read")
+	flag.IntVar(&b.retentionMB, "retention-mb", 10_000, "what passes through a topic limited to a twentieth of it")
+	flag.IntVar(&b.largeMB, "large-mb", 10_000, "what the large store holds; the small one holds a tenth")
+	flag.IntVar(&b.rebuildMB, "rebuild-mb", 3000, "what each node holds when one is wiped")
+	flag.IntVar(&b.memoryMiB, "memory-mib", 1024, "the --memory of the node with a large store")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
@@ -79,6 +87,8 @@ func parseFlags() (*bench, error) {
 		return nil, errors.New("-nodes must be 1 or 3")
 	case b.runs < 1 || b.trials < 1 || b.duration <= 0:
 		return nil, errors.New("-runs, -trials and -duration must be positive")
+	case min(b.retentionMB, b.largeMB, b.rebuildMB) < 100:
+		return nil, errors.New("-retention-mb, -large-mb and -rebuild-mb must be at least 100")
 	}
 	if *only != "" {
 		b.cases = []string{*only}
@@ -98,6 +108,7 @@ func (b *bench) run() (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
 	measure := map[string]func(context.Context) error{
 		"startup": b.startup, "failover": b.failover, "throughput": b.throughput,
+		"retention": b.retention, "large": b.large, "rebuild": b.rebuild,
 	}
 	for _, name := range b.cases {
 		if err := measure[name](ctx); err != nil {

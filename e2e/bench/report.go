@@ -7,7 +7,10 @@ import (
 	"time"
 )
 
-const mib = 1 << 20
+const (
+	mib = 1 << 20
+	mb  = 1_000_000
+)
 
 // samples are repeated measurements of one thing. There is at least one.
 type samples []float64

@@ -88,7 +88,7 @@ func (b *bench) compare(ctx context.Context, size int) error {
 	return nil
 }
 
-// measureTercet gives each run a new cluster, since deleting a topic does not free its disk space.
+// measureTercet gives each run a new cluster, so that no run pays for cleaning up after the last.
 func (b *bench) measureTercet(ctx context.Context, size int, into *series) error {
 	for range b.runs {
 		err := b.withCluster(ctx, b.tercet, size, func(c *cluster.Cluster) error {
@@ -145,7 +145,7 @@ func (b *bench) runOnNewTopic(
 	if err := c.CreateTopic(ctx, topic, loadPartitions, configs); err != nil {
 		return result{}, err
 	}
-	if err := prepareDisk(b.dir); err != nil {
+	if err := prepareDisk(b.dir, runBytes); err != nil {
 		return result{}, err
 	}
 	return runLoad(ctx, c, topic, b.duration, runBytes/len(c.Nodes))

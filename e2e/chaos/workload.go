@@ -93,6 +93,8 @@ func (w *workload) start(ctx context.Context) error {
 
 func (w *workload) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 	const backoff = 100 * time.Millisecond
+	// A node may be killed before its first answer, which franz-go would otherwise take for a lack of SASL.
+	options = append(options, kgo.AlwaysRetryEOF())
 	client, err := w.run.cluster.Client(append(options, kgo.MetadataMinAge(backoff), kgo.DialTimeout(time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return backoff }), kgo.RequestTimeoutOverhead(time.Second))...)
 	if err == nil {
