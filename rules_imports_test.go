@@ -14,6 +14,7 @@ var layers = [][]string{
 	{"scenarios"},
 	{"sim"},
 	{"checker"},
+	{"node/offline"},
 	{"node"},
 	{"node/kafka", "node/admin"},
 	{"node/broker"},

@@ -1,4 +1,4 @@
-// Command tercet runs a node of the broker, or a local cluster of them.
+// Command tercet runs a node of the broker, or a local cluster of them, and repairs either.
 package main
 
 import (
@@ -28,8 +28,18 @@ func newRootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetFlagErrorFunc(withUsageHint)
-	root.AddCommand(newServeCommand(), newDevCommand())
+	root.AddCommand(newServeCommand(), newDevCommand(), newClusterCommand(), newStorageCommand())
 	return root
+}
+
+// newGroupCommand returns a command that only holds others.
+func newGroupCommand(name, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: name, Short: short, Args: noArguments,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	group.AddCommand(commands...)
+	return group
 }
 
 func withUsageHint(command *cobra.Command, err error) error {

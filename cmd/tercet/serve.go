@@ -111,7 +111,7 @@ func serve(s *settings, supervised bool) error {
 	})
 	go sv.loop.Run()
 
-	view := admin.Node{Post: sv.loop.Post, Ready: sv.ready, Status: sv.status}
+	view := admin.Node{Post: sv.loop.Post, Ready: sv.ready, Status: sv.status, Recoverer: sv.recoverer}
 	httpServer := admin.NewServer(view, sv.logger)
 	defer httpServer.Close()
 	go func() {
@@ -191,6 +191,13 @@ func (sv *server) ready() error {
 		return errors.New("the node is stopping")
 	}
 	return sv.node.Ready()
+}
+
+func (sv *server) recoverer() admin.Recoverer {
+	if b := sv.node.Broker(); b != nil {
+		return b
+	}
+	return nil
 }
 
 func (sv *server) status() admin.Status {

@@ -1,5 +1,5 @@
-// Package admin serves a node's HTTP port: readiness and Prometheus metrics. It runs off the
-// loop, and posts to the loop whatever reads the node.
+// Package admin serves a node's HTTP port: readiness, Prometheus metrics and unclean recovery. It
+// runs off the loop, and posts to the loop whatever reads the node.
 package admin
 
 import (
@@ -34,6 +34,8 @@ type Node struct {
 	Ready func() error
 	// Status is called on the loop, and must return nothing that the loop goes on to change.
 	Status func() Status
+	// Recoverer is called on the loop. It returns nil while the node is in no cluster.
+	Recoverer func() Recoverer
 }
 
 // NewServer returns the server for the caller to run on a listener.
@@ -79,6 +81,7 @@ func newHandler(node Node, timeout time.Duration) http.Handler {
 		}
 		fmt.Fprintln(w, "ready")
 	})
+	addRecoveryRoutes(mux, b)
 	return mux
 }
 

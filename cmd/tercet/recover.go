@@ -1,0 +1,266 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tercet/node/admin"
+	"tercet/node/shard"
+)
+
+const (
+	recoverTimeout      = time.Minute
+	recoverPollInterval = 250 * time.Millisecond
+	apiTimeout          = 5 * time.Second
+	maxAPIAnswerBytes   = 64 << 20
+)
+
+const lossWarning = `Recovery goes on from what the live nodes hold. It cannot be undone.
+  - Whatever only the absent nodes hold is lost, including acknowledged messages,
+    committed offsets and changes to topics.
+  - The offsets of lost messages may be given to new ones.
+  - The absent nodes discard what was lost when they return.
+If they can be started again, do that instead. If they are only cut off, stop them first.
+`
+
+func newClusterCommand() *cobra.Command {
+	r := &recoverer{client: &http.Client{
+		Timeout: apiTimeout, Transport: &http.Transport{},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}, timeout: recoverTimeout}
+	command := &cobra.Command{
+		Use:   "recover",
+		Short: "Go on without nodes that are gone, losing what only they hold",
+		Long: "Restart the shards that have lost their majority, from the nodes that are left. It shows what is\n" +
+			"affected and asks first. It also promotes the survivor of a two-node pair.\n\n" + lossWarning,
+		Args: noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			r.out, r.prompts = os.Stdout, os.Stderr
+			if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
+				r.terminal = os.Stdin
+			}
+			return r.run()
+		},
+	}
+	command.Flags().StringVar(&r.server, "server", fmt.Sprint("http://127.0.0.1:", httpPort), "the `URL` of a live node")
+	command.Flags().BoolVar(&r.json, "json", false, "print the outcome as JSON")
+	command.Flags().BoolVar(&r.yes, "yes", false, "accept the loss without being asked")
+	return newGroupCommand("cluster", "Operate on a running cluster", command)
+}
+
+// A recoverer is one run of `tercet cluster recover`.
+type recoverer struct {
+	server    string
+	json, yes bool
+	client    *http.Client
+	timeout   time.Duration
+	// terminal is nil if there is nobody to ask.
+	terminal     io.Reader
+	out, prompts io.Writer
+}
+
+// recoverOutcome divides the outages that were shown. Its JSON form is the command's output.
+type recoverOutcome struct {
+	Outages       []admin.Outage `json:"outages"`
+	Recovered     []shard.ID     `json:"recovered"`
+	Leaderless    []shard.ID     `json:"leaderless"`
+	Unrecoverable []shard.ID     `json:"unrecoverable"`
+}
+
+func (r *recoverer) run() error {
+	address, err := url.Parse(r.server)
+	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+		return fmt.Errorf("--server: cannot use %q: give a URL such as http://127.0.0.1:%d", r.server, httpPort)
+	}
+	outages, err := r.call(nil)
+	if err != nil {
+		return err
+	}
+	outcome := &recoverOutcome{outages, []shard.ID{}, []shard.ID{}, []shard.ID{}}
+	for _, o := range outages {
+		if len(o.Live) == 0 {
+			outcome.Unrecoverable = append(outcome.Unrecoverable, shard.ID(o.Shard))
+		} else {
+			outcome.Leaderless = append(outcome.Leaderless, shard.ID(o.Shard))
+		}
+	}
+	text := r.out
+	if r.json {
+		text = r.prompts
+	}
+	fmt.Fprint(text, describeOutages(outages))
+	if len(outcome.Leaderless) > 0 {
+		fmt.Fprint(text, "\n", lossWarning)
+		if err = r.confirm(); err == nil {
+			err = r.await(outcome)
+		}
+	}
+	if len(outcome.Recovered) > 0 {
+		fmt.Fprintf(text, "Recovered: %s.\n", named("shard", outcome.Recovered))
+	}
+	if err == nil && len(outcome.Unrecoverable) > 0 {
+		err = fmt.Errorf("no live node holds %s; start one of the absent nodes", named("shard", outcome.Unrecoverable))
+	}
+	if r.json {
+		err = errors.Join(err, printJSON(r.out, outcome))
+	}
+	return err
+}
+
+func (r *recoverer) confirm() error {
+	if r.yes {
+		return nil
+	}
+	if r.terminal != nil {
+		fmt.Fprint(r.prompts, "\nType yes to recover: ")
+		answer, err := bufio.NewReader(r.terminal).ReadString('\n')
+		if err == nil && strings.EqualFold(strings.TrimSpace(answer), "yes") {
+			return nil
+		} else if err != nil {
+			fmt.Fprintln(r.prompts)
+		}
+	}
+	return errors.New("nothing was changed; to accept the loss, answer yes at a terminal or add --yes")
+}
+
+// await repeats the consent, which expires, for those of the shards shown that still have no leader.
+func (r *recoverer) await(outcome *recoverOutcome) error {
+	for deadline := time.Now().Add(r.timeout); ; time.Sleep(recoverPollInterval) {
+		outages, err := r.call(outcome.Leaderless)
+		if err == nil {
+			outcome.Leaderless = slices.DeleteFunc(outcome.Leaderless, func(id shard.ID) bool {
+				led := !slices.ContainsFunc(outages, func(o admin.Outage) bool { return shard.ID(o.Shard) == id })
+				if led {
+					outcome.Recovered = append(outcome.Recovered, id)
+				}
+				return led
+			})
+			slices.Sort(outcome.Recovered)
+		}
+		switch {
+		case len(outcome.Leaderless) == 0:
+			return nil
+		case time.Now().Before(deadline):
+		case err != nil:
+			return err
+		default:
+			return fmt.Errorf("after %v there is still no leader for %s; read the live nodes' logs, and run this again",
+				r.timeout, named("shard", outcome.Leaderless))
+		}
+	}
+}
+
+// call returns the outages, after consenting for the shards if there are any.
+func (r *recoverer) call(consent []shard.ID) ([]admin.Outage, error) {
+	address := strings.TrimSuffix(r.server, "/") + admin.RecoveryPath
+	var response *http.Response
+	var err error
+	if len(consent) == 0 {
+		response, err = r.client.Get(address)
+	} else {
+		body, _ := json.Marshal(admin.Consent{Shards: consent}) // numbers always encode
+		response, err = r.client.Post(address, "application/json", bytes.NewReader(body))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; give --server the HTTP address of a live node", err)
+	}
+	defer response.Body.Close()
+	var answer struct {
+		admin.Recovery
+		admin.Refusal
+	}
+	err = json.NewDecoder(io.LimitReader(response.Body, maxAPIAnswerBytes)).Decode(&answer)
+	switch {
+	case answer.Error != "":
+		return nil, fmt.Errorf("%s answered %q; try again, or give --server another node", r.server, answer.Error)
+	case err != nil || answer.Outages == nil:
+		return nil, fmt.Errorf("%s gave status %d and no list of outages; give --server the HTTP address of a Tercet node",
+			r.server, response.StatusCode)
+	}
+	return answer.Outages, nil
+}
+
+func describeOutages(outages []admin.Outage) string {
+	if len(outages) == 0 {
+		return "Nothing to recover: no shard is waiting for absent nodes.\n"
+	}
+	var absent []int32
+	var live, dead []admin.Outage
+	for _, o := range outages {
+		if absent = append(absent, o.Absent...); len(o.Live) > 0 {
+			live = append(live, o)
+		} else {
+			dead = append(dead, o)
+		}
+	}
+	slices.Sort(absent)
+	return "Absent: " + named("node", slices.Compact(absent)) + ".\n" +
+		describeShards("Without a leader", live) + describeShards("Unrecoverable, with no live node", dead)
+}
+
+func describeShards(title string, outages []admin.Outage) string {
+	if len(outages) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	var shards, homes []uint32
+	topics := map[string][]int32{}
+	for _, o := range outages {
+		if shards = append(shards, o.Shard); o.Groups {
+			homes = append(homes, o.Shard)
+		}
+		if o.Metadata {
+			text.WriteString("  metadata: the topics and their configs\n")
+		}
+		for _, t := range o.Topics {
+			topics[t.Topic] = append(topics[t.Topic], t.Partitions...)
+		}
+	}
+	if len(homes) > 0 {
+		fmt.Fprintf(&text, "  consumer groups and their offsets: those in %s\n", named("shard", homes))
+	}
+	for _, topic := range slices.Sorted(maps.Keys(topics)) {
+		slices.Sort(topics[topic])
+		fmt.Fprintf(&text, "  topic %q: %s\n", topic, named("partition", topics[topic]))
+	}
+	return fmt.Sprintf("%s: %s.\n%s", title, named("shard", shards), &text)
+}
+
+// named writes rising numbers after a noun, as in "shards 0-3, 7".
+func named[N ~int32 | ~uint32](noun string, numbers []N) string {
+	if len(numbers) > 1 {
+		noun += "s"
+	}
+	var parts []string
+	for len(numbers) > 0 {
+		run := 1
+		for run < len(numbers) && numbers[run] == numbers[0]+N(run) {
+			run++
+		}
+		part := fmt.Sprint(numbers[0])
+		if run > 1 {
+			part += fmt.Sprint("-", numbers[run-1])
+		}
+		parts, numbers = append(parts, part), numbers[run:]
+	}
+	return noun + " " + strings.Join(parts, ", ")
+}
+
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

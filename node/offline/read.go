@@ -1,0 +1,172 @@
+package offline
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"iter"
+
+	"tercet/node/controller"
+	"tercet/node/partition"
+	"tercet/storage/batch"
+	"tercet/storage/commitlog"
+)
+
+const none = -1
+
+// A reading goes through one partition in order. Batches that are adrift go between those with offsets,
+// by the time at which they were stored.
+type reading struct {
+	*survey
+	topic string
+	index int32
+	take  func(offset int64, b batch.Batch) error
+
+	// next is the offset after all that has been kept or given up.
+	next int64
+	// renumbered is the first offset that may not be the original. Guessed is one that may yet prove to be.
+	renumbered, guessed int64
+	// failed is a piece for which another copy may follow.
+	failed  *partition.Piece
+	failure error
+	err     error
+}
+
+// read gives take every intact batch of a partition, and reports the rest.
+func (s *survey) read(topic *controller.Topic, index int32, take func(int64, batch.Batch) error) (*reading, error) {
+	p := s.state.gleaner.Partition(topic.Partitions[index].ID)
+	r := &reading{survey: s, topic: topic.Name, index: index, take: take, next: p.From, renumbered: none, guessed: none}
+	pull, stop := iter.Pull(s.catalog.pieces(listAdrift, p.ID))
+	defer stop()
+	adrift, more := pull()
+	// covered is next, in the original numbering.
+	covered := p.From
+	giveUp := func() {
+		if r.failed != nil {
+			covered = r.failed.Base + r.failed.Count
+			r.keep(*r.failed, r.anchor(*r.failed, p.From), nil, r.failure)
+			r.failed = nil
+		}
+	}
+	for piece := range s.catalog.pieces(listAnchored, p.ID) {
+		if r.failed != nil && r.failed.Base != piece.Base {
+			giveUp()
+		}
+		// Only the first batch can straddle the start.
+		if piece.Base+piece.Count <= covered || piece.Base < covered && covered > p.From {
+			continue
+		}
+		for ; more && r.err == nil && r.precedes(adrift, piece); adrift, more = pull() {
+			r.keepAdrift(adrift)
+		}
+		if b, err := s.load(piece); err != nil {
+			r.failed, r.failure = &piece, err
+		} else {
+			r.failed, covered = nil, piece.Base+piece.Count
+			r.keep(piece, r.anchor(piece, p.From), b, nil)
+		}
+		if r.err != nil {
+			return nil, r.err
+		}
+	}
+	giveUp()
+	if s.state.cut[p.ID] {
+		r.lose("", max(p.From, p.To), 0, "entries of its shard are lost, and may have held messages")
+	}
+	for ; more && r.err == nil; adrift, more = pull() {
+		r.keepAdrift(adrift)
+	}
+	r.doubt(r.guessed)
+	r.skipTo(p.To)
+	s.Partitions++
+	return r, cmp.Or(r.err, s.catalog.err)
+}
+
+func (r *reading) precedes(adrift, anchored partition.Piece) bool {
+	return adrift.StoredAt < anchored.StoredAt ||
+		adrift.StoredAt == anchored.StoredAt && r.next+adrift.Count <= anchored.Base
+}
+
+// anchor returns the offset for a piece that knows its own, which it gets unless that is taken.
+func (r *reading) anchor(piece partition.Piece, start int64) int64 {
+	if piece.Base != r.next {
+		r.doubt(r.guessed)
+	}
+	r.guessed = none
+	if r.next == start && piece.Base < start {
+		return piece.Base
+	}
+	if r.skipTo(piece.Base); r.next > piece.Base {
+		r.doubt(r.next)
+	}
+	return r.next
+}
+
+func (r *reading) doubt(offset int64) {
+	if r.renumbered == none {
+		r.renumbered = offset
+	}
+}
+
+func (r *reading) skipTo(offset int64) {
+	if offset <= r.next {
+		return
+	}
+	cause := "this node has no copy"
+	if !r.indexSound {
+		cause = "not in the log: lost, or deleted earlier"
+	}
+	r.lose("", r.next, offset, cause)
+	r.next = offset
+}
+
+func (r *reading) keepAdrift(piece partition.Piece) {
+	b, err := r.load(piece)
+	if len(b) > 0 && r.bundled[piece.Partition] && r.catalog.isBundled(piece, b) {
+		return
+	}
+	if r.guessed == none {
+		r.guessed = r.next
+	}
+	r.keep(piece, r.next, b, err)
+}
+
+func (r *reading) keep(piece partition.Piece, offset int64, b batch.Batch, failure error) {
+	from := max(offset, r.next)
+	switch r.next = offset + piece.Count; {
+	case failure != nil:
+		r.lose(r.dir.describeSegment(piece.Place.Segment), from, r.next, failure.Error())
+	case len(b) > 0:
+		r.Report.Messages += r.next - from
+		r.Bytes += int64(len(b))
+		r.err = cmp.Or(r.err, r.take(offset, b))
+	}
+}
+
+// lose reports the offsets in [from, to). A to of zero is not known.
+func (r *reading) lose(file string, from, to int64, cause string) {
+	r.add(Problem{File: file, Cause: cause, Messages: &Messages{r.topic, r.index, from, to - 1}})
+}
+
+// load returns nothing for a gap. Its errors leave out the place, so that neighbours are reported as one.
+func (s *survey) load(piece partition.Piece) (batch.Batch, error) {
+	if piece.Place.Length == 0 {
+		return nil, nil
+	}
+	raw, err := s.reader.Read(piece.Place)
+	if damage, ok := errors.AsType[*commitlog.DamageError](err); ok {
+		err = damage.Cause
+	}
+	switch b := batch.Batch(raw); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, errors.New("the file is missing")
+	case err != nil:
+		return nil, err
+	case b.Verify() != nil:
+		return nil, errors.New("a batch fails its checksum")
+	case int64(b.Count()) != piece.Count:
+		return nil, errors.New("another batch lies in its place")
+	default:
+		return b, nil
+	}
+}

@@ -1,0 +1,163 @@
+package offline
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+
+	"tercet/node"
+	"tercet/node/controller"
+	"tercet/node/group"
+	"tercet/node/partition"
+	"tercet/node/peer"
+	"tercet/node/shard"
+	"tercet/transport/realtime"
+)
+
+// A state is the machines of a stopped node.
+type state struct {
+	*shard.Replayer
+	gleaner    *partition.Gleaner
+	controller *controller.Machine
+	groups     map[shard.ID]*group.Machine
+
+	// Once the controller has missed an entry it may give out the wrong ids. certain is its topics until then.
+	controllerLossy bool
+	certain         []*controller.Topic
+	// cut marks the partitions whose shards have missed an entry.
+	cut map[controller.PartitionID]bool
+}
+
+func newState(found func(partition.Piece)) *state {
+	s := &state{
+		gleaner: partition.NewGleaner(found), groups: map[shard.ID]*group.Machine{}, cut: map[controller.PartitionID]bool{},
+	}
+	s.Replayer = shard.NewReplayer(s.newMachines, s.lost)
+	return s
+}
+
+func (s *state) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {
+	if id != shard.ControllerID {
+		s.groups[id] = group.NewMachine()
+		machines[shard.KindPartitions], machines[shard.KindGroups] = s.gleaner.NewMachine(id), s.groups[id]
+		return machines
+	}
+	if genesis == nil {
+		genesis = &peer.Genesis{Members: []peer.ID{peer.NewID(1, 1)}, ShardsPerClass: node.DefaultConfig().ShardsPerClass}
+		s.controllerLossy = true
+	}
+	s.controller = controller.NewMachine(genesis)
+	machines[shard.KindController] = s.controller
+	return machines
+}
+
+func (s *state) lost(id shard.ID, _, _ uint64) {
+	if id == shard.ControllerID && !s.controllerLossy {
+		s.controllerLossy, s.certain = true, s.controller.Topics()
+	}
+	for _, affected := range s.gleaner.Lose(id) {
+		s.cut[affected] = true
+	}
+}
+
+// idsAgree reports whether the controller gave out just the ids that the shards know of, and so whether
+// the entries that it missed made no partitions.
+func (s *state) idsAgree() bool {
+	highest := s.gleaner.HighestCreated
+	for _, p := range s.gleaner.Partitions() {
+		highest = max(highest, p.ID)
+	}
+	given := func(id controller.PartitionID) bool {
+		topic, _ := s.controller.TopicOfPartition(id)
+		return topic != nil || s.controller.WasDropped(id)
+	}
+	return given(highest) && !given(highest+1)
+}
+
+// topics gives each partition that was not deleted a topic, inventing one if it must.
+func (s *survey) topics() []*controller.Topic {
+	st := s.state
+	known := st.gleaner.Partitions()
+	trusted := st.controller != nil && (!st.controllerLossy || st.idsAgree())
+	candidates := st.certain
+	if trusted {
+		candidates = st.controller.Topics()
+	}
+	if s.hints != nil && s.hints.controller != nil && !trusted {
+		candidates = slices.Concat(s.hints.controller.Topics(), candidates)
+	}
+	topics, named := map[string]*controller.Topic{}, map[controller.PartitionID]bool{}
+	dropped := func(p controller.Partition) bool { return st.gleaner.Partition(p.ID).Dropped }
+	for _, topic := range candidates {
+		rival := topics[topic.Name]
+		if !slices.ContainsFunc(topic.Partitions, dropped) && (rival == nil || lastID(topic) > lastID(rival)) {
+			topics[topic.Name] = topic
+		}
+	}
+	for _, topic := range topics {
+		for _, p := range topic.Partitions {
+			named[p.ID] = true
+		}
+	}
+	if st.controller != nil && !trusted {
+		for _, topic := range st.controller.Topics() {
+			if topics[topic.Name] == nil && !slices.Contains(candidates, topic) {
+				s.note("there was a topic %q, but which partitions were its own is lost", topic.Name)
+			}
+		}
+	}
+	for _, p := range known {
+		if named[p.ID] || p.Dropped || trusted && st.controller.WasDropped(p.ID) {
+			continue
+		}
+		name := fmt.Sprintf("salvaged-%d", p.ID)
+		for topics[name] != nil {
+			name += "_"
+		}
+		topics[name] = &controller.Topic{
+			Name: name, Partitions: []controller.Partition{{ID: p.ID}},
+			Config: controller.TopicConfig{"max.message.bytes": strconv.Itoa(controller.MaxBatchBytes), "retention.ms": "-1"},
+		}
+		s.note("topic %q stands for a partition whose own topic cannot be named", name)
+	}
+	var sorted []*controller.Topic
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
+		sorted = append(sorted, topics[name])
+	}
+	return sorted
+}
+
+func lastID(topic *controller.Topic) controller.PartitionID {
+	return topic.Partitions[len(topic.Partitions)-1].ID
+}
+
+// committed holds each group's offsets.
+type committed map[string]map[controller.PartitionID]group.Offset
+
+// stoppedShard confirms every read, since nothing can overtake it.
+type stoppedShard struct{ group.Shard }
+
+func (stoppedShard) Confirm(done func(error)) { done(nil) }
+
+// addCommitted replaces the offsets that are already there.
+func (s *state) addCommitted(into committed) {
+	for _, machine := range s.groups {
+		// The loop never runs: it only holds the timers of the members' sessions.
+		c := group.NewCoordinator(realtime.New(), slog.New(slog.DiscardHandler), group.Config{}, machine, stoppedShard{}, 0)
+		c.List(func(groups []group.Summary, _ error) {
+			for _, g := range groups {
+				if into[g.Name] == nil {
+					into[g.Name] = map[controller.PartitionID]group.Offset{}
+				}
+				c.Fetch(g.Name, func(offsets group.Offsets, _ error) {
+					for _, o := range offsets.All() {
+						into[g.Name][o.Partition] = o
+					}
+				})
+			}
+		})
+		c.Close()
+	}
+}
