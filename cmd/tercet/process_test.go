@@ -27,6 +27,9 @@ const (
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) != "" {
+		if len(os.Args) == 4 && os.Args[1] == failOnce {
+			failWithRestart(os.Args[2], os.Args[3])
+		}
 		main()
 		return
 	}

@@ -36,7 +36,7 @@ var (
 func parseSize(text string) (int, error) {
 	if match := sizePattern.FindStringSubmatch(strings.ToLower(text)); match != nil {
 		number, _ := strconv.ParseFloat(match[1], 64)
-		if bytes := number * sizeUnits[match[2]]; bytes > 0 && bytes < math.MaxInt/2 {
+		if bytes := number * sizeUnits[match[2]]; bytes >= 1 && bytes < math.MaxInt/2 {
 			return int(bytes), nil
 		}
 	}
