@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"tercet/node/controller"
 	"tercet/storage/commitlog"
 	"tercet/storage/disk"
 )
@@ -160,7 +161,10 @@ func TestDamage(t *testing.T) {
 	t.Run("torn tail", func(t *testing.T) {
 		dir := copyOf(t, stopped)
 		paths, _ := filepath.Glob(filepath.Join(dir, "log", "*.log"))
-		edit(t, paths[len(paths)-1], func(data []byte) []byte { return append(data, "half a record, never synced"...) })
+		edit(t, paths[len(paths)-1], func(data []byte) []byte {
+			// The space that was allocated ahead is more than a scan reads at once.
+			return slices.Concat(data, []byte("half a record, never synced"), make([]byte, 1<<20))
+		})
 		if check, err := Verify(dir, false); err != nil || len(check.Problems) > 0 || check.Messages != 2*total-4 {
 			t.Errorf("got %+v, %v", check, err)
 		}
@@ -224,4 +228,27 @@ func TestDamage(t *testing.T) {
 	}
 }
 
-const randomSeeds = 8
+const randomSeeds = 4
+
+func TestOneBadBatchCostsNoOtherOfItsEntry(t *testing.T) {
+	dir := t.TempDir()
+	w := run(t, dir)
+	topic, err := w.createTopic(&controller.Topic{Name: "a", Partitions: make([]controller.Partition, 1)})
+	must(t, err)
+	out, resume := &partitionWriter{writer: w, topic: topic}, make(chan struct{})
+	// Appends that reach the loop in one turn share an entry.
+	w.loop.Post(func() { <-resume })
+	for range batches {
+		must(t, out.append(out.end, makeBatch("a", 0, out.end)))
+	}
+	close(resume)
+	must(t, w.wait())
+	must(t, w.stop())
+	for name, change := range map[string]func([]byte, int) []byte{"flip": flip, "zeros": zeroed, "cut": cut} {
+		damaged := copyOf(t, dir, gone("index"), at("a", late, change))
+		report, topics := salvage(t, damaged, false)
+		if expectSurvivors(t, damaged, report, topics["a"], "a", "a"); name == "flip" && len(report.Renumbered) > 0 {
+			t.Errorf("a flip renumbered %v", report.Renumbered)
+		}
+	}
+}

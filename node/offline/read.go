@@ -137,7 +137,7 @@ func (r *reading) keep(piece partition.Piece, offset int64, b batch.Batch, failu
 	case failure != nil:
 		r.lose(r.dir.describeSegment(piece.Place.Segment), from, r.next, failure.Error())
 	case len(b) > 0:
-		r.Report.Messages += r.next - from
+		r.Messages += r.next - from
 		r.Bytes += int64(len(b))
 		r.err = cmp.Or(r.err, r.take(offset, b))
 	}

@@ -188,6 +188,7 @@ func (in *Inspection) walkSegment(segment inspected, mayBeTorn bool, visit func(
 		}
 		if find.Damage != nil {
 			blank := find.Kind == 0 && !slices.ContainsFunc(find.Body, func(b byte) bool { return b != 0 })
+			s.window = s.window[:0] // it only moves forward, and both the find and the judge read ahead
 			torn := s.judge(offset, durable, errBadHeader) == nil
 			if s.window = s.window[:0]; torn && (mayBeTorn || blank && next == s.limit) {
 				break
