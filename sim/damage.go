@@ -140,10 +140,17 @@ func (r *run) excuseLosses(kind scenario.Kind, span time.Duration) {
 	now := r.world.Now()
 	givenUp := kind == scenario.Recover || r.plan.Workload.Unclean
 	record := func(from, to time.Duration) { r.history.RecordLossWindow(checker.LossWindow{From: from, To: to}) }
+	if kind.DividesNodes() {
+		r.firstCut = min(r.firstCut, now)
+	}
 	switch {
 	case !r.plan.Workload.Lossy:
 	case givenUp && (kind == scenario.Crash || kind == scenario.Recover):
 		back := min(now+span, r.plan.Duration.Duration)
+		if r.firstCut < now {
+			// Each side may have a history of its own by now, and either can win when they meet.
+			record(r.firstCut-lossMargin, back)
+		}
 		record(now-lossMargin, now+lossMargin)
 		record(back, back+fencingMargin)
 	case givenUp:

@@ -33,6 +33,9 @@ type member struct {
 	index memberIndex
 	sick  *sickness // nil while it is well
 
+	// votes holds the last term in which each of its replicas voted for another.
+	votes map[ballot]uint64
+
 	// Faults that are waiting for a moment in its life.
 	onSync, onApply []func()
 }
@@ -42,7 +45,7 @@ func peerAddress(id int32) string  { return hostName(id) + ":7400" }
 func kafkaAddress(id int32) string { return hostName(id) + ":9092" }
 
 func newMember(r *run, id int32) *member {
-	m := &member{run: r, id: id, host: r.world.Host(hostName(id))}
+	m := &member{run: r, id: id, host: r.world.Host(hostName(id)), votes: map[ballot]uint64{}}
 	m.index.usePebble = r.plan.Index == scenario.PebbleIndex
 	m.host.Disk().Ledger = "SUPERBLOCK"
 	m.host.Disk().IgnoreSync = r.plan.World.DisksIgnoreSync
@@ -121,7 +124,9 @@ func (m *member) gaveUp(process *world.Process, cause error) {
 	if !errors.Is(cause, node.ErrRestart) && !errors.Is(cause, syscall.EIO) && !errors.Is(cause, syscall.ENOSPC) {
 		panic(fmt.Sprintf("the node gave up: %v", cause))
 	}
-	if errors.Is(cause, node.ErrRestart) && !errors.Is(cause, syscall.ENOSPC) && m.sick == nil {
+	// Damage must be found by the node's own recovery, before any peer can show it up.
+	explained := errors.Is(cause, syscall.ENOSPC) || errors.Is(cause, index.ErrCorrupt) && m.sick != nil
+	if errors.Is(cause, node.ErrRestart) && !explained {
 		m.harmedItself(cause.Error())
 	}
 	r := m.run

@@ -56,6 +56,23 @@ func (m *member) harmedItself(evidence string) {
 	}
 }
 
+// A ballot names one incarnation's replica of a shard.
+type ballot struct {
+	shard uint32
+	voter uint64
+}
+
+// Voted implements [probe.Hook].
+func (m *member) Voted(shard uint32, voter, term uint64) { m.votes[ballot{shard, voter}] = term }
+
+// Resumed implements [probe.Hook].
+func (m *member) Resumed(shard uint32, voter, term uint64) {
+	if voted := m.votes[ballot{shard, voter}]; term < voted {
+		m.run.broken(VotesLast, "at %s, %s started shard %d in term %d, though it had voted in term %d",
+			seconds(m.run.world.Now()), m.host.Name(), shard, term, voted)
+	}
+}
+
 // Forces implements [probe.Hook].
 func (m *member) Forces(name probe.Switch) bool {
 	s := m.run.switches

@@ -6,6 +6,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
@@ -24,6 +25,7 @@ const (
 	KeepsRunning    = "no node panics, gives up or loops for ever"
 	ReplicasCatchUp = "every replica catches up after healing, and keeps its state through a power loss"
 	NoSelfHarm      = "a node whose disk is sound loses nothing, and finds no damage"
+	VotesLast       = "a vote outlives a crash"
 	EnoughWork      = "a run does enough work to show something"
 	FaultsFire      = "a scenario's faults happen"
 )
@@ -74,6 +76,8 @@ type run struct {
 	injectors []*injector
 	repairs   []*repair // of the faults that are still in force
 	healed    bool
+	// firstCut is when nodes were first divided.
+	firstCut time.Duration
 
 	violations []checker.Violation
 }
@@ -84,6 +88,7 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		world:     world.New(seed),
 		rand:      rand.New(rand.NewPCG(seed, 0x7465726365740003)),
 		recording: recording,
+		firstCut:  math.MaxInt64,
 		switches:  newSwitchboard(seed, plan.Settings.SwitchPercent),
 		history:   &checker.History{},
 	}

@@ -58,7 +58,7 @@ func (o mutantOptions) run(out io.Writer) error {
 		return fmt.Errorf("--seeds must be from 1 to %d", uint64(maxSeeds))
 	case !failpoint.Enabled:
 		return errors.New("this binary has no planted bugs; build one with: " +
-			"go build -tags failpoints -o bin/tercet-sim-mutants ./cmd/tercet-sim")
+			"go build -tags failpoints -o bin/tercet-sim-failpoints ./cmd/tercet-sim")
 	}
 	var survivors []string
 	for _, m := range chosen {

@@ -176,7 +176,8 @@ func (b *Broker) Whole() error {
 // catchingUpWith says what the replicas are waiting for. A restart of the next node should wait for it too.
 func (b *Broker) catchingUpWith(leaderless bool) error {
 	for _, r := range b.host.Replicas() {
-		if !r.Current() && (leaderless || b.host.Leader(r.ID()).Node != 0) {
+		inUse := r == b.controller || b.metadata.HasShard(r.ID())
+		if inUse && !r.Current() && (leaderless || b.host.Leader(r.ID()).Node != 0) {
 			return fmt.Errorf("catching up with shard %d", r.ID())
 		}
 	}

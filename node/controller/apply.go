@@ -22,6 +22,7 @@ func (m *Machine) Apply(at *shard.Applying, encoded []byte) []byte {
 	// A reform may have lost commands, but the ids that they gave out must stay used.
 	m.counters.Partition = max(m.counters.Partition, PartitionID(at.Reform<<idsPerReformBits))
 	m.counters.Producer = max(m.counters.Producer, int64(at.Reform<<idsPerReformBits))
+	m.counters.Reform = at.Reform
 	var command Command
 	switch {
 	case decode(encoded, &command) != nil:

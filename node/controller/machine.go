@@ -18,7 +18,7 @@ import (
 type Machine struct {
 	genesis  *peer.Genesis
 	counters counters
-	// shards[i] has id i+1. The first genesis.ShardsPerClass of them are the default class.
+	// The first genesis.ShardsPerClass of them are the default class.
 	shards []Shard
 	topics map[string]*Topic
 
@@ -36,6 +36,8 @@ var _ shard.Machine = (*Machine)(nil)
 type counters struct {
 	Partition PartitionID `json:"partition"`
 	Producer  int64       `json:"producer"`
+	// Reform is that of the last command.
+	Reform uint64 `json:"reform,omitempty"`
 }
 
 type partitionOwner struct {

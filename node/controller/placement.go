@@ -14,6 +14,10 @@ const (
 	// MaxShards bounds the Raft groups, besides the controller.
 	MaxShards = 1024
 
+	// A shard's id is its position in the list, from 1, and above that the controller's last reform. So an
+	// id that a reform has forgotten is not given to another shard.
+	positionBits = 11
+
 	maxDefaultReplication = 3
 	maxControllerVoters   = 5
 )
@@ -54,7 +58,14 @@ func Membership(genesis *peer.Genesis) (voters, learners []peer.ID) {
 func (m *Machine) Shards() []Shard { return m.shards }
 
 // Shard returns one of [Machine.Shards].
-func (m *Machine) Shard(id shard.ID) Shard { return m.shards[id-1] }
+func (m *Machine) Shard(id shard.ID) Shard { return m.shards[position(id)-1] }
+
+// HasShard is false only for a shard that this replica has yet to hear of, or that a reform has forgotten.
+func (m *Machine) HasShard(id shard.ID) bool {
+	return position(id) >= 1 && position(id) <= len(m.shards) && m.Shard(id).ID == id
+}
+
+func position(id shard.ID) int { return int(id % (1 << positionBits)) }
 
 // Homes lists the shards that hold consumer groups: the default class.
 func (m *Machine) Homes() []Shard { return m.shards[:m.genesis.ShardsPerClass] }
@@ -76,6 +87,7 @@ func (m *Machine) defaultReplication() int { return min(len(m.genesis.Members), 
 type layout struct {
 	genesis *peer.Genesis
 	shards  []Shard
+	reform  uint64
 	// unclean is the kind of shard that the change needs.
 	unclean bool
 }
@@ -126,7 +138,7 @@ func (l *layout) assigned(nodes []int32, replication int) (shard.ID, error) {
 }
 
 func (l *layout) add(s Shard) shard.ID {
-	s.ID, s.Unclean = shard.ID(len(l.shards)+1), l.unclean
+	s.ID, s.Unclean = shard.ID(l.reform<<positionBits)+shard.ID(len(l.shards)+1), l.unclean
 	l.shards = append(l.shards, s)
 	return s.ID
 }

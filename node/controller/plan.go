@@ -85,7 +85,7 @@ func (m *Machine) planPartitions(topic Topic, total int, assignment [][]int32) (
 		return plan{}, fmt.Errorf("%w: it would have more than %d partitions", ErrLimit, MaxPartitions)
 	}
 
-	draft := layout{genesis: m.genesis, shards: slices.Clip(m.shards), unclean: topic.unclean()}
+	draft := layout{genesis: m.genesis, shards: slices.Clip(m.shards), reform: m.counters.Reform, unclean: topic.unclean()}
 	added := make([]Partition, total-had)
 	for i := range added {
 		added[i].ID = m.counters.Partition + PartitionID(i)

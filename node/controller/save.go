@@ -13,7 +13,7 @@ import (
 // The first byte of each saved key.
 const (
 	keyCounters byte = 1
-	keyShard    byte = 2 // shard id
+	keyShard    byte = 2 // position
 	keyTopic    byte = 3 // name
 )
 
@@ -21,7 +21,7 @@ const (
 func (m *Machine) Save(w shard.StateWriter) {
 	w.Set([]byte{keyCounters}, encode(m.counters))
 	for _, s := range m.shards[m.savedShards:] {
-		w.Set(binary.BigEndian.AppendUint32([]byte{keyShard}, uint32(s.ID)), encode(s))
+		w.Set(binary.BigEndian.AppendUint32([]byte{keyShard}, uint32(position(s.ID))), encode(s))
 	}
 	m.savedShards = len(m.shards)
 	for _, name := range slices.Sorted(maps.Keys(m.unsavedTopics)) {
@@ -45,13 +45,13 @@ func (m *Machine) Restore(key, value []byte) error {
 		if err := decode(value, &s); err != nil {
 			return err
 		}
-		if int(s.ID) != m.savedShards+1 {
+		if position(s.ID) != m.savedShards+1 {
 			return fmt.Errorf("shard %d follows shard %d", s.ID, m.savedShards)
 		}
 		if m.savedShards++; m.savedShards > len(m.shards) {
 			m.shards = append(m.shards, s)
 		}
-		m.shards[s.ID-1] = s
+		m.shards[m.savedShards-1] = s
 		return nil
 	case keyTopic:
 		topic := new(Topic)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"tercet/transport"
 )
 
@@ -42,7 +44,9 @@ type connection struct {
 	running     int
 	queuedBytes int
 	advancing   bool
-	closed      bool
+	// served is set once a request other than ApiVersions has been answered.
+	served bool
+	closed bool
 
 	// refusingUntil is a little after the last write that was refused.
 	refusingUntil        time.Duration
@@ -122,6 +126,7 @@ func (c *connection) sendNext() bool {
 	first := c.queue[0]
 	c.queue = slices.Delete(c.queue, 0, 1)
 	c.running--
+	c.served = c.served || first.api.key != kmsg.ApiVersions
 	if !first.api.pipelined {
 		c.queuedBytes -= first.frameSize
 	}

@@ -57,7 +57,8 @@ func (s *Server) answerMetadata(c *call, response *kmsg.MetadataResponse) {
 	isLed := func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader >= 0 }
 	hasLeader := func(t kmsg.MetadataResponseTopic) bool { return slices.ContainsFunc(t.Partitions, isLed) }
 	useful := slices.ContainsFunc(response.Topics, hasLeader) || len(response.Topics) == 0 && s.broker.KnowsAnyLeader()
-	if useful || !s.broker.InMinority() {
+	// franz-go takes a hang-up at its first request for a failed login, and gives up.
+	if useful || !s.broker.InMinority() || !c.connection.served {
 		c.reply(response)
 		return
 	}

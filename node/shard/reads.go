@@ -40,7 +40,7 @@ func (r *Replica) Confirm(done func(error)) {
 		done(ErrNotLeader)
 		return
 	}
-	if failpoint.Bug("read-without-quorum") {
+	if failpoint.Bug("read-without-quorum") || failpoint.Bug("serve-before-applying") && !r.established() {
 		done(nil)
 		return
 	}

@@ -97,6 +97,7 @@ func (r *Replica) start() {
 		panic(fmt.Sprintf("shard %d: starting Raft: %v", r.id, err))
 	}
 	r.raft, r.election.fruitlessTerms = node, 0
+	h.Probe.Resumed(uint32(r.id), uint64(h.self), r.term)
 	r.rearmElection()
 	r.hurryElection()
 	r.touch()
@@ -219,9 +220,7 @@ func (r *Replica) store(m *pb.Message) {
 	voted := false
 	if m.Term != nil && (m.GetTerm() != r.term || m.GetVote() != r.vote) {
 		r.term, r.vote, voted = m.GetTerm(), m.GetVote(), true
-		if !failpoint.Bug("vote-not-synced") {
-			log.Append(commitlog.Record{Kind: recordVote, Shard: shard, Term: r.term, Index: r.vote})
-		}
+		log.Append(commitlog.Record{Kind: recordVote, Shard: shard, Term: r.term, Index: r.vote})
 	}
 	for _, entry := range m.Entries {
 		kind := recordEntry
@@ -240,6 +239,8 @@ func (r *Replica) store(m *pb.Message) {
 	}
 
 	switch last := len(r.unsynced) - 1; {
+	case voted && len(m.Entries) == 0 && failpoint.Bug("vote-not-synced"):
+		r.respond(m.Responses)
 	case voted || len(m.Entries) > 0:
 		r.unsaved = true
 		r.unsynced = append(r.unsynced, m.Responses)
@@ -276,6 +277,9 @@ func (r *Replica) respond(responses []*pb.Message) {
 }
 
 func (r *Replica) send(m *pb.Message) {
+	if m.GetType() == pb.MsgVoteResp && !m.GetReject() {
+		r.host.Probe.Voted(uint32(r.id), uint64(r.host.self), m.GetTerm())
+	}
 	lane := peer.Control
 	if m.GetType() == pb.MsgApp {
 		lane = peer.Data

@@ -152,7 +152,7 @@ func (r *Replica) install(s *snapshot) error {
 	}
 	// This node may be one of the majority that holds those entries' messages, so they must reach its
 	// index before the entries go.
-	if common := r.commonIndex(s); common > r.applied && !failpoint.Bug("snapshot-voids-own-entries") {
+	if common := r.commonIndex(s); common > r.applied {
 		h.Probe.Mark(probe.OwnEntriesKept)
 		if err := r.applyThrough(common); err != nil {
 			return err

@@ -20,8 +20,10 @@ const (
 	// fullCleanInterval replaces a longer interval while the disk is full.
 	fullCleanInterval = time.Second
 	// A segment is rewritten once it is more dead than live by this much, so that rewriting gains.
-	minGainBytes    = 8 << 10
-	fullGainDivisor = 8
+	minGainBytes = 8 << 10
+	// One in which only this share is live is rewritten at once, though it may still be shrinking.
+	nearlyDeadDivisor = 16
+	fullGainDivisor   = 8
 	// The newest segment is ended early if this share of a full one is dead in it, and nothing is
 	// being written that would soon end it anyway.
 	rollDivisor = 32
@@ -43,7 +45,7 @@ type cleaner struct {
 	live         map[uint64]int64
 
 	moves []*partition.Move
-	// owners and victims are those of the moves.
+	// owners and victims are those of the moves. A move without an owner is out of date.
 	owners  map[controller.PartitionID]held
 	victims []uint64
 }
@@ -97,7 +99,14 @@ func (k *Keeper) startCensus() bool {
 			}
 			k.review()
 			k.considerRolling(uses, needs, written)
-			k.sweep(uses, needs, all)
+			// The index may describe an earlier history of a partition that has no checkpoint yet.
+			owners := make(map[controller.PartitionID]held, len(all))
+			for i, h := range all {
+				if expected[i].Indexed.To > 0 {
+					owners[h.ID()] = h
+				}
+			}
+			k.sweep(uses, needs, owners)
 		})
 	})
 	return true
@@ -126,7 +135,7 @@ func (k *Keeper) roll() {
 
 // sweep deletes the dead segments, and lists the batches to move out of the sparse ones. One that has
 // shrunk since the last census is left, because retention may be about to empty it.
-func (k *Keeper) sweep(uses []partition.SegmentUse, needs shard.Needs, all []held) {
+func (k *Keeper) sweep(uses []partition.SegmentUse, needs shard.Needs, owners map[controller.PartitionID]held) {
 	c, store := &k.cleaner, k.Host.Store
 	var dead, candidates []partition.SegmentUse
 	live := make(map[uint64]int64, len(uses))
@@ -137,7 +146,7 @@ func (k *Keeper) sweep(uses []partition.SegmentUse, needs shard.Needs, all []hel
 		case use.LiveBytes == 0:
 			dead = append(dead, use)
 		case !k.worthRewriting(use):
-		case c.live[use.Number] == use.LiveBytes:
+		case c.live[use.Number] == use.LiveBytes || use.LiveBytes <= use.Bytes/nearlyDeadDivisor:
 			candidates = append(candidates, use)
 		default:
 			c.again = true
@@ -170,10 +179,7 @@ func (k *Keeper) sweep(uses []partition.SegmentUse, needs shard.Needs, all []hel
 		if err != nil {
 			k.noteFailure(err)
 		} else if len(moves) > 0 {
-			c.moves, c.victims, c.owners = moves, sparse, make(map[controller.PartitionID]held, len(all))
-			for _, h := range all {
-				c.owners[h.ID()] = h
-			}
+			c.moves, c.victims, c.owners = moves, sparse, owners
 		}
 	})
 }
@@ -227,7 +233,9 @@ func (k *Keeper) startMove() bool {
 		}
 		k.Host.Checkpoint(func(shard.Needs) {
 			k.stats.MovedBytes += uint64(moved)
-			c.again = c.again || moved > 0
+			if moved > 0 && len(c.moves) == 0 {
+				c.again, c.countedAt = true, -k.CleanInterval // the victims can go now
+			}
 			k.finish(began, moved)
 		})
 	}

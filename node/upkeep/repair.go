@@ -224,6 +224,7 @@ func (j *repair) end() {
 	r.adopt(j.held, &j.copy, func(adopted bool) {
 		if adopted {
 			r.Probe.Mark(probe.Repaired)
+			delete(r.cleaner.owners, j.ID())
 			r.committed = append(r.committed, func() {
 				for _, span := range j.fetched {
 					j.want.copied += span.To - span.From

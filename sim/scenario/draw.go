@@ -99,7 +99,7 @@ func drawFaults(rng *rand.Rand, nodes int) []Fault {
 }
 
 func drawFault(rng *rand.Rand, kind Kind, nodes int) Fault {
-	if nodes == 1 && kind.dividesNodes() {
+	if nodes == 1 && kind.DividesNodes() {
 		kind = Clog
 	}
 	fault := Fault{
@@ -112,7 +112,7 @@ func drawFault(rng *rand.Rand, kind Kind, nodes int) Fault {
 	switch {
 	case nodes == 1:
 		fault.Target = All
-	case kind.dividesNodes():
+	case kind.DividesNodes():
 		fault.SplitClients = percent(rng, 50)
 		if fault.Target == All {
 			fault.Target = Leader

@@ -81,8 +81,8 @@ func (k Kind) Instant() bool {
 	return k == Reset || slices.Contains(damaging, k) && k != ReadErrors && k != Wipe
 }
 
-// dividesNodes reports whether the fault comes between its targets and the other nodes.
-func (k Kind) dividesNodes() bool {
+// DividesNodes reports whether the fault comes between its targets and the other nodes.
+func (k Kind) DividesNodes() bool {
 	return k == Partition || k == PartialPartition || k == CutOutbound || k == CutInbound
 }
 
@@ -105,7 +105,7 @@ const (
 var targets = []Target{Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All}
 
 func (f Fault) needsPeers() bool {
-	return f.Kind.dividesNodes() || slices.Contains(damaging, f.Kind) ||
+	return f.Kind.DividesNodes() || slices.Contains(damaging, f.Kind) ||
 		f.Target == Follower || f.Target == Minority || f.Target == LeaderSide
 }
 

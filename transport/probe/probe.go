@@ -7,6 +7,9 @@ type Hook interface {
 	Reached(Mark)
 	// Forces draws whether to take a legal path that the node would seldom take by itself.
 	Forces(Switch) bool
+	// A forgotten vote seldom elects two leaders, so it is checked for directly.
+	Voted(shard uint32, voter, term uint64)
+	Resumed(shard uint32, voter, term uint64)
 }
 
 // A Probe is safe to use without a hook, and on or off the loop.
@@ -21,6 +24,20 @@ func (p Probe) Mark(m Mark) {
 
 // Force reports whether to take the rare path.
 func (p Probe) Force(s Switch) bool { return p.Hook != nil && p.Hook.Forces(s) }
+
+// Voted notes that a vote has left the node.
+func (p Probe) Voted(shard uint32, voter, term uint64) {
+	if p.Hook != nil {
+		p.Hook.Voted(shard, voter, term)
+	}
+}
+
+// Resumed notes the term in which a replica starts.
+func (p Probe) Resumed(shard uint32, voter, term uint64) {
+	if p.Hook != nil {
+		p.Hook.Resumed(shard, voter, term)
+	}
+}
 
 // A Mark names a path that some seed ought to reach.
 type Mark string
