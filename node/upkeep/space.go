@@ -63,7 +63,7 @@ func (k *Keeper) checkSpace() {
 		if err != nil {
 			k.Logger.Warn("cannot look after the disk's free space", "cause", err)
 		}
-		if measured.Reserve > 0 {
+		if measured != (storage.Space{}) {
 			s.Space, s.logBytes, k.stats.FreeBytes = measured, logBytes, measured.Free
 			k.Full()
 		}

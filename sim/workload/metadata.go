@@ -130,6 +130,9 @@ func (c *client) learn(k *call) {
 			partition := checker.Partition{Topic: name, Index: listed.Partition}
 			// Like the Java client, ignore news of an older epoch.
 			known, ok := c.cluster.routes[partition]
+			// A partition that was forgotten and added again has the epochs of another shard. A real client
+			// would have to be restarted.
+			ok = ok && (!c.w.config.Lossy || int(listed.Partition) < c.w.config.Partitions)
 			if !k.accepted(listed.ErrorCode, metadataErrors) || ok && listed.LeaderEpoch < known.epoch {
 				continue
 			}
