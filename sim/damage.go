@@ -33,6 +33,12 @@ func (r *run) mayDamage(victims []*member) []*member {
 	if r.plan.Workload.Lossy {
 		return victims
 	}
+	// A reform follows a majority's losses. Until they are made good, the reformer has the only copy of
+	// its log's end.
+	if !slices.ContainsFunc(r.members, func(m *member) bool { return !m.awake() || m.node.Whole() != nil }) {
+		r.reformers = nil
+	}
+	victims = slices.DeleteFunc(victims, func(m *member) bool { return slices.Contains(r.reformers, m) })
 	// Groups have three replicas, however many nodes there are.
 	if at := slices.IndexFunc(r.members, isSick); at >= 0 {
 		return slices.DeleteFunc(victims, func(m *member) bool { return m != r.members[at] })

@@ -44,6 +44,9 @@ var damageMarks = []probe.Mark{probe.LogDamageAccepted, probe.EntryDamageAccepte
 // Reached implements [probe.Hook].
 func (m *member) Reached(mark probe.Mark) {
 	r := m.run
+	if mark == probe.Reformed {
+		r.reformers = appendUnique(r.reformers, m)
+	}
 	if r.switches.marks[mark]++; m.sick == nil && slices.Contains(damageMarks, mark) {
 		m.harmedItself(string(mark))
 	}

@@ -76,6 +76,8 @@ type run struct {
 	injectors []*injector
 	repairs   []*repair // of the faults that are still in force
 	healed    bool
+	// reformers have reformed a shard since every node was last seen whole.
+	reformers []*member
 	// firstCut is when nodes were first divided.
 	firstCut time.Duration
 

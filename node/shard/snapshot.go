@@ -117,6 +117,7 @@ func (r *Replica) accept(encoded []byte, leader peer.ID, term uint64) error {
 		h.Logger.Info("caught up from a snapshot", "shard", r.id, "from", leader.Node(), "index", s.applied)
 		r.start()
 		h.observer.Replaced(r)
+		h.announce()
 	}
 	answer := &pb.Message{
 		Type: pb.MsgAppResp.Enum(), From: new(uint64(h.self)), To: new(uint64(leader)), Term: &term, Index: &s.applied,

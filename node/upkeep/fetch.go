@@ -138,7 +138,7 @@ func (k *Keeper) Read(r *shard.Replica, p *partition.Partition, request partitio
 
 // NoteError is told how any other read of a partition ended.
 func (k *Keeper) NoteError(r *shard.Replica, p *partition.Partition, err error) {
-	k.noteReadError(held{replica: r, Partition: p}, err)
+	_ = k.noteReadError(held{replica: r, Partition: p}, err)
 }
 
 // noteReadError plans the repair of what a read found missing, and returns that.
