@@ -65,8 +65,12 @@ func (m *member) start() {
 	m.node = node.Start(m.config, node.Env{
 		Loop: process, Network: process, LogDir: m.data.log,
 		OpenIndex: func() (index.Store, error) { return m.data.index, nil },
-		Logger:    slog.New(slog.NewTextHandler(&m.log, nil)),
-		Fatal:     func(err error) { m.fatal = err },
+		SetIndexAside: func() error {
+			m.data.index = m.host.Index(index.NewMemory())
+			return nil
+		},
+		Logger: slog.New(slog.NewTextHandler(&m.log, nil)),
+		Fatal:  func(err error) { m.fatal = err },
 	})
 }
 

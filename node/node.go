@@ -32,6 +32,8 @@ type Node struct {
 
 	// condemning is set once the index has been found damaged, and asideGone once no old files are kept.
 	condemning, asideGone bool
+	// rebuilding is set by recovery if the node is empty, and has files that were set aside.
+	rebuilding bool
 	// stopped is set by Stop, and called once everything is closed.
 	stopped func()
 }
@@ -67,7 +69,7 @@ func (n *Node) recovered(host *shard.Host) {
 		Loop: env.Loop, Network: env.Network, Logger: env.Logger, Self: host.Self(),
 		Profile:   peer.Profile{Rack: config.Rack, KafkaAddress: config.KafkaAdvertised},
 		Addresses: config.Cluster, ShardsPerClass: config.ShardsPerClass,
-		Decode: shard.DecodeMessage, Adopt: n.join,
+		Decode: shard.DecodeMessage, Adopt: n.join, Rebuilding: n.rebuilding,
 	})
 	n.broker = broker.New(broker.Options{
 		Loop: env.Loop, Logger: env.Logger, Host: host, Mesh: n.mesh, Probe: env.Probe,

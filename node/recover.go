@@ -59,7 +59,8 @@ func (n *Node) recover(fresh commitlog.Identity) (*shard.Host, error) {
 		env.Logger.Error("the log is damaged; keeping what is intact and repairing the rest from peers", "cause", loss)
 	}
 	if host.Genesis() == nil {
-		return host, nil
+		n.rebuilding, err = commitlog.HasAside(env.LogDir)
+		return host, err
 	}
 	return host, host.Genesis().Check(slices.Sorted(maps.Keys(config.Cluster)))
 }
@@ -143,10 +144,10 @@ func Diagnose(config Config, logDir disk.Dir, failure error) error {
 	return fmt.Errorf("%w: %w", ErrRestart, failure)
 }
 
-// discardAside deletes the segments that a rebuild set aside, once all that they held is back. If some
-// shard was reformed, they may hold the only copy of something, and are left to the operator.
+// discardAside deletes the segments that a rebuild set aside, once all that they held is back or their room
+// is needed for it. If some shard was reformed, or has no leader, they may hold the only copy of something.
 func (n *Node) discardAside() {
-	if n.asideGone || n.broker.Whole() != nil {
+	if n.asideGone || n.broker.Whole() != nil && !n.broker.NeedsRoomToRebuild() {
 		return
 	}
 	n.asideGone = true
@@ -159,7 +160,7 @@ func (n *Node) discardAside() {
 		if err != nil {
 			n.env.Logger.Warn("cannot delete the damaged files that were set aside", "cause", err)
 		} else if removed > 0 {
-			n.env.Logger.Info("rebuilt from peers; deleted the damaged files that were set aside", "files", removed)
+			n.env.Logger.Info("deleted the damaged files that were set aside, whose contents the peers have", "files", removed)
 		}
 	})
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"syscall"
 	"time"
 
@@ -121,7 +122,8 @@ func (m *member) openIndex() (index.Store, error) {
 
 // gaveUp restarts a node that has stopped for a fault of its disk, as a supervisor would.
 func (m *member) gaveUp(process *world.Process, cause error) {
-	if !errors.Is(cause, node.ErrRestart) && !errors.Is(cause, syscall.EIO) && !errors.Is(cause, syscall.ENOSPC) {
+	deletedUnderIt := errors.Is(cause, fs.ErrNotExist) && m.sick != nil
+	if !deletedUnderIt && !errors.Is(cause, node.ErrRestart) && !errors.Is(cause, syscall.EIO) && !errors.Is(cause, syscall.ENOSPC) {
 		panic(fmt.Sprintf("the node gave up: %v", cause))
 	}
 	// Damage must be found by the node's own recovery, before any peer can show it up.

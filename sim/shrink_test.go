@@ -16,6 +16,8 @@ nodes = 3
 duration = "16s"
 world.disks_ignore_sync = true
 workload.groups = 1
+workload.consumers = 1
+workload.offset_readers = 1
 fault = [
 	{kind = "pause", target = "follower", at = "2s", for = "100ms"},
 	{kind = "power-loss", target = "all", at = "10s", for = "1s"},
@@ -26,7 +28,7 @@ fault = [
 		t.Fatal(err)
 	}
 	if got := small.Plan; len(got.Faults) != 1 || got.Faults[0].Kind != scenario.PowerLoss ||
-		got.Duration.Duration >= plan.Duration.Duration || got.Workload.Groups > 0 {
+		got.Duration.Duration >= plan.Duration.Duration || readers(got) > 1 {
 		t.Errorf("it could be smaller:\n%s", small.File)
 	}
 	saved, err := scenario.Parse("small.toml", small.File)
@@ -37,6 +39,11 @@ fault = [
 	if !slices.ContainsFunc(result.Violations, func(v checker.Violation) bool { return v.Promise == small.Promise }) {
 		t.Errorf("the file does not break %q:\n%s", small.Promise, result.Verdict())
 	}
+}
+
+// readers counts the kinds of reader, of which one may be needed to see the broken promise.
+func readers(plan scenario.Plan) int {
+	return min(plan.Workload.Groups, 1) + min(plan.Workload.Consumers, 1) + min(plan.Workload.OffsetReaders, 1)
 }
 
 func TestShrinkRefusesAPassingRun(t *testing.T) {

@@ -10,8 +10,12 @@ import (
 	"tercet/storage/index"
 )
 
-// condemnedName is an empty file that says that the data beside it must not be used again.
-const condemnedName = "CONDEMNED"
+// An empty file says that the data beside it must not be used again. It takes its second name once files
+// that were set aside earlier are out of the way.
+const (
+	condemnedName = "CONDEMNED"
+	movingName    = "CONDEMNED.moving"
+)
 
 // ErrCondemned reports a directory in which an earlier process found damage that it could not mend.
 var ErrCondemned = errors.New("the index was found damaged before this start")
@@ -37,7 +41,7 @@ func Condemn(dir disk.Dir) error {
 // CheckNotCondemned blocks.
 func CheckNotCondemned(dir disk.Dir) error {
 	names, err := dir.List()
-	if slices.Contains(names, condemnedName) {
+	if slices.Contains(names, condemnedName) || slices.Contains(names, movingName) {
 		return ErrCondemned
 	}
 	return err
@@ -46,13 +50,24 @@ func CheckNotCondemned(dir disk.Dir) error {
 // SetAside leaves an empty directory and index, and keeps the old files under other names. If it is
 // interrupted, the directory stays condemned. It blocks.
 func SetAside(dir disk.Dir, setIndexAside func() error) error {
-	for _, step := range []func() error{
-		func() error { return Condemn(dir) },
+	names, err := dir.List()
+	if err != nil {
+		return err
+	}
+	var steps []func() error
+	if !slices.Contains(names, movingName) {
+		steps = append(steps,
+			func() error { return Condemn(dir) },
+			func() error { return commitlog.NumberAside(dir) },
+			func() error { return dir.Rename(condemnedName, movingName) },
+			dir.Sync)
+	}
+	for _, step := range append(steps,
 		func() error { return commitlog.SetAside(dir) },
 		setIndexAside,
-		func() error { return dir.Remove(condemnedName) },
+		func() error { return dir.Remove(movingName) },
 		dir.Sync,
-	} {
+	) {
 		if err := step(); err != nil {
 			return err
 		}

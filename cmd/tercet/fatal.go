@@ -41,11 +41,23 @@ func reexec() error {
 	return syscall.Exec(program, os.Args, os.Environ())
 }
 
-// setIndexAside keeps the index under another name, in place of any that was kept before.
+// number renames a directory, if it exists, to the first free one of path-1, path-2 and so on.
+func number(path string) error {
+	for n := 1; ; n++ {
+		switch err := os.Rename(path, fmt.Sprint(path, "-", n)); {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case !errors.Is(err, fs.ErrExist):
+			return err
+		}
+	}
+}
+
+// setIndexAside keeps the index under another name, and numbers any that was kept before.
 func setIndexAside(dataDir string) error {
 	current := filepath.Join(dataDir, "index")
 	if _, err := os.Lstat(current); err == nil {
-		if err := os.RemoveAll(current + commitlog.AsideSuffix); err != nil {
+		if err := number(current + commitlog.AsideSuffix); err != nil {
 			return err
 		}
 		if err := os.Rename(current, current+commitlog.AsideSuffix); err != nil {

@@ -170,7 +170,7 @@ func (b *Broker) Whole() error {
 	if missing := b.keeper.Stats().MissingOffsets; missing > 0 {
 		return fmt.Errorf("%d messages have no good copy here", missing)
 	}
-	return nil
+	return b.keeper.CensusFailure()
 }
 
 // catchingUpWith says what the replicas are waiting for. A restart of the next node should wait for it too.
@@ -185,6 +185,13 @@ func (b *Broker) catchingUpWith(leaderless bool) error {
 		return errors.New("checking which messages this node lacks, and copying them from its peers")
 	}
 	return nil
+}
+
+// NeedsRoomToRebuild reports whether the disk is full, and every shard here has a leader and whole peers.
+func (b *Broker) NeedsRoomToRebuild() bool {
+	return b.caughtUp && b.keeper.Stats().Full && !slices.ContainsFunc(b.host.Replicas(), func(r *shard.Replica) bool {
+		return len(r.Seats()) == 1 || b.host.Leader(r.ID()).Node == 0 || r.PeerRepairing()
+	})
 }
 
 // Upkeep returns the counters of repairs and cleaning.

@@ -24,7 +24,7 @@ type retentionRound struct {
 
 func (b *Broker) tickRetention() {
 	round, now := &b.retention, b.loop.Uptime()
-	if len(round.queue) == 0 && now >= round.nextAt {
+	if len(round.queue) == 0 && now >= round.nextAt && b.caughtUp {
 		round.nextAt = now + retentionInterval
 		for _, r := range b.host.Replicas() {
 			if led := b.led[r.ID()]; led != nil {
@@ -43,7 +43,7 @@ func (b *Broker) tickRetention() {
 
 // expire goes through the partitions, and reads the index for one at a time.
 func (b *Broker) expire(led *ledShard, partitions []*partition.Partition) {
-	now := b.loop.Now().UnixMilli()
+	now := b.host.NowMillis()
 	for i := 0; i < len(partitions) && b.led[led.replica.ID()] == led; i++ {
 		p := partitions[i]
 		topic, _ := b.TopicOfPartition(p.ID())

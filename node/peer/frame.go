@@ -44,7 +44,9 @@ type hello struct {
 	Founders []int32 `json:"founders"`
 	// Genesis is nil while the sender is empty.
 	Genesis *Genesis `json:"genesis,omitempty"`
-	Profile Profile  `json:"profile"`
+	// Rebuilding is set by an empty node that once had data.
+	Rebuilding bool    `json:"rebuilding,omitempty"`
+	Profile    Profile `json:"profile"`
 }
 
 func (h *hello) encode() []byte {

@@ -100,13 +100,13 @@ const MaxShardsPerClass = 64
 // considerFounding writes the genesis on the lowest node, once every founder is connected and
 // empty. A majority would not do: a wiped node and a new one could then erase a live cluster.
 func (m *Mesh) considerFounding() {
-	if m.genesis != nil || m.adopting || m.founders[0] != m.Self.Node() {
+	if m.genesis != nil || m.adopting || m.Rebuilding || m.founders[0] != m.Self.Node() {
 		return
 	}
 	members := []ID{m.Self}
 	for _, p := range m.peers {
 		in := p.from[Control]
-		if in == nil || in.hello.Genesis != nil {
+		if in == nil || in.hello.Genesis != nil || in.hello.Rebuilding {
 			return
 		}
 		members = append(members, in.hello.From)
@@ -149,7 +149,11 @@ func (m *Mesh) WhyNotJoined() error {
 			absent = append(absent, p.node)
 		}
 	}
-	if len(absent) > 0 {
+	switch {
+	case m.Rebuilding:
+		return errors.New("this node has set its damaged data aside, and no peer that it hears has any to rebuild " +
+			"from; start one that has, or run `tercet storage salvage --set-aside`")
+	case len(absent) > 0:
 		return fmt.Errorf("a new cluster needs all of its nodes once; waiting for %v", absent)
 	}
 	return errors.New("the cluster is forming")

@@ -77,7 +77,7 @@ func (l *link) greet() {
 	m := l.mesh
 	h := hello{
 		Protocol: protocolVersion, From: m.Self, To: l.node, Lane: l.lane,
-		Founders: m.founders, Genesis: m.genesis, Profile: m.Profile,
+		Founders: m.founders, Genesis: m.genesis, Rebuilding: m.Rebuilding, Profile: m.Profile,
 	}
 	l.send(h.encode())
 }

@@ -44,6 +44,8 @@ type Options struct {
 	Addresses map[int32]string
 	// ShardsPerClass goes into the genesis, if this node writes it.
 	ShardsPerClass int
+	// Rebuilding says that this node has set damaged data aside. It may join a cluster, but not found one.
+	Rebuilding bool
 	// Decode reads one message. It runs off the loop.
 	Decode func(*codec.Reader) (any, error)
 	// Adopt is called once on an empty node, when there is a cluster for it. The caller makes the

@@ -3,10 +3,14 @@ package shard
 import (
 	"slices"
 	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
 )
 
 // stallLimit is how long one flush may take before its node gives up its leaderships.
 const stallLimit = 2 * time.Second
+
+const maxCriticalBytes = 64 << 10
 
 // A condition is what ails a node. It travels with the node's announcements.
 type condition struct {
@@ -15,8 +19,10 @@ type condition struct {
 	repairing []ID
 }
 
-// SetFull says whether this node's disk is too full for new messages.
-func (h *Host) SetFull(full bool) {
+// SetFull says whether this node's disk is too full for new messages, and whether it is running out
+// of its reserve too.
+func (h *Host) SetFull(full, critical bool) {
+	h.critical = critical
 	if h.full != full {
 		h.full = full
 		h.announce()
@@ -45,18 +51,37 @@ func (h *Host) tickCondition() {
 		h.Logger.Warn("the disk has stalled; handing leaderships over", "for", stallLimit)
 	}
 	h.stalled = stalled
+	h.tickClock()
 }
 
-// FullNode returns a live node of the shard whose disk is full, or zero.
+// FullNode returns a node of the shard whose disk is full, or zero. One that has fallen behind does not
+// count, since the others would have to stop for a copy that they are not keeping anyway. The replica must
+// be leading.
 func (r *Replica) FullNode() int32 {
 	h := r.host
-	for _, node := range r.members.seats {
-		if node == h.self.Node() && h.full || h.conditions.get(node).full && h.mesh.Alive(node) {
+	for _, id := range r.members.voters {
+		node := id.Node()
+		if id == h.self && h.full || h.conditions.get(node).full && r.inSync(id) && !r.repairingOn(node) {
 			return node
 		}
 	}
 	return 0
 }
+
+// shuns reports whether to ignore an append for lack of room. A follower does so from the first large one that
+// was committed without it, until it has room or a snapshot. That tells it what has been deleted since.
+func (r *Replica) shuns(m *pb.Message) bool {
+	size := 0
+	for _, entry := range m.Entries {
+		size += len(entry.Data)
+	}
+	committed := m.GetCommit() >= m.GetIndex()+uint64(len(m.Entries))
+	r.shunning = r.host.critical && (r.shunning || committed && size > maxCriticalBytes)
+	return r.shunning
+}
+
+// PeerRepairing reports whether another replica of the shard lacks messages.
+func (r *Replica) PeerRepairing() bool { return slices.ContainsFunc(r.members.seats, r.repairingOn) }
 
 func (r *Replica) repairingOn(node int32) bool {
 	return node != r.host.self.Node() && slices.Contains(r.host.conditions.get(node).repairing, r.id)

@@ -83,8 +83,11 @@ type Host struct {
 
 	questions []openQuestion
 	// conditions holds those of the other nodes.
-	conditions    table[int32, condition]
-	full, stalled bool
+	conditions              table[int32, condition]
+	full, critical, stalled bool
+	// clocks holds each node's wall time less this one's uptime, and medianClock the middle one.
+	clocks      table[int32, time.Duration]
+	medianClock time.Duration
 
 	dirtyChannels []*channel
 	dirtyReplicas []*Replica
@@ -121,6 +124,7 @@ func (h *Host) Start(mesh *peer.Mesh, observer Observer) {
 	h.mesh, h.observer = mesh, observer
 	h.flushFunc = h.flush
 	h.boot = h.Store.Log.Boot()<<32 | uint64(h.Loop.Rand().Uint32())
+	h.tickClock()
 	h.checkpoints.startedAt = h.Loop.Uptime()
 	for _, r := range h.replicas.values {
 		r.start()
@@ -196,6 +200,7 @@ func (h *Host) Receive(from int32, message any) {
 		h.settle(m)
 	case *announcement:
 		h.conditions.set(from, m.condition)
+		h.noteClock(from, m.wallMillis)
 		h.learnLeaders(from, m.claims)
 	case *snapshotPart:
 		if r := h.Replica(m.shard); r != nil && m.to == h.self {

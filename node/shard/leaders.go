@@ -15,7 +15,7 @@ const announceTicks = 2
 type Leader struct {
 	// Node is zero if no live node is known to lead.
 	Node int32
-	// Term is the latest in which a leader was known. It never falls.
+	// Term is the latest in which a leader was known.
 	Term   uint64
 	InSync []int32
 }
@@ -25,12 +25,15 @@ type leaderRecord struct {
 	lostAt time.Duration
 	// firstCommit is the commit index in the first claim that was heard in this term.
 	firstCommit uint64
+	// claimant is the incarnation that last claimed the shard.
+	claimant peer.ID
 }
 
 // An announcement lists every shard that its sender leads.
 type announcement struct {
 	condition
-	claims []claim
+	wallMillis int64
+	claims     []claim
 }
 
 type claim struct {
@@ -79,7 +82,7 @@ func (h *Host) announce() {
 
 func (h *Host) sendAnnouncement() {
 	h.mustAnnounce = false
-	a := announcement{condition: h.ownCondition()}
+	a := announcement{condition: h.ownCondition(), wallMillis: h.Loop.Now().UnixMilli()}
 	for _, r := range h.replicas.values {
 		if r.Leading() {
 			a.claims = append(a.claims, r.claim())
@@ -111,9 +114,14 @@ func (h *Host) learnLeader(node int32, c claim) {
 		record = &leaderRecord{}
 		h.leaders.set(c.shard, record)
 	}
+	claimant := h.mesh.IDOf(node)
+	if c.term < record.Term && record.claimant.Node() == node && record.claimant != claimant {
+		record.Term = 0 // the node was started on another directory, whose terms mean nothing now
+	}
 	if c.term < record.Term {
 		return
 	}
+	record.claimant = claimant
 	if c.term > record.Term && record.Term > 0 {
 		h.Logger.Info("a shard has a new leader", "shard", c.shard, "leader", node, "term", c.term)
 	}

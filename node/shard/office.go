@@ -232,7 +232,7 @@ func (r *Replica) propose() {
 	if o == nil || len(o.proposals) == 0 || r.raft.BasicStatus().LeadTransferee != raft.None {
 		return
 	}
-	w, now := &h.scratch, h.Loop.Now().UnixMilli()
+	w, now := &h.scratch, h.NowMillis()
 	entries := make([]*pb.Entry, len(o.proposals))
 	for i, p := range o.proposals {
 		start := len(w.Buf)

@@ -57,7 +57,7 @@ type Replica struct {
 	catchUp  catchUp
 	reformer reformer
 
-	dirty, repairing bool
+	dirty, repairing, shunning bool
 	// truncated is set if recovery found one of the checkpoint's entries damaged.
 	truncated bool
 	// unsaved is set when anything has changed since the last checkpoint.
@@ -110,6 +110,7 @@ func (r *Replica) stopRaft() {
 		r.leaveOffice()
 	}
 	r.role, r.leader = raft.StateFollower, 0
+	r.shunning = false
 	clear(r.unsynced)
 }
 
@@ -162,6 +163,9 @@ func (r *Replica) receive(m *pb.Message, epoch uint64) {
 	case pb.MsgApp, pb.MsgHeartbeat:
 		if m.GetTerm() >= r.term {
 			r.election.heardLeader()
+		}
+		if m.GetType() == pb.MsgApp && r.shuns(m) {
+			return
 		}
 		// A heartbeat commits only what its follower has acknowledged.
 		if m.GetType() == pb.MsgHeartbeat && m.GetTerm() >= r.term && m.GetCommit() > r.log.last() {

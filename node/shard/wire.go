@@ -116,6 +116,7 @@ func (a *announcement) send(f *peer.Frame) {
 	f.Bool(a.full)
 	f.Bool(a.stalled)
 	encodeNumbers(&f.Writer, a.repairing)
+	f.Int(a.wallMillis)
 	f.Count(len(a.claims))
 	for _, c := range a.claims {
 		f.Uint(uint64(c.shard))
@@ -127,6 +128,7 @@ func (a *announcement) send(f *peer.Frame) {
 
 func decodeAnnouncement(r *codec.Reader) *announcement {
 	a := &announcement{condition: condition{full: r.Bool(), stalled: r.Bool(), repairing: decodeNumbers[ID](r)}}
+	a.wallMillis = r.Int()
 	for count := r.Count(); len(a.claims) < count && r.Err() == nil; {
 		a.claims = append(a.claims,
 			claim{shard: ID(r.Uint()), term: r.Uint(), commit: r.Uint(), inSync: decodeNumbers[int32](r)})

@@ -38,7 +38,9 @@ var errFileGone = errors.New("a segment is missing, or has been cut short")
 // census of the durable index finds nothing in it.
 type cleaner struct {
 	// urgent asks for a census whatever the time. again asks for one though nothing has been written.
+	// counting is set while an urgent one runs.
 	urgent, again, counting bool
+	failure                 error
 	restUntil, countedAt    time.Duration
 	// countedBytes is the log's Bytes at the last census, and live what that found in each segment.
 	countedBytes int64
@@ -71,7 +73,8 @@ func (k *Keeper) startCensus() bool {
 		return false
 	}
 	written := store.Log.Bytes() - c.countedBytes
-	c.urgent, c.again, c.counting, c.countedBytes = false, written > 0, true, store.Log.Bytes()
+	c.counting = c.counting || c.urgent
+	c.urgent, c.again, c.countedBytes = false, written > 0, store.Log.Bytes()
 	k.Host.Checkpoint(func(needs shard.Needs) {
 		began, all := k.Loop.Uptime(), k.everything()
 		expected := make([]partition.Holdings, len(all))
@@ -83,8 +86,9 @@ func (k *Keeper) startCensus() bool {
 		k.offload(func() { uses, err = partition.TakeCensus(store, expected) }, func() {
 			now := k.Loop.Uptime()
 			c.counting, c.countedAt, c.restUntil = false, now, now+censusRest*(now-began)
-			if err != nil {
+			if c.failure = err; err != nil {
 				k.noteFailure(err)
+				k.tellReplicas()
 				k.busy, c.again = false, true
 				return
 			}
@@ -97,7 +101,7 @@ func (k *Keeper) startCensus() bool {
 					k.lack(h, span, cause)
 				}
 			}
-			k.review()
+			k.reviewAll(false)
 			k.considerRolling(uses, needs, written)
 			// The index may describe an earlier history of a partition that has no checkpoint yet.
 			owners := make(map[controller.PartitionID]held, len(all))
@@ -160,19 +164,25 @@ func (k *Keeper) sweep(uses []partition.SegmentUse, needs shard.Needs, owners ma
 	}
 	var moves []*partition.Move
 	var freed int64
-	var err error
+	var removal, err error
 	k.offload(func() {
-		for i := 0; i < len(dead) && err == nil; i++ {
-			err = store.Log.Remove(dead[i].Number)
-			freed += dead[i].Bytes
+		for _, use := range dead {
+			if failure := store.Log.Remove(use.Number); failure != nil {
+				removal = failure
+			} else {
+				freed += use.Bytes
+			}
 			failpoint.Crash("segment-deleted")
 		}
-		if err == nil && len(sparse) > 0 {
+		if len(sparse) > 0 {
 			moves, err = partition.FindMoves(store.Index, sparse, maxMoves)
 		}
 	}, func() {
 		k.busy = false
 		k.stats.FreedBytes += uint64(freed)
+		if removal != nil {
+			k.Logger.Error("cannot delete a dead segment", "cause", removal)
+		}
 		if freed > 0 {
 			k.space.checkAt = 0
 		}

@@ -9,6 +9,7 @@ package upkeep
 import (
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"tercet/node/controller"
@@ -73,12 +74,11 @@ type Keeper struct {
 	// copyAfter is when the rate allows more to be copied.
 	copyAfter time.Duration
 
-	wants     map[controller.PartitionID]*want
-	peersUp   int
-	lastTried controller.PartitionID
-	cleaner   cleaner
-	scrubber  scrubber
-	space     space
+	wants    wantList
+	peersUp  int
+	cleaner  cleaner
+	scrubber scrubber
+	space    space
 }
 
 // A held is a partition of one of this node's replicas.
@@ -90,7 +90,10 @@ type held struct {
 
 // New makes a keeper.
 func New(options Options) *Keeper {
-	return &Keeper{Options: options, wants: map[controller.PartitionID]*want{}, cleaner: cleaner{urgent: true}}
+	return &Keeper{
+		Options: options, cleaner: cleaner{urgent: true},
+		wants: wantList{all: map[controller.PartitionID]*want{}, hopeful: map[shard.ID]int{}},
+	}
 }
 
 // Tick must be called every [shard.TickInterval].
@@ -98,7 +101,7 @@ func (k *Keeper) Tick() {
 	k.NoteWrites()
 	if up := k.Mesh.PeersUp(); up != k.peersUp {
 		k.peersUp = up
-		k.retryNow()
+		k.reviewAll(true)
 	}
 	k.next()
 }
@@ -109,7 +112,7 @@ func (k *Keeper) Close() { k.closed = true }
 // Stats returns the counters.
 func (k *Keeper) Stats() Stats {
 	stats := k.stats
-	stats.MissingOffsets = k.countMissing()
+	stats.MissingOffsets = k.wants.offsets
 	return stats
 }
 
@@ -121,10 +124,13 @@ func (k *Keeper) Replaced(r *shard.Replica) {
 	}
 }
 
-// Settled reports whether the node knows what it lacks, and has tried to get all of it.
+// Settled reports whether the node knows what it lacks, and has all of it that any peer has.
 func (k *Keeper) Settled() bool {
-	return !k.cleaner.urgent && !k.cleaner.counting && !k.repairing()
+	return !k.cleaner.urgent && !k.cleaner.counting && !slices.ContainsFunc(k.Host.Replicas(), (*shard.Replica).Repairing)
 }
+
+// CensusFailure is why the last census failed, or nil. Until one succeeds, nothing is cleaned.
+func (k *Keeper) CensusFailure() error { return k.cleaner.failure }
 
 // next starts the most pressing job, if there is one.
 func (k *Keeper) next() {

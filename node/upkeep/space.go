@@ -31,15 +31,16 @@ func (k *Keeper) Full() bool {
 	}
 	if full := s.Reserve > 0 && free < needed; full != k.stats.Full {
 		k.stats.Full = full
-		k.Host.SetFull(full)
 		if full {
 			k.cleaner.again = true
-			k.Logger.Error("the disk is full; publishes are refused until topics are deleted or space is added",
+			k.Logger.Error("the disk is full; publishes are refused until topics or log/*.damaged files are "+
+				"deleted, or space is added",
 				"free_bytes", max(free, 0), "reserve_bytes", s.Reserve)
 		} else {
 			k.Logger.Info("the disk has room again; publishes are accepted", "free_bytes", free)
 		}
 	}
+	k.Host.SetFull(k.stats.Full, k.stats.Full && free < s.Reserve/2)
 	return k.stats.Full
 }
 

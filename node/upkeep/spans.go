@@ -47,6 +47,13 @@ func (s spans) without(removed ...partition.Span) (left spans) {
 	return left
 }
 
+func (s spans) count() (offsets int64) {
+	for _, span := range s {
+		offsets += span.To - span.From
+	}
+	return offsets
+}
+
 func (s spans) within(bounds partition.Span) (left spans) {
 	for _, span := range s {
 		if span = (partition.Span{From: max(span.From, bounds.From), To: min(span.To, bounds.To)}); span.From < span.To {

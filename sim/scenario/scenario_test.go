@@ -99,7 +99,8 @@ func TestMixPlansAreValidScenarioFiles(t *testing.T) {
 			kinds[fault.Kind] = true
 		}
 	}
-	if len(kinds) != len(Kinds) || !reflect.DeepEqual(sizes, map[int]bool{1: true, 3: true, 5: true}) {
+	// An unclean recovery excuses losses, so it has scenarios of its own.
+	if kinds[Recover] || len(kinds) != len(Kinds)-1 || !reflect.DeepEqual(sizes, map[int]bool{1: true, 3: true, 5: true}) {
 		t.Fatalf("the mix drew only %v and %v", kinds, sizes)
 	}
 }

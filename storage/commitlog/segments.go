@@ -3,7 +3,10 @@ package commitlog
 import (
 	"errors"
 	"io/fs"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 
 	"tercet/storage/disk"
 )
@@ -17,7 +20,7 @@ type Segment struct {
 	Bytes  int64
 }
 
-// Segments lists the files, in order. It blocks.
+// Segments lists the files, in order. One that cannot be opened counts as empty. It blocks.
 func (l *Log) Segments() ([]Segment, error) {
 	names, err := l.files.dir.List()
 	if err != nil {
@@ -29,15 +32,16 @@ func (l *Log) Segments() ([]Segment, error) {
 		if !ok {
 			continue
 		}
+		segment := Segment{Number: number}
 		file, err := l.files.dir.Open(name)
-		if err != nil {
+		if err == nil {
+			segment.Bytes, err = file.Size()
+			_ = file.Close() // it was only measured
+		}
+		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
 			return nil, err
 		}
-		size, err := file.Size()
-		if err := errors.Join(err, file.Close()); err != nil {
-			return nil, err
-		}
-		segments = append(segments, Segment{Number: number, Bytes: size})
+		segments = append(segments, segment)
 	}
 	return segments, nil
 }
@@ -64,7 +68,32 @@ func SetAside(dir disk.Dir) error {
 	return errors.Join(err, dir.Sync())
 }
 
-// RemoveAside deletes what [SetAside] kept, and counts the files. It blocks.
+// HasAside reports whether [SetAside] has left any file. It blocks.
+func HasAside(dir disk.Dir) (bool, error) {
+	names, err := dir.List()
+	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, AsideSuffix) }), err
+}
+
+// NumberAside gives the files that were last set aside a number, so that the next do not replace them. It
+// blocks.
+func NumberAside(dir disk.Dir) error {
+	names, err := dir.List()
+	last := 0
+	for _, name := range names {
+		if _, digits, numbered := strings.Cut(name, AsideSuffix+"-"); numbered {
+			number, _ := strconv.Atoi(digits) // another program's file counts as 0
+			last = max(last, number)
+		}
+	}
+	for i := 0; i < len(names) && err == nil; i++ {
+		if strings.HasSuffix(names[i], AsideSuffix) {
+			err = dir.Rename(names[i], names[i]+"-"+strconv.Itoa(last+1))
+		}
+	}
+	return errors.Join(err, dir.Sync())
+}
+
+// RemoveAside deletes what [SetAside] last kept, and counts the files. It blocks.
 func RemoveAside(dir disk.Dir) (removed int, err error) {
 	names, err := dir.List()
 	for i := 0; i < len(names) && err == nil; i++ {

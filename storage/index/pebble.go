@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -80,8 +81,10 @@ func OpenPebble(dir string, options PebbleOptions) (*Pebble, error) {
 	})
 	if err != nil {
 		// Pebble has many words for files that it cannot make sense of. What the system refuses is
-		// not their fault.
-		if errno, refused := errors.AsType[syscall.Errno](err); !refused || errno == syscall.ENOENT || errno == syscall.EIO {
+		// not their fault, and nor is a later release's format.
+		errno, refused := errors.AsType[syscall.Errno](err)
+		newer := strings.Contains(err.Error(), "unknown format major version")
+		if !refused && !newer || errno == syscall.ENOENT || errno == syscall.EIO {
 			err = fmt.Errorf("%w: %w", ErrCorrupt, err)
 		}
 		return nil, fmt.Errorf("open the index in %s: %w", dir, err)
