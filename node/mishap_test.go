@@ -116,3 +116,43 @@ func TestOneWrongClockExpiresNothing(t *testing.T) {
 	}
 	wantEqual(t, "the start with all ahead", start(), 1)
 }
+
+// storeMegabytes writes about 8 MB to "kept".
+func storeMegabytes(members []*member) {
+	c := dialLeader("kept", members...)
+	for range 100 {
+		c.produce("kept", 0, batch.NoProducer, make([]int64, 5000)...)
+	}
+}
+
+func TestARebuildTakesTheRoomOfWhatItSetAside(t *testing.T) {
+	for _, keptEntries := range []int{1, 4096} {
+		members, _ := startWithMessages(t, 3, keptEntries)
+		storeMegabytes(members)
+		m := members[2]
+		m.loseIndex()
+		m.config.Upkeep.ReserveBytes = 4 << 20
+		must(t, m.data.log.Remove("BALLAST"))
+		m.host.Disk().Fill(5 << 20)
+		m.start()
+		awaitWhole(m)
+		wantEqual(t, "the disk was full", strings.Contains(m.log.String(), "the disk is full"), true)
+		wantEqual(t, "files set aside", m.countFiles(".damaged"), 0)
+	}
+}
+
+func TestAFollowerWithNoRoomForItsBacklogStopsNothing(t *testing.T) {
+	members, _ := startWithMessages(t, 3, 4096)
+	m := members[2]
+	m.stop()
+	storeMegabytes(members[:2])
+	m.config.Upkeep.ReserveBytes = 4 << 20
+	must(t, m.data.log.Remove("BALLAST"))
+	makeRoom := m.host.Disk().Fill(3 << 20)
+	m.start()
+	must(t, m.world.RunFor(20*time.Second))
+	must(t, m.fatal)
+	dialLeader("kept", members[:2]...).produce("kept", 0, batch.NoProducer, 1)
+	makeRoom()
+	awaitWhole(m)
+}

@@ -11,6 +11,7 @@ import (
 	"tercet/node/peer"
 	"tercet/node/shard"
 	"tercet/node/upkeep"
+	"tercet/storage"
 	"tercet/storage/commitlog"
 	"tercet/transport"
 )
@@ -22,6 +23,8 @@ type Node struct {
 	env    Env
 	// segmentBytes is the configured size, which recovery lowers on a small disk.
 	segmentBytes int
+	// space is the disk as recovery found it.
+	space storage.Space
 
 	host      *shard.Host
 	mesh      *peer.Mesh
@@ -73,7 +76,9 @@ func (n *Node) recovered(host *shard.Host) {
 	})
 	n.broker = broker.New(broker.Options{
 		Loop: env.Loop, Logger: env.Logger, Host: host, Mesh: n.mesh, Probe: env.Probe,
-		Upkeep:           upkeep.Options{Config: config.Upkeep, Dir: env.LogDir, SegmentBytes: n.segmentBytes},
+		Upkeep: upkeep.Options{
+			Config: config.Upkeep, Dir: env.LogDir, Space: n.space, SegmentBytes: n.segmentBytes,
+		},
 		AutoCreateTopics: config.AutoCreateTopics, DefaultPartitions: config.DefaultPartitions,
 		Groups: group.Config{
 			InitialRebalanceDelay: config.InitialRebalanceDelay, MinSessionTimeout: config.MinSessionTimeout,

@@ -29,10 +29,11 @@ func (c Config) hasPeers() bool { return len(c.Cluster) > 1 }
 func (n *Node) recover(fresh commitlog.Identity) (*shard.Host, error) {
 	config, env := n.config, n.env
 	// On a full disk, this frees the room that opening needs. A failure shows again in what follows.
-	space, err := storage.CheckSpace(env.LogDir, config.Upkeep.ReserveBytes)
-	if err == nil && space.Reserve < config.Upkeep.ReserveBytes {
+	var err error
+	n.space, err = storage.CheckSpace(env.LogDir, config.Upkeep.ReserveBytes)
+	if err == nil && n.space.Reserve < config.Upkeep.ReserveBytes {
 		// On a small disk, the cleaner must still be able to copy a segment within the reserve.
-		n.segmentBytes = min(n.segmentBytes, max(int(space.Reserve/4), minSegmentBytes))
+		n.segmentBytes = min(n.segmentBytes, max(int(n.space.Reserve/4), minSegmentBytes))
 	}
 	host, err := n.open(fresh)
 	switch {

@@ -73,6 +73,8 @@ func (b observer) Replaced(r *shard.Replica) {
 	b.Applied(r)
 }
 
+func (b observer) Room() int64 { return b.keeper.Room() }
+
 func (b observer) Answer(question []byte, reply func([]byte)) { b.keeper.Answer(question, reply) }
 
 func (b observer) LeadingChanged(r *shard.Replica) {

@@ -82,6 +82,7 @@ func (*rig) Applied(*shard.Replica)        {}
 func (*rig) LeadingChanged(*shard.Replica) {}
 func (*rig) Replaced(*shard.Replica)       {}
 func (*rig) Answer([]byte, func([]byte))   {}
+func (*rig) Room() int64                   { return 1 << 40 }
 func (*rig) LeaderFound()                  {}
 
 func (r *rig) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {

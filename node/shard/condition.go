@@ -10,7 +10,7 @@ import (
 // stallLimit is how long one flush may take before its node gives up its leaderships.
 const stallLimit = 2 * time.Second
 
-const maxCriticalBytes = 64 << 10
+const smallAppendBytes = 64 << 10
 
 // A condition is what ails a node. It travels with the node's announcements.
 type condition struct {
@@ -19,10 +19,8 @@ type condition struct {
 	repairing []ID
 }
 
-// SetFull says whether this node's disk is too full for new messages, and whether it is running out
-// of its reserve too.
-func (h *Host) SetFull(full, critical bool) {
-	h.critical = critical
+// SetFull says whether this node's disk is too full for new messages.
+func (h *Host) SetFull(full bool) {
 	if h.full != full {
 		h.full = full
 		h.announce()
@@ -71,12 +69,17 @@ func (r *Replica) FullNode() int32 {
 // shuns reports whether to ignore an append for lack of room. A follower does so from the first large one that
 // was committed without it, until it has room or a snapshot. That tells it what has been deleted since.
 func (r *Replica) shuns(m *pb.Message) bool {
-	size := 0
+	h, size := r.host, int64(0)
 	for _, entry := range m.Entries {
-		size += len(entry.Data)
+		size += int64(len(entry.Data))
 	}
 	committed := m.GetCommit() >= m.GetIndex()+uint64(len(m.Entries))
-	r.shunning = r.host.critical && (r.shunning || committed && size > maxCriticalBytes)
+	if r.shunning || committed && size > smallAppendBytes {
+		r.shunning = r.shunning && h.full || h.arrivingBytes+size > h.observer.Room()
+	}
+	if !r.shunning {
+		h.arrivingBytes += size
+	}
 	return r.shunning
 }
 

@@ -60,6 +60,8 @@ type Observer interface {
 	LeadingChanged(*Replica)
 	// LeaderFound is called when any shard, here or elsewhere, has a new leader.
 	LeaderFound()
+	// Room is how many bytes of backlog the disk can take.
+	Room() int64
 	// Answer serves another node's [Host.Ask]. The answer must never change.
 	Answer(question []byte, reply func(answer []byte))
 }
@@ -83,8 +85,10 @@ type Host struct {
 
 	questions []openQuestion
 	// conditions holds those of the other nodes.
-	conditions              table[int32, condition]
-	full, critical, stalled bool
+	conditions    table[int32, condition]
+	full, stalled bool
+	// arrivingBytes is the size of the entries that Raft has taken this turn, and the log has not.
+	arrivingBytes int64
 	// clocks holds each node's wall time less this one's uptime, and medianClock the middle one.
 	clocks      table[int32, time.Duration]
 	medianClock time.Duration
@@ -275,7 +279,7 @@ func (h *Host) flush() {
 	if h.mustAnnounce {
 		h.sendAnnouncement()
 	}
-	h.flushPlanned = false
+	h.flushPlanned, h.arrivingBytes = false, 0
 	if len(h.dirtyChannels)+len(h.dirtyReplicas) > 0 {
 		h.planFlush()
 	}

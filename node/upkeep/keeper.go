@@ -16,6 +16,7 @@ import (
 	"tercet/node/partition"
 	"tercet/node/peer"
 	"tercet/node/shard"
+	"tercet/storage"
 	"tercet/storage/disk"
 	"tercet/storage/index"
 	"tercet/transport"
@@ -49,6 +50,8 @@ type Options struct {
 	Mesh   *peer.Mesh
 	Reader *partition.Reader
 	Dir    disk.Dir
+	// Space is the disk as it was just before the log was opened.
+	Space storage.Space
 	// SegmentBytes is the size of a full segment.
 	SegmentBytes int
 	// Describe returns the log attributes that name a partition to an operator.
@@ -92,6 +95,7 @@ type held struct {
 func New(options Options) *Keeper {
 	return &Keeper{
 		Options: options, cleaner: cleaner{urgent: true},
+		space: space{Space: options.Space, logBytes: options.Host.Store.Log.Bytes()},
 		wants: wantList{all: map[controller.PartitionID]*want{}, hopeful: map[shard.ID]int{}},
 	}
 }

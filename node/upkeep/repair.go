@@ -66,11 +66,12 @@ type repair struct {
 // step looks at this node's disk once more, since a read can fail for a passing reason.
 func (j *repair) step() {
 	r := j.round
-	if j.todo = j.todo.within(partition.Span{From: j.Start(), To: j.End()}); len(j.todo) == 0 || j.Dropped() || r.bytes >= stepBytes {
+	j.todo = j.todo.within(partition.Span{From: j.Start(), To: j.End()})
+	if len(j.todo) == 0 || j.Dropped() || r.bytes >= stepBytes || r.Full() {
 		j.end()
 		return
 	}
-	request := partition.Request{Span: j.todo[0], MaxBytes: maxFetchBytes, AtLeastOne: true}
+	request := partition.Request{Span: j.todo[0], MaxBytes: int(min(maxFetchBytes, max(r.Room(), 0))), AtLeastOne: true}
 	r.Reader.Verify(j.Partition, request, func(own partition.Bundle, err error) {
 		switch {
 		case r.closed:

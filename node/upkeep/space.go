@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"math"
 	"time"
 
 	"tercet/storage"
@@ -21,16 +22,27 @@ type space struct {
 	checking bool
 }
 
+func (k *Keeper) free() int64 { return k.space.Free - (k.Host.Store.Log.Bytes() - k.space.logBytes) }
+
+// Room is how much catching up may write. It may take half of the reserve.
+func (k *Keeper) Room() int64 {
+	if k.space.Space == (storage.Space{}) {
+		return math.MaxInt64 // the disk cannot be measured
+	}
+	return k.free() - k.space.Reserve/2
+}
+
 // Full reports whether the disk has reached its reserve, counting what is on its way there. It stays
 // full until a quarter more is free, so that it does not flap.
 func (k *Keeper) Full() bool {
 	s := &k.space
-	free, needed := s.Free-(k.Host.Store.Log.Bytes()-s.logBytes), s.Reserve
+	free, needed := k.free(), s.Reserve
 	if k.stats.Full {
 		needed += s.Reserve / 4
 	}
 	if full := s.Reserve > 0 && free < needed; full != k.stats.Full {
 		k.stats.Full = full
+		k.Host.SetFull(full)
 		if full {
 			k.cleaner.again = true
 			k.Logger.Error("the disk is full; publishes are refused until topics or log/*.damaged files are "+
@@ -40,7 +52,6 @@ func (k *Keeper) Full() bool {
 			k.Logger.Info("the disk has room again; publishes are accepted", "free_bytes", free)
 		}
 	}
-	k.Host.SetFull(k.stats.Full, k.stats.Full && free < s.Reserve/2)
 	return k.stats.Full
 }
 
