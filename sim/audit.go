@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	settleInterval = 100 * time.Millisecond
-	settlePatience = 30 * time.Second
+	settleInterval  = 100 * time.Millisecond
+	settlePatience  = 30 * time.Second
+	rebuildPatience = 3 * time.Minute
 )
 
 // audit compares the replicas of a drained cluster. They must first catch up as they are, since a
@@ -50,7 +51,8 @@ func (r *run) audit() error {
 
 // settle runs the world until the check names no problem, and reports the last if it never does.
 func (r *run) settle(when string, check func() (problem string, err error)) (bool, error) {
-	deadline := r.world.Now() + settlePatience
+	began := r.world.Now()
+	deadline, repaired := began+settlePatience, r.repairedBytes()
 	for {
 		if err := r.world.RunFor(settleInterval); err != nil {
 			return false, err
@@ -59,11 +61,24 @@ func (r *run) settle(when string, check func() (problem string, err error)) (boo
 		if problem == "" || err != nil {
 			return err == nil, err
 		}
+		// On the slowest links, rebuilding a node takes longer than the run did.
+		if now := r.repairedBytes(); now != repaired {
+			deadline, repaired = min(r.world.Now()+settlePatience, began+rebuildPatience), now
+		}
 		if r.world.Now() > deadline {
-			r.broken(ReplicasCatchUp, "%v %s, %s", settlePatience, when, problem)
+			r.broken(ReplicasCatchUp, "%v %s, %s", (r.world.Now() - began).Truncate(time.Second), when, problem)
 			return false, nil
 		}
 	}
+}
+
+func (r *run) repairedBytes() (total uint64) {
+	for _, m := range r.members {
+		if m.node != nil {
+			total += m.node.Status().RepairedBytes
+		}
+	}
+	return total
 }
 
 // lagging names a node that is not whole, or a replica that has applied less than some replica of
