@@ -54,6 +54,20 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
+// In these runs, writes and a census are under way while two histories of a shard meet.
+func TestRivalHistoriesMeet(t *testing.T) {
+	t.Parallel()
+	s, err := scenario.Load("../scenarios/unclean-election.toml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, seed := range []uint64{40, 62, 91} {
+		if result := sim.Run(planOf(t, s, seed), seed); len(result.Violations) > 0 {
+			t.Errorf("seed %d: %s", seed, result.Verdict())
+		}
+	}
+}
+
 func TestMix(t *testing.T) { mustPass(t, scenario.Mix(), 12) }
 
 func TestASeedNamesOneRun(t *testing.T) {

@@ -85,6 +85,9 @@ func (l Log) Append(written batch.Batch, timeout time.Duration, done func(baseOf
 			if err == nil {
 				baseOffset, err = partition.DecodeResult(result)
 			}
+			if err != nil && b.host.ReformedSince(replica.ID(), uint64(l.Epoch())) {
+				err = shard.ErrTimeout // only one of its histories is known to have refused it
+			}
 			if err == nil {
 				b.traffic.AppendedMessages += count
 				b.traffic.AppendedBytes += size

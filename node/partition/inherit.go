@@ -41,6 +41,9 @@ func (p *Partition) inherit(before *Partition, mayDiverge bool) {
 		return
 	}
 	common := commonEnd(before, p)
+	if p.start < before.start {
+		common = 0 // the index may still list deleted batches, whose segments are gone
+	}
 	if common == before.end {
 		return
 	}

@@ -79,6 +79,12 @@ func (h *Host) receiveConsent(shards consent) {
 	}
 }
 
+// ReformedSince reports whether the shard has had a leader from a reform that came after the term. A command
+// that was under way may then have reached two histories, with a different result in each.
+func (h *Host) ReformedSince(id ID, term uint64) bool {
+	return h.Leader(id).Term >= term+reformTermGap/2
+}
+
 // Epoch is zero until the shard is first reformed, and rises each time.
 func (r *Replica) Epoch() uint64 { return r.members.epoch }
 

@@ -94,7 +94,8 @@ func (k *Keeper) startCensus() bool {
 			}
 			for i, h := range all {
 				cause := partition.ErrNotCopied
-				if expected[i].Lost {
+				// A snapshot may have rewritten the index, and lengthened the log, during the count.
+				if expected[i].Lost && !h.Dropped() {
 					cause = errFileGone
 				}
 				for _, span := range spans(expected[i].Missing).within(partition.Span{From: h.Start(), To: h.End()}) {
