@@ -24,6 +24,11 @@ const minSegmentBytes = 256 << 10
 // hasPeers reports whether there is anyone to repair this node from.
 func (c Config) hasPeers() bool { return len(c.Cluster) > 1 }
 
+// mustRebuild reports whether a running node's failure is a damaged index that its peers can replace.
+func (c Config) mustRebuild(failure error) bool {
+	return errors.Is(failure, index.ErrCorrupt) && c.hasPeers()
+}
+
 // recover blocks. A node with peers gets past any damage: it keeps what is intact if it can, and
 // otherwise starts empty.
 func (n *Node) recover(fresh commitlog.Identity) (*shard.Host, error) {
@@ -106,7 +111,7 @@ func (n *Node) open(fresh commitlog.Identity) (host *shard.Host, err error) {
 }
 
 func (n *Node) writeFailed(err error) {
-	if errors.Is(err, index.ErrCorrupt) && n.config.hasPeers() {
+	if n.config.mustRebuild(err) {
 		n.indexFailed(err)
 		return
 	}
@@ -115,7 +120,7 @@ func (n *Node) writeFailed(err error) {
 
 // indexFailed hears of a read that failed. A lone node carries on with what it can still read.
 func (n *Node) indexFailed(err error) {
-	if !errors.Is(err, index.ErrCorrupt) || !n.config.hasPeers() {
+	if !n.config.mustRebuild(err) {
 		n.env.Logger.Error("the index failed a read", "cause", err)
 		return
 	}
@@ -135,7 +140,7 @@ func (n *Node) forgot(evidence error) {
 func Diagnose(config Config, logDir disk.Dir, failure error) error {
 	switch {
 	case errors.Is(failure, syscall.ENOSPC):
-	case !errors.Is(failure, index.ErrCorrupt) || !config.hasPeers():
+	case !config.mustRebuild(failure):
 		return failure
 	default:
 		if err := storage.Condemn(logDir); err != nil {

@@ -79,21 +79,16 @@ func (l Log) Append(written batch.Batch, timeout time.Duration, done func(baseOf
 	}
 	count, size := uint64(written.Count()), uint64(len(written))
 	head := partition.AppendHead(l.partition.ID())
-	b.host.Submit(replica.ID(), shard.KindPartitions, head, written, min(timeout, maxAppendTimeout),
-		func(result []byte, err error) {
-			var baseOffset int64
-			if err == nil {
-				baseOffset, err = partition.DecodeResult(result)
-			}
-			if err != nil && b.host.ReformedSince(replica.ID(), uint64(l.Epoch())) {
-				err = shard.ErrTimeout // only one of its histories is known to have refused it
-			}
-			if err == nil {
-				b.traffic.AppendedMessages += count
-				b.traffic.AppendedBytes += size
-			}
-			done(baseOffset, err)
-		})
+	l.shard.change(head, written, min(timeout, maxAppendTimeout), func(baseOffset int64, err error) {
+		if err != nil && b.host.ReformedSince(replica.ID(), uint64(l.Epoch())) {
+			err = shard.ErrTimeout // only one of its histories is known to have refused it
+		}
+		if err == nil {
+			b.traffic.AppendedMessages += count
+			b.traffic.AppendedBytes += size
+		}
+		done(baseOffset, err)
+	})
 }
 
 // DeleteBefore deletes the records before the offset, or all for -1, and returns the new start.
@@ -102,16 +97,17 @@ func (l Log) DeleteBefore(offset int64, timeout time.Duration, done func(start i
 		done(0, ErrNotDeletable)
 		return
 	}
-	l.shard.change(partition.Trim{Offset: offset}.Command(l.partition.ID()), timeout, done)
+	l.shard.change(nil, partition.Trim{Offset: offset}.Command(l.partition.ID()), timeout, done)
 }
 
 // SkipTo makes the offset the next to be written. Those before it that are unused name no message.
 func (l Log) SkipTo(offset int64, timeout time.Duration, done func(error)) {
-	l.shard.change(partition.SkipCommand(l.partition.ID(), offset), timeout, func(_ int64, err error) { done(err) })
+	l.shard.change(nil, partition.SkipCommand(l.partition.ID(), offset), timeout, func(_ int64, err error) { done(err) })
 }
 
-func (s *ledShard) change(command []byte, timeout time.Duration, done func(int64, error)) {
-	s.host.Submit(s.replica.ID(), shard.KindPartitions, nil, command, timeout, func(result []byte, err error) {
+// change submits a command to the shard's partitions, and decodes its result.
+func (s *ledShard) change(head, body []byte, timeout time.Duration, done func(int64, error)) {
+	s.host.Submit(s.replica.ID(), shard.KindPartitions, head, body, timeout, func(result []byte, err error) {
 		if err != nil {
 			done(0, err)
 			return

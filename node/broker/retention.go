@@ -54,7 +54,7 @@ func (b *Broker) expire(led *ledShard, partitions []*partition.Partition) {
 			b.keeper.NoteError(led.replica, p, err)
 			if err == nil && trim != (partition.Trim{Offset: p.Start()}) && b.led[led.replica.ID()] == led {
 				b.options.Probe.Mark(probe.Expired)
-				led.change(trim.Command(p.ID()), trimTimeout, func(int64, error) {}) // else the next round tries
+				led.change(nil, trim.Command(p.ID()), trimTimeout, func(int64, error) {}) // else the next round tries
 			}
 			b.expire(led, partitions[i+1:])
 		})
