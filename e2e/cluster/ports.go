@@ -15,14 +15,17 @@ const (
 	httpPort  = 15672
 	peerPort  = 7400
 
+	remotingPort = 10911
+	namingPort   = 9876
+
 	// Offsets keep every port above the default ones and below Linux's ephemeral range, where an
 	// outgoing connection could take the port of a node that is down.
 	minOffset = 9000
 	maxOffset = 17000
 )
 
-// basePorts are all that --port-offset moves: also AMQP, RocketMQ and the name server.
-var basePorts = []int{kafkaPort, httpPort, peerPort, 5672, 10911, 9876}
+// basePorts are all that --port-offset moves: also AMQP.
+var basePorts = []int{kafkaPort, httpPort, peerPort, remotingPort, namingPort, 5672}
 
 // reserved holds the ports given out so far, since a probe finds those of a killed node free.
 var reserved = struct {
