@@ -1,5 +1,6 @@
-// Command bench measures start-up, failover, throughput beside Apache Kafka, retention, large stores and
-// rebuilding. It prints Markdown tables, and exits with 1 if a target is missed or with 2 if it cannot measure.
+// Command bench measures start-up, failover, throughput beside Apache Kafka, retention, large stores,
+// rebuilding, and sends and timers beside Apache RocketMQ. It prints Markdown tables, and exits with 1 if a target
+// is missed or with 2 if it cannot measure.
 // docs/performance.md has the method. Run it with `make bench`.
 package main
 
@@ -19,6 +20,8 @@ import (
 	"tercet/e2e/cluster"
 )
 
+const exitMissed, exitFailed = 1, 2
+
 // bench is one invocation: its settings, and the targets missed so far.
 type bench struct {
 	tercet    cluster.Tercet
@@ -35,6 +38,10 @@ type bench struct {
 
 	retentionMB, largeMB, rebuildMB, memoryMiB int
 
+	withRocketMQ           bool
+	senders, pendingTimers int
+	sendDuration           time.Duration
+
 	missed []string
 }
 
@@ -48,35 +55,41 @@ func main() {
 	}
 	if err != nil {
 		log.Print(err)
-		os.Exit(2)
+		os.Exit(exitFailed)
 	}
 	for _, miss := range b.missed {
 		log.Print("missed: ", miss)
 	}
 	if len(b.missed) > 0 {
-		os.Exit(1)
+		os.Exit(exitMissed)
 	}
 }
 
 func parseFlags() (*bench, error) {
 	b := &bench{
-		cases: []string{"startup", "failover", "throughput", "retention", "large", "rebuild"}, sizes: []int{1, 3},
+		cases: []string{"startup", "failover", "throughput", "retention", "large", "rebuild", "sends", "timers"},
+		sizes: []int{1, 3},
 	}
 	flag.StringVar(&b.tercet.Binary, "tercet", "../bin/tercet", "the binary to measure")
-	flag.StringVar(&b.cache, "cache", "../.cache/e2e", "where Kafka is installed")
+	flag.StringVar(&b.cache, "cache", "../.cache/e2e", "where Kafka and RocketMQ are installed")
 	flag.StringVar(&b.dir, "dir", "../.cache/e2e", "a directory on the disk to measure")
 	only := flag.String("case", "", fmt.Sprint("run only one of ", b.cases))
-	nodes := flag.Int("nodes", 0, "run start-up and throughput only on 1 or only on 3 nodes")
+	nodes := flag.Int("nodes", 0, "run start-up, throughput and sends only on 1 or only on 3 nodes")
 	flag.BoolVar(&b.withKafka, "kafka", true, "compare with Kafka; without it, throughput has no target")
-	flag.IntVar(&b.runs, "runs", 3, "runs of each start-up and throughput measurement")
+	flag.IntVar(&b.runs, "runs", 3, "runs of each start-up, throughput and sends measurement")
 	flag.IntVar(&b.trials, "trials", 5, "failovers of each kind")
 	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long a throughput run produces")
-	flag.DurationVar(&b.warmup, "warmup", 0, "how long to warm Kafka up (default 2m, or 5m on 3 nodes)")
+	flag.DurationVar(&b.warmup, "warmup", 0,
+		"how long to warm up Kafka (default 2m, or 5m on 3 nodes) and each RocketMQ that takes sends (default 40s)")
 	flag.DurationVar(&b.idle, "idle", 5*time.Second, "how long a node idles before its memory is read")
 	flag.IntVar(&b.retentionMB, "retention-mb", 10_000, "what passes through a topic limited to a twentieth of it")
 	flag.IntVar(&b.largeMB, "large-mb", 10_000, "what the large store holds; the small one holds a tenth")
 	flag.IntVar(&b.rebuildMB, "rebuild-mb", 3000, "what each node holds when one is wiped")
-	flag.IntVar(&b.memoryMiB, "memory-mib", 1024, "the --memory of the node with a large store")
+	flag.IntVar(&b.memoryMiB, "memory-mib", 1024, "the --memory of the node with a large store or with timers")
+	flag.BoolVar(&b.withRocketMQ, "rocketmq", true, "compare with RocketMQ; without it, sends have no target")
+	flag.IntVar(&b.senders, "senders", 64, "how many send at once, each waiting for its answer")
+	flag.DurationVar(&b.sendDuration, "send-duration", 3*time.Second, "how long a run of sends lasts")
+	flag.IntVar(&b.pendingTimers, "timers", 1_000_000, "how many timers are pending; a tenth as many fall due at once")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
@@ -89,6 +102,10 @@ func parseFlags() (*bench, error) {
 		return nil, errors.New("-runs, -trials and -duration must be positive")
 	case min(b.retentionMB, b.largeMB, b.rebuildMB) < 100:
 		return nil, errors.New("-retention-mb, -large-mb and -rebuild-mb must be at least 100")
+	case b.senders < 1 || b.sendDuration <= 0:
+		return nil, errors.New("-senders and -send-duration must be positive")
+	case b.pendingTimers < 1000:
+		return nil, errors.New("-timers must be at least 1000")
 	}
 	if *only != "" {
 		b.cases = []string{*only}
@@ -109,6 +126,7 @@ func (b *bench) run() (err error) {
 	measure := map[string]func(context.Context) error{
 		"startup": b.startup, "failover": b.failover, "throughput": b.throughput,
 		"retention": b.retention, "large": b.large, "rebuild": b.rebuild,
+		"sends": b.isolated("sends", b.sends), "timers": b.isolated("timers", b.timers),
 	}
 	for _, name := range b.cases {
 		if err := measure[name](ctx); err != nil {

@@ -20,6 +20,11 @@ func (s samples) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
+// percentile is the lowest sample that at least so many in a hundred do not exceed.
+func (s samples) percentile(percent int) float64 {
+	return slices.Sorted(slices.Values(s))[max((len(s)*percent+99)/100-1, 0)]
+}
+
 // String gives the median and, in brackets, the spread.
 func (s samples) String() string {
 	return fmt.Sprintf("%.0f (%.0f-%.0f)", s.median(), slices.Min(s), slices.Max(s))
