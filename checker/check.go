@@ -26,6 +26,19 @@ const (
 	LinearCommits   = "commits and reads of a group's offset are linearizable"
 	OneHolder       = "a partition has one holder in a generation of a group"
 	GroupSeesAll    = "a group skips no message"
+	AtLeastOnce     = "a group handles every message that it subscribes to, at least once"
+	FiltersHold     = "a pull returns only what its filter matches"
+	OffsetsKept     = "a group resumes from an offset that it stored, and never from a replaced one"
+	HandledInOrder  = "an orderly group handles a queue's messages in order"
+	OneLock         = "a queue's lock has one holder at a time"
+	RetriesCounted  = "a retry follows a send-back, once and after its delay"
+	DeadWhenSpent   = "a message is a dead letter only after its retries are spent"
+	NeverEarly      = "no timer is released early"
+	TimersKept      = "an accepted timer is released"
+	OnlyCommitted   = "a transactional message appears only if a commit could have been first"
+	CommitsKept     = "a committed transactional message appears"
+	RoutesConverge  = "every name server comes to list the live brokers and the current topics"
+	AsExpected      = "the cluster recovers as fast as the scenario expects"
 	DeletedGone     = "a re-created topic holds nothing of the deleted one"
 	ReplicasAgree   = "replicas agree"
 	Liveness        = "service resumes after healing"
@@ -73,6 +86,15 @@ func Check(h *History) Report {
 	checkCommits(firm, v)
 	checkHolders(firm, v)
 	checkGroupProgress(h, v)
+	all := newCatalog(h, logs)
+	checkPulls(h, all, v)
+	checkSubscriptions(h, all, v)
+	checkStoredOffsets(h, firm, all, v)
+	checkRetries(h, v)
+	checkLocks(h, v)
+	checkHolds(h, firm, all, v)
+	checkSurveys(h, v)
+	checkSendFailures(h, v)
 	checkSightings(h, v)
 	h.applied.check(v, "applied different entries, or got different results,")
 	h.audited.check(v, "store different state")
@@ -83,9 +105,9 @@ func Check(h *History) Report {
 	report := Report{Violations: append(v.violations, stalls(h)...)}
 	report.Operations = len(h.attempts) + len(h.polls) + len(h.endReads) + len(h.lookups) +
 		len(h.epochEnds) + len(h.commits) + len(h.commitReads) + len(h.assignments) +
-		len(h.startReads) + len(h.deletions)
+		len(h.startReads) + len(h.deletions) + len(h.pulls) + len(h.handBacks) + len(h.grants) + len(h.decisions)
 	for _, send := range h.sends {
-		if send.count(Acked) > 0 {
+		if send.count(Acked)+send.count(Accepted) > 0 {
 			report.Acked += len(send.Messages)
 		}
 	}

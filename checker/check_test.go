@@ -239,7 +239,7 @@ var twins = []twin{
 }
 
 func TestRejectsBrokenAndAcceptsNearMiss(t *testing.T) {
-	for _, twin := range slices.Concat(twins, retentionTwins, lossTwins) {
+	for _, twin := range slices.Concat(twins, retentionTwins, lossTwins, subscriptionTwins, holdTwins) {
 		t.Run(twin.name, func(t *testing.T) {
 			var broken, legal story
 			twin.tell(&broken, true)

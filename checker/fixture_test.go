@@ -78,7 +78,7 @@ func (s *story) readCommit(during Span, tag uint64) {
 	if tag == 0 {
 		offset = -1
 	}
-	s.RecordCommitRead(CommitRead{during, "reader", "group", orders, offset, tag})
+	s.RecordCommitRead(CommitRead{Span: during, Client: "reader", Group: "group", Partition: orders, Offset: offset, Tag: tag})
 }
 
 func (r Report) breaks(promise string) bool {

@@ -34,7 +34,7 @@ func checkHolders(h *History, v *verdict) {
 func checkGroupProgress(h *History, v *verdict) {
 	reached := map[cursor]int64{}
 	for _, poll := range h.polls {
-		if poll.Group == "" {
+		if poll.Group == "" || h.subscription(poll.Group) != nil {
 			continue
 		}
 		at := cursor{poll.Group, poll.Partition}

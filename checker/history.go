@@ -30,6 +30,24 @@ type History struct {
 	commitReads []CommitRead
 	assignments []Assignment
 
+	subscriptions []Subscription
+	pulls         []Pull
+	handlings     []Handling
+	freshStarts   []FreshStart
+	handBacks     []*HandBack
+	deadLetters   []DeadLetter
+	grants        []Grant
+	unlocks       []Unlock
+
+	decisions []*Decision
+	abandoned []Abandoned
+	clocks    []Clock
+	surveys   []Survey
+
+	expected     Expectations
+	outages      []time.Duration
+	sendFailures []SendFailure
+
 	sightings []Sighting
 	faults    []Fault
 	stalls    []Stall
@@ -71,6 +89,8 @@ const (
 	Acked
 	// Refused means that the write never will.
 	Refused
+	// Accepted means that a send with a [Hold] is safe, though it has no offset yet.
+	Accepted
 )
 
 // A Message is one message as its producer made it.
@@ -79,8 +99,12 @@ type Message struct {
 	ID uint64
 	// Digest covers everything that must arrive unchanged.
 	Digest uint64
-	// Timestamp is the producer's, in milliseconds.
+	// Portable covers the part of that which every protocol carries.
+	Portable uint64
+	// Timestamp is the producer's, in milliseconds, or 0 if the broker chooses it.
 	Timestamp int64
+	// Class is all that a filter can tell about it. It is below 64.
+	Class uint8
 }
 
 // A Send is a batch of one or more messages that is appended whole or not at all.
@@ -95,6 +119,8 @@ type Send struct {
 	Session int
 	// Bytes is what the batch counts for against a limit on size.
 	Bytes int
+	// Hold is nil unless the broker must keep the send's one message back.
+	Hold *Hold
 
 	attempts []*Attempt
 }
@@ -120,6 +146,8 @@ type Record struct {
 	Digest uint64
 	// Epoch is that of the leader that appended it, or 0 throughout if the protocol has none.
 	Epoch int32
+	// Stamp is the timestamp in milliseconds, if the broker chose it.
+	Stamp int64
 }
 
 // A Poll is an answered request for a partition's messages from an offset on.
@@ -183,7 +211,7 @@ type Commit struct {
 	Partition Partition
 	Offset    int64
 	// Tag is stored with the offset. It is above 0 and unique among the commits to one group and
-	// partition, so that each read names the commit that it saw.
+	// partition, so that each read names the commit that it saw. A [Subscription] needs none.
 	Tag     uint64
 	Outcome Outcome
 }
@@ -197,6 +225,8 @@ type CommitRead struct {
 	// Offset is -1 and Tag 0 if there was said to be none.
 	Offset int64
 	Tag    uint64
+	// ZeroIfYoung marks a request that gets 0 in place of none, while the log is young and starts at 0.
+	ZeroIfYoung bool
 }
 
 // An Assignment is the partitions that a client was given in one generation of a group.

@@ -9,8 +9,16 @@ type commitLog struct {
 	reads   []CommitRead
 }
 
-// checkCommits checks each cursor against a register.
+// checkCommits checks each cursor whose commits are tagged against a register.
 func checkCommits(h *History, v *verdict) {
+	for _, l := range commitLogs(h) {
+		if h.subscription(l.group) == nil {
+			l.check(v)
+		}
+	}
+}
+
+func commitLogs(h *History) []*commitLog {
 	var logs []*commitLog
 	byCursor := map[cursor]*commitLog{}
 	of := func(at cursor) *commitLog {
@@ -28,9 +36,7 @@ func checkCommits(h *History, v *verdict) {
 		l := of(cursor{r.Group, r.Partition})
 		l.reads = append(l.reads, r)
 	}
-	for _, l := range logs {
-		l.check(v)
-	}
+	return logs
 }
 
 func (l *commitLog) check(v *verdict) {

@@ -48,6 +48,9 @@ type origin struct {
 
 func (o origin) message() Message { return o.send.Messages[o.position] }
 
+// timestamp is that of a message whose send is known.
+func (s *slot) timestamp() int64 { return cmp.Or(s.message().Timestamp, s.Stamp) }
+
 // count returns the number of attempts with an outcome.
 func (s *Send) count(outcome Outcome) int {
 	n := 0

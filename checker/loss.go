@@ -31,7 +31,7 @@ func (h *History) withoutWindows() *History {
 	firm := *h
 	firm.sends, firm.attempts, firm.commits, firm.deletions = nil, nil, nil, nil
 	doubt := func(s Span, outcome Outcome) Outcome {
-		if outcome == Acked && h.inWindow(s) {
+		if (outcome == Acked || outcome == Accepted) && h.inWindow(s) {
 			return Unknown
 		}
 		return outcome
@@ -45,7 +45,7 @@ func (h *History) withoutWindows() *History {
 	for _, a := range h.attempts {
 		twin := firm.RecordAttempt(twins[a.send], a.stream, a.Start)
 		twin.End, twin.Outcome, twin.Offset = a.End, doubt(a.Span, a.Outcome), a.Offset
-		twin.doubted = twin.Outcome != a.Outcome
+		twin.doubted = a.Outcome == Acked && twin.Outcome != Acked
 	}
 	for _, commit := range h.commits {
 		twin := *commit
@@ -102,7 +102,7 @@ func checkWindowReads(h *History, logs []*log, v *verdict) {
 		commits[tagged{cursor{commit.Group, commit.Partition}, commit.Tag}] = commit
 	}
 	for _, r := range h.commitReads {
-		if h.inWindow(r.Span) {
+		if h.inWindow(r.Span) && h.subscription(r.Group) == nil {
 			at := cursor{r.Group, r.Partition}
 			known := map[uint64]*Commit{r.Tag: commits[tagged{at, r.Tag}]}
 			known[0] = &Commit{Offset: -1}

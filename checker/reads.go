@@ -57,7 +57,7 @@ func (l *log) checkLookups(v *verdict) {
 		var first *slot
 		start := l.startAtMost(lookup.End)
 		matches := func(s *slot) bool {
-			return s.Offset >= start && s.send != nil && s.message().Timestamp >= lookup.Target
+			return s.Offset >= start && s.send != nil && s.timestamp() >= lookup.Target
 		}
 		if i := slices.IndexFunc(l.slots, matches); i >= 0 {
 			first = l.slots[i]
@@ -66,7 +66,7 @@ func (l *log) checkLookups(v *verdict) {
 		wrong := func(witness *slot) {
 			v.broken(TimeLookups, told+"offset %d has time %d",
 				lookup.Client, lookup.Target, l.partition, seconds(lookup.End), lookup.Offset, lookup.Timestamp,
-				witness.Offset, witness.message().Timestamp)
+				witness.Offset, witness.timestamp())
 		}
 		found := l.byOffset[lookup.Offset]
 		switch {
@@ -80,7 +80,7 @@ func (l *log) checkLookups(v *verdict) {
 			v.broken(TimeLookups, told+"that had been deleted",
 				lookup.Client, lookup.Target, l.partition, seconds(lookup.End), lookup.Offset, lookup.Timestamp)
 		case found != nil && found.send != nil:
-			if lookup.Timestamp < lookup.Target || found.message().Timestamp != lookup.Timestamp {
+			if lookup.Timestamp < lookup.Target || found.timestamp() != lookup.Timestamp {
 				wrong(found)
 			}
 		case found == nil && l.drain != nil && lookup.Offset >= l.drain.First && lookup.End < l.drain.Start:
