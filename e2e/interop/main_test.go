@@ -1,6 +1,7 @@
-// Package interop tests real Kafka clients against real nodes. Run it with `make interop`, which builds the
+// Package interop tests real Kafka and RocketMQ clients against real nodes. Run it with `make interop`, which builds the
 // binary and installs the clients. ARGS=-kafka runs the same tests against Apache Kafka, which tells a fault
-// of Tercet's from one of a client's or of these tests.
+// of Tercet's from one of a client's or of these tests. ARGS='-run RocketMQFeatures -rocketmq NAMESERVER' does so with
+// an Apache RocketMQ 5.3.3 that is already running, with enablePropertyFilter and traceTopicEnable set.
 package interop
 
 import (
@@ -14,6 +15,7 @@ const cache = "../../.cache/e2e"
 var (
 	binary       = flag.String("tercet", "../../bin/tercet", "the binary to test")
 	againstKafka = flag.Bool("kafka", false, "test Apache Kafka in place of Tercet")
+	realRocketMQ = flag.String("rocketmq", "", "check features against this name server's Apache RocketMQ")
 )
 
 // client is one Kafka client library, behind a driver that speaks the protocol of clients/driver.

@@ -122,7 +122,11 @@ func (r *rig) startDriver(handle handler, role string, args ...string) *driver {
 	r.Helper()
 	brokers := strings.Join(r.cluster.Brokers(), ",")
 	args = slices.Concat(r.client.command[1:], []string{role, brokers, topic}, args)
-	cmd := exec.Command(r.client.command[0], args...)
+	return r.startProgram(r.client.name+" "+role, exec.Command(r.client.command[0], args...), handle)
+}
+
+func (r *rig) startProgram(name string, cmd *exec.Cmd, handle handler) *driver {
+	r.Helper()
 	input, err := cmd.StdinPipe()
 	r.must(err)
 	events, output := io.Pipe()
@@ -132,7 +136,7 @@ func (r *rig) startDriver(handle handler, role string, args ...string) *driver {
 	if err != nil {
 		r.Fatalf("%v; `make interop` installs the drivers", err)
 	}
-	d := &driver{rig: r, name: r.client.name + " " + role, process: process, input: input}
+	d := &driver{rig: r, name: name, process: process, input: input}
 	d.mayExit = handle == nil // only producers and consumers run until they are told to stop
 	go func() { _ = output.CloseWithError(process.Wait()) }()
 	go d.listen(events, handle)
