@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"node"},
 	{"node/kafka", "node/rocketmq", "node/admin"},
 	{"node/nameserver"},
-	{"node/remoting"},
+	{"node/remoting", "node/egress"},
 	{"node/broker"},
 	{"node/upkeep", "node/presence"},
 	{"node/partition", "node/group"},

@@ -2,8 +2,10 @@ package node
 
 import (
 	"log/slog"
+	"net/netip"
 	"time"
 
+	"tercet/node/rocketmq"
 	"tercet/node/upkeep"
 	"tercet/storage/disk"
 	"tercet/storage/index"
@@ -45,6 +47,16 @@ type Config struct {
 	KafkaAddress string
 	// KafkaAdvertised is the "host:port" that Kafka clients are told to use.
 	KafkaAdvertised string
+	// RocketMQAddress and NameServerAddress are where it listens for RocketMQ clients, unless they are empty.
+	RocketMQAddress    string
+	NameServerAddress  string
+	RocketMQAdvertised string
+	// RocketMQHost goes into message ids, which have no room for a name. It is needed only if RocketMQAdvertised has one.
+	RocketMQHost netip.AddrPort
+	RocketMQ     rocketmq.Config
+	// NameServers lists those to register with besides the nodes' own, at every NameServerHeartbeat.
+	NameServers         []string
+	NameServerHeartbeat time.Duration
 
 	// AutoCreateTopics creates a topic, of DefaultPartitions partitions, on first use.
 	AutoCreateTopics  bool
@@ -53,6 +65,8 @@ type Config struct {
 	InitialRebalanceDelay time.Duration
 	// MinSessionTimeout is the shortest session that a group member may ask for.
 	MinSessionTimeout time.Duration
+	// LockLife is how long a consumer's lock on a partition lasts after its last renewal.
+	LockLife time.Duration
 
 	// ShardsPerClass is the number of Raft groups for each replication factor. The founding
 	// node's value holds for the cluster's life.
@@ -65,6 +79,8 @@ type Config struct {
 	PendingBytes int
 	// ReplyBytes bounds the messages that are being read for consumers, or wait to be sent to them.
 	ReplyBytes int
+	// MaxHeld bounds the delayed and undecided messages on this node.
+	MaxHeld int
 	// A checkpoint is taken after CheckpointBytes of log, or CheckpointInterval with any.
 	CheckpointBytes    int
 	CheckpointInterval time.Duration
@@ -83,7 +99,7 @@ type Config struct {
 // MaxNodeID is the highest node id.
 const MaxNodeID = 1<<16 - 1
 
-// DefaultConfig is a one-node cluster on loopback.
+// DefaultConfig is a one-node cluster on loopback, with no ports for RocketMQ.
 func DefaultConfig() Config {
 	return Config{
 		NodeID:                1,
@@ -95,6 +111,10 @@ func DefaultConfig() Config {
 		DefaultPartitions:     1,
 		InitialRebalanceDelay: 300 * time.Millisecond,
 		MinSessionTimeout:     6 * time.Second,
+		LockLife:              time.Minute,
+		RocketMQ:              rocketmq.DefaultConfig(),
+		NameServerHeartbeat:   time.Second,
+		MaxHeld:               2 << 20,
 		ShardsPerClass:        12,
 		SegmentBytes:          128 << 20,
 		TailBytes:             128 << 20,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"tercet/node/broker"
+	"tercet/node/egress"
 	"tercet/node/group"
 	"tercet/node/kafka"
 	"tercet/node/peer"
@@ -29,7 +30,9 @@ type Node struct {
 	host      *shard.Host
 	mesh      *peer.Mesh
 	broker    *broker.Broker
+	replies   *egress.Budget
 	kafka     *kafka.Server
+	rocketMQ  rocketMQ
 	listeners []transport.Listener
 	ticker    transport.Timer
 
@@ -70,9 +73,9 @@ func (n *Node) recovered(host *shard.Host) {
 	n.host = host
 	n.mesh = peer.New(peer.Options{
 		Loop: env.Loop, Network: env.Network, Logger: env.Logger, Self: host.Self(),
-		Profile:   peer.Profile{Rack: config.Rack, KafkaAddress: config.KafkaAdvertised},
+		Profile:   peer.Profile{Rack: config.Rack, KafkaAddress: config.KafkaAdvertised, RocketMQAddress: config.RocketMQAdvertised},
 		Addresses: config.Cluster, ShardsPerClass: config.ShardsPerClass,
-		Decode: shard.DecodeMessage, Adopt: n.join, Rebuilding: n.rebuilding,
+		Decode: shard.DecodeMessage, Adopt: n.join, Raise: host.SetGenesis, Rebuilding: n.rebuilding,
 	})
 	n.broker = broker.New(broker.Options{
 		Loop: env.Loop, Logger: env.Logger, Host: host, Mesh: n.mesh, Probe: env.Probe,
@@ -82,11 +85,15 @@ func (n *Node) recovered(host *shard.Host) {
 		AutoCreateTopics: config.AutoCreateTopics, DefaultPartitions: config.DefaultPartitions,
 		Groups: group.Config{
 			InitialRebalanceDelay: config.InitialRebalanceDelay, MinSessionTimeout: config.MinSessionTimeout,
+			LockLife: config.LockLife,
 		},
+		MaxHeld: config.MaxHeld,
 	})
-	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, config.ReplyBytes)
+	n.replies = egress.New(env.Loop, config.ReplyBytes)
+	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, n.replies)
+	n.assembleRocketMQ()
 	if !n.listen("peers", config.PeerAddress, n.mesh.Accept) ||
-		!n.listen("Kafka clients", config.KafkaAddress, n.kafka.Accept) {
+		!n.listen("Kafka clients", config.KafkaAddress, n.kafka.Accept) || !n.listenForRocketMQ() {
 		return
 	}
 	if host.Genesis() != nil {
@@ -117,6 +124,7 @@ func (n *Node) tick() {
 	n.mesh.Tick()
 	if n.broker.Formed() {
 		n.broker.Tick()
+		n.rocketMQ.tick()
 		n.discardAside()
 	}
 }
@@ -134,6 +142,7 @@ func (n *Node) Stop(done func()) {
 		listener.Close()
 	}
 	n.kafka.Close()
+	n.rocketMQ.close()
 	n.broker.Close()
 	n.mesh.Close()
 	n.host.Stop(func() { n.host.Store.Close(done) })

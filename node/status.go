@@ -12,7 +12,7 @@ import (
 
 // Status is a node's account of itself. It is zero until the node has joined a cluster.
 type Status struct {
-	Connections, Topics, Partitions, PeersUp int
+	Connections, Topics, Partitions, PeersUp, HeldMessages int
 	broker.Traffic
 	upkeep.Stats
 	Shards []ShardStatus
@@ -36,7 +36,13 @@ func (n *Node) Ready() error {
 	case n.host == nil:
 		return errors.New("the node is reading its data directory")
 	}
-	return n.broker.Ready()
+	if err := n.broker.Ready(); err != nil {
+		return err
+	}
+	if n.rocketMQ.registrar != nil && n.rocketMQ.registrar.Starting() {
+		return errors.New("registering with the name servers")
+	}
+	return nil
 }
 
 // Whole is nil once the node is ready, and every replica on it has a leader and all of its messages.
@@ -63,7 +69,8 @@ func (n *Node) Status() Status {
 		return Status{}
 	}
 	status := Status{
-		Connections: n.kafka.Connections(), PeersUp: n.broker.PeersUp(), Traffic: n.broker.Traffic(),
+		Connections: n.replies.Connections(), HeldMessages: n.broker.HeldMessages(),
+		PeersUp: n.broker.PeersUp(), Traffic: n.broker.Traffic(),
 		Stats: n.broker.Upkeep(),
 	}
 	status.Topics, status.Partitions = n.broker.Count()

@@ -44,18 +44,20 @@ func checkPorts(s *settings) error {
 	if s.cluster != nil {
 		peerMover = "this node's port in --cluster"
 	}
-	for _, port := range []struct{ purpose, address, mover string }{
-		{"Kafka", s.kafkaAddress(), "--port-offset"},
-		{"peer", s.peerAddress(), peerMover},
-		{"HTTP", s.httpAddress(), "--port-offset"},
-	} {
-		listener, err := listen(port.purpose, port.address, port.mover)
-		if err != nil {
+	for _, port := range append(s.clientPorts(), port{"peer", s.peerAddress(), peerMover}) {
+		if err := port.check(); err != nil {
 			return err
 		}
-		_ = listener.Close()
 	}
 	return nil
+}
+
+func (p port) check() error {
+	listener, err := listen(p.purpose, p.address, p.mover)
+	if err != nil {
+		return err
+	}
+	return listener.Close()
 }
 
 // connectionLimit lowers the limit so that clients leave the process half of its file

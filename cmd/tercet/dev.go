@@ -233,12 +233,13 @@ func awaitDevCluster(ctx context.Context, nodes []*devNode) bool {
 
 func printDevCluster(nodes []*devNode) {
 	var text strings.Builder
-	var bootstrap []string
+	var bootstrap, nameServers []string
 	for _, n := range nodes {
 		s := &n.settings
 		fmt.Fprintf(&text, "node %d: pid %d, Kafka %s, http://%s\n",
 			s.nodeID, <-n.firstPID, s.kafkaAddress(), s.httpAddress())
-		bootstrap = append(bootstrap, s.kafkaAddress())
+		bootstrap, nameServers = append(bootstrap, s.kafkaAddress()), append(nameServers, s.nameServerAddress())
 	}
-	fmt.Printf("%sready: bootstrap.servers=%s\n", &text, strings.Join(bootstrap, ","))
+	fmt.Printf("%sRocketMQ name servers: %s\nready: bootstrap.servers=%s\n",
+		&text, strings.Join(nameServers, ";"), strings.Join(bootstrap, ","))
 }

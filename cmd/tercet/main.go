@@ -20,7 +20,7 @@ func main() {
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "tercet",
-		Short:             "A replicated message broker for Kafka clients",
+		Short:             "A replicated message broker for Kafka and RocketMQ clients",
 		Args:              noArguments,
 		RunE:              func(command *cobra.Command, _ []string) error { return command.Help() },
 		SilenceErrors:     true,
@@ -28,7 +28,7 @@ func newRootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetFlagErrorFunc(withUsageHint)
-	root.AddCommand(newServeCommand(), newDevCommand(), newClusterCommand(), newStorageCommand())
+	root.AddCommand(newServeCommand(), newNameServerCommand(), newDevCommand(), newClusterCommand(), newStorageCommand())
 	return root
 }
 

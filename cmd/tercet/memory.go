@@ -10,6 +10,9 @@ import (
 // minMemory leaves room in every share for a batch of the largest size.
 const minMemory = 256 << 20
 
+// heldMessageShare is how much of --memory allows one delayed or undecided message, which takes 64 to 128 bytes.
+const heldMessageShare = 512
+
 // memoryShares divide --memory. What they leave is for resident state and connections.
 type memoryShares struct {
 	requests, replies, tail, pending, indexCache int

@@ -168,7 +168,8 @@ func TestABadCommandLineGivesOneLine(t *testing.T) {
 	expectRefusal(t, "unknown flag: --prot; see 'tercet serve --help'", "serve", "--prot")
 	expectRefusal(t, `--memory: cannot use "a\nb"`, "serve", "--memory", "a\nb")
 	expectRefusal(t, "--auto-create-topics=false", "serve", "--auto-create-topics", "false")
-	expectRefusal(t, `unknown command "nameserver"`, "nameserver")
+	expectRefusal(t, `unknown command "broker"`, "broker")
+	expectRefusal(t, `--host: cannot use "x"`, "nameserver", "--host", "x")
 	expectRefusal(t, "--nodes: give", "dev", "--nodes", "0")
 }
 
@@ -178,13 +179,13 @@ func TestHelpShowsOnlyWhatWorks(t *testing.T) {
 	if code != 0 || !strings.Contains(help, "--data-dir DIR") {
 		t.Fatalf("exit code %d\n%s", code, help)
 	}
-	if hidden := regexp.MustCompile("join|nameservers|stdin").FindString(help); hidden != "" {
+	if hidden := regexp.MustCompile("join|stdin").FindString(help); hidden != "" {
 		t.Errorf("the help mentions %s", hidden)
 	}
 }
 
 func TestATakenPortGivesOneLine(t *testing.T) {
-	for _, port := range []int{kafkaPort, peerPort, httpPort} {
+	for _, port := range []int{kafkaPort, peerPort, httpPort, rocketMQPort, nameServerPort} {
 		offset := freeOffset(t)
 		holder, err := net.Listen("tcp", local(port+offset))
 		if err != nil {

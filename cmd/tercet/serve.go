@@ -96,6 +96,7 @@ func serve(s *settings, supervised bool) error {
 
 	sv := &server{config: s.nodeConfig(), loop: realtime.New()}
 	sv.logger = newLogger(s).With("node", sv.config.NodeID)
+	sv.config.RocketMQHost = s.rocketMQHost()
 	env, err := sv.newEnv(s)
 	if err != nil {
 		return err
@@ -175,7 +176,7 @@ func (sv *server) announceReady(s *settings, nextLog time.Duration) {
 	case sv.stopping:
 		return
 	case reason == nil:
-		sv.logger.Info("ready", "kafka", sv.config.KafkaAdvertised, "http", s.httpAddress(),
+		sv.logger.Info("ready", "kafka", sv.config.KafkaAdvertised, "nameserver", sv.config.NameServerAddress, "http", s.httpAddress(),
 			"peers", sv.config.PeerAddress, "data_dir", s.dataDir,
 			"took", uptime.Round(time.Millisecond).String())
 		return
@@ -206,7 +207,7 @@ func (sv *server) status() admin.Status {
 		Connections: from.Connections, Topics: from.Topics, Partitions: from.Partitions,
 		PeersUp: from.PeersUp, AppendedMessages: from.AppendedMessages,
 		AppendedBytes: from.AppendedBytes, FetchedBytes: from.FetchedBytes,
-		Stats: from.Stats, Whole: sv.node.Whole() == nil,
+		HeldMessages: from.HeldMessages, Stats: from.Stats, Whole: sv.node.Whole() == nil,
 	}
 	for _, shard := range from.Shards {
 		status.Shards = append(status.Shards, admin.ShardStatus{

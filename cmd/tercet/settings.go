@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -19,6 +20,9 @@ const (
 	kafkaPort = 9092
 	peerPort  = 7400
 	httpPort  = 15672
+
+	rocketMQPort   = 10911
+	nameServerPort = 9876
 
 	maxPort       = 65535
 	maxPortOffset = maxPort - httpPort
@@ -51,6 +55,7 @@ type settings struct {
 	diskReserve, segmentSize int
 	repairRate, scrubRate    int
 	scrubInterval            time.Duration
+	rocketMQSettings
 
 	// origins says where each option that was given got its value, as an error would name it.
 	origins map[string]string
@@ -67,7 +72,9 @@ type option struct {
 	set      func(s *settings, text string) error
 }
 
-var options = []option{
+var options = slices.Concat(nodeOptions, rocketMQOptions)
+
+var nodeOptions = []option{
 	{name: "data-dir", initial: "data", usage: "the `DIR` that holds this node's data",
 		set: func(s *settings, text string) error {
 			s.dataDir = text
@@ -84,7 +91,7 @@ var options = []option{
 			s.advertise = text
 			return require(isReachableHost(text), "give a name or IP that clients can reach, without a port")
 		}},
-	{name: "port-offset", initial: "0", usage: "add `N` to every port: Kafka 9092, HTTP 15672, peers 7400",
+	{name: "port-offset", initial: "0", usage: "add `N` to every port: Kafka 9092, RocketMQ 10911 and 9876, HTTP 15672, peers 7400",
 		set: func(s *settings, text string) error {
 			return parseInteger(text, 0, maxPortOffset, &s.portOffset)
 		}},
@@ -121,9 +128,8 @@ var options = []option{
 	{name: "scrub-rate", initial: "32MiB", usage: "the `SIZE` that a scrub reads each second",
 		set: func(s *settings, text string) error { return parseSizeFrom(text, minRate, "64KiB", &s.scrubRate) }},
 	{name: "scrub-interval", initial: "24h", usage: "the `DURATION` between two scrubs of the stored messages",
-		set: func(s *settings, text string) (err error) {
-			s.scrubInterval, err = time.ParseDuration(text)
-			return require(err == nil && s.scrubInterval >= time.Second && s.scrubInterval <= maxScrubInterval,
+		set: func(s *settings, text string) error {
+			return require(parseDuration(text, time.Second, maxScrubInterval, &s.scrubInterval),
 				"give a duration from 1s to 8760h, such as 24h")
 		}},
 	{name: "memory", initial: "1GiB", usage: "the `SIZE` of this node's memory, at least 256MiB",
@@ -153,9 +159,6 @@ var options = []option{
 		}},
 	{name: "join", set: func(*settings, string) error {
 		return errors.New("joining a running cluster is not built yet; list every node in --cluster")
-	}},
-	{name: "nameservers", set: func(*settings, string) error {
-		return errors.New("RocketMQ name servers are not built yet; remove this setting")
 	}},
 }
 
@@ -188,8 +191,8 @@ func (s *settings) check() error {
 		return fmt.Errorf("%s: peers look for node %d at %s, but it would listen on %s; add --host",
 			s.origins["cluster"], s.nodeID, own, s.host)
 	}
-	for _, taken := range []string{s.kafkaAddress(), s.httpAddress()} {
-		if s.peerAddress() == taken {
+	for _, taken := range s.clientPorts() {
+		if s.peerAddress() == taken.address {
 			return fmt.Errorf("%s: %s is node %d's port for clients; list its peer port, such as %d",
 				s.origins["cluster"], own, s.nodeID, peerPort)
 		}
@@ -204,6 +207,18 @@ func (s *settings) address(host string, port int) string {
 func (s *settings) kafkaAddress() string { return s.address(s.host.String(), kafkaPort) }
 
 func (s *settings) httpAddress() string { return s.address(s.host.String(), httpPort) }
+
+// A port is one that a node listens on. Mover is the flag that changes it.
+type port struct{ purpose, address, mover string }
+
+func (s *settings) clientPorts() []port {
+	ports := []port{{"Kafka", s.kafkaAddress(), "--port-offset"}, {"HTTP", s.httpAddress(), "--port-offset"}}
+	if !s.withoutRocketMQ {
+		const mover = "--port-offset, or give --rocketmq=false"
+		ports = append(ports, port{"RocketMQ", s.rocketMQAddress(), mover}, port{"name server", s.nameServerAddress(), mover})
+	}
+	return ports
+}
 
 func (s *settings) peerAddress() string {
 	if s.cluster == nil {
@@ -231,5 +246,7 @@ func (s *settings) nodeConfig() node.Config {
 	config.Upkeep.ScrubRate, config.Upkeep.ScrubInterval = s.scrubRate, s.scrubInterval
 	shares := divideMemory(s.memory)
 	config.TailBytes, config.PendingBytes, config.ReplyBytes = shares.tail, shares.pending, shares.replies
+	config.MaxHeld = s.memory / heldMessageShare
+	s.configureRocketMQ(&config, advertised)
 	return config
 }

@@ -49,7 +49,9 @@ func mustLoad(t *testing.T, arguments, variables, file string) *settings {
 
 func TestNoSettingsGiveTheDefaultNode(t *testing.T) {
 	s := mustLoad(t, "", "", "")
-	if got, want := s.nodeConfig(), node.DefaultConfig(); !reflect.DeepEqual(got, want) {
+	want := node.DefaultConfig()
+	want.RocketMQAddress, want.RocketMQAdvertised, want.NameServerAddress = "127.0.0.1:10911", "127.0.0.1:10911", "127.0.0.1:9876"
+	if got := s.nodeConfig(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	if s.dataDir != "data" || s.httpAddress() != "127.0.0.1:15672" ||
@@ -118,7 +120,11 @@ func TestMistakesAreRefusedWithTheirSource(t *testing.T) {
 		{arguments: "--scrub-interval 1d", want: "such as 24h"},
 		{arguments: "--flush never", want: "use sync"},
 		{arguments: "--join a:1", want: "not built yet"},
-		{arguments: "--nameservers a:1", want: "not built yet"},
+		{arguments: "--nameservers a:1,b:2", want: "with ';' between"},
+		{arguments: "--nameserver-heartbeat 1ms", want: "from 100ms to 10m"},
+		{arguments: "--rocketmq-delay-levels 1d", want: "such as '1s 30s 2m 24h'"},
+		{arguments: "--rocketmq-cluster a/b", want: "letters, digits"},
+		{arguments: "--node-id 1 --cluster 1=127.0.0.1:9876", want: "port for clients"},
 		{arguments: "--config absent.toml", want: "absent.toml: no such file"},
 		{variables: "TERCET_LOG_LEVEL=loud", want: `TERCET_LOG_LEVEL: cannot use "loud"`},
 		{variables: "TERCET_AUTO_CREATE_TOPICS=maybe", want: "use true or false"},

@@ -32,6 +32,10 @@ func variableFor(name string) string {
 func addSettingFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.String("config", "", "read settings from this TOML `FILE`")
+	addFlags(flags, options)
+}
+
+func addFlags(flags *pflag.FlagSet, options []option) {
 	for _, o := range options {
 		flag := flags.VarPF(&flagText{o.initial, o.isSwitch}, o.name, "", o.usage)
 		flag.Hidden = o.usage == ""
@@ -60,12 +64,7 @@ func (f *flagText) Type() string {
 // loadSettings applies the defaults, the file, the variables and the flags, in that order. A bad
 // value is refused even if a later source replaces it.
 func loadSettings(flags *pflag.FlagSet, getenv func(string) string) (*settings, error) {
-	var assignments []assignment
-	for _, o := range options {
-		if o.initial != "" {
-			assignments = append(assignments, assignment{o, o.initial, ""})
-		}
-	}
+	assignments := defaultsOf(options)
 	if path := cmp.Or(flags.Lookup("config").Value.String(), getenv(variableFor("config"))); path != "" {
 		fromFile, err := readConfigFile(path)
 		if err != nil {
@@ -73,6 +72,23 @@ func loadSettings(flags *pflag.FlagSet, getenv func(string) string) (*settings, 
 		}
 		assignments = append(assignments, fromFile...)
 	}
+	s, err := assign(append(assignments, givenValues(options, flags, getenv)...))
+	if err != nil {
+		return nil, err
+	}
+	return s, s.check()
+}
+
+func defaultsOf(options []option) (assignments []assignment) {
+	for _, o := range options {
+		if o.initial != "" {
+			assignments = append(assignments, assignment{o, o.initial, ""})
+		}
+	}
+	return assignments
+}
+
+func givenValues(options []option, flags *pflag.FlagSet, getenv func(string) string) (assignments []assignment) {
 	for _, o := range options {
 		if variable := variableFor(o.name); getenv(variable) != "" {
 			assignments = append(assignments, assignment{o, getenv(variable), variable})
@@ -81,7 +97,10 @@ func loadSettings(flags *pflag.FlagSet, getenv func(string) string) (*settings, 
 			assignments = append(assignments, assignment{o, flag.Value.String(), "--" + o.name})
 		}
 	}
+	return assignments
+}
 
+func assign(assignments []assignment) (*settings, error) {
 	s := &settings{origins: map[string]string{}}
 	for _, a := range assignments {
 		if err := a.option.set(s, a.text); err != nil {
@@ -89,7 +108,7 @@ func loadSettings(flags *pflag.FlagSet, getenv func(string) string) (*settings, 
 		}
 		s.origins[a.option.name] = a.origin
 	}
-	return s, s.check()
+	return s, nil
 }
 
 func readConfigFile(path string) ([]assignment, error) {

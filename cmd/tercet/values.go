@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"tercet/node"
 )
@@ -22,6 +23,13 @@ func parseInteger(text string, least, most int, into *int) error {
 	}
 	*into = value
 	return nil
+}
+
+// parseDuration reports whether the text is a duration within the bounds.
+func parseDuration(text string, least, most time.Duration, into *time.Duration) bool {
+	value, err := time.ParseDuration(text)
+	*into = value
+	return err == nil && value >= least && value <= most
 }
 
 var (

@@ -12,6 +12,7 @@ import (
 type Status struct {
 	Connections, Topics, Partitions, PeersUp      int
 	AppendedMessages, AppendedBytes, FetchedBytes uint64
+	HeldMessages                                  int
 	upkeep.Stats
 	// Whole is set if every replica has a leader and all of its messages.
 	Whole  bool
@@ -49,6 +50,7 @@ var (
 	appendedMessages = counter("appended_messages_total", "Messages appended.")
 	appendedBytes    = counter("appended_bytes_total", "Bytes of record batches appended.")
 	fetchedBytes     = counter("fetched_bytes_total", "Bytes of record batches read by consumers.")
+	heldMessages     = gauge("held_messages", "Delayed and undecided messages on this node's replicas.")
 	whole            = gauge("whole", "1 if every replica here has a leader and all of its messages.")
 	repairedBytes    = counter("repaired_bytes_total", "Bytes of record batches copied from peers.")
 	scrubbedBytes    = counter("scrubbed_bytes_total", "Bytes of record batches checked by scrubs.")
@@ -92,6 +94,7 @@ func (c collector) Collect(samples chan<- prometheus.Metric) {
 	emit(appendedMessages, float64(r.AppendedMessages))
 	emit(appendedBytes, float64(r.AppendedBytes))
 	emit(fetchedBytes, float64(r.FetchedBytes))
+	emit(heldMessages, float64(r.HeldMessages))
 	emit(whole, oneIf(r.Whole))
 	emit(repairedBytes, float64(r.RepairedBytes))
 	emit(scrubbedBytes, float64(r.ScrubbedBytes))

@@ -10,11 +10,13 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"tercet/node/controller"
 	"tercet/node/group"
 	"tercet/node/partition"
 	"tercet/node/peer"
+	"tercet/node/presence"
 	"tercet/node/shard"
 	"tercet/node/upkeep"
 	"tercet/transport"
@@ -45,6 +47,8 @@ type Options struct {
 	AutoCreateTopics  bool
 	DefaultPartitions int32
 	Groups            group.Config
+	// MaxHeld is how many held messages this node's replicas may have before it refuses more.
+	MaxHeld int
 }
 
 // Traffic counts what has passed through this node since it started.
@@ -60,6 +64,13 @@ type Broker struct {
 	reader  *partition.Reader
 	keeper  *upkeep.Keeper
 
+	presence *presence.Table
+	handlers map[Procedure]Handler
+	askAbout func(HeldMessage) (again time.Duration, asked bool)
+	// onChange lists those who follow the metadata.
+	onChange []func()
+	closed   bool
+
 	// controller is this node's replica of it, and metadata that replica's state.
 	controller *shard.Replica
 	metadata   *controller.Machine
@@ -70,6 +81,7 @@ type Broker struct {
 	changes   []*pendingChange
 	producers producerIDs
 	elections electionWait
+	watches   map[shard.ID]watchLists
 	wakeups   []*watch
 	wakeFunc  func()
 
@@ -98,6 +110,7 @@ func NewMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {
 func New(options Options) *Broker {
 	b := &Broker{
 		options: options, loop: options.Loop, host: options.Host, led: map[shard.ID]*ledShard{},
+		handlers: map[Procedure]Handler{}, watches: map[shard.ID]watchLists{},
 		reader: &partition.Reader{Loop: options.Loop, Store: options.Host.Store, Probe: options.Probe},
 	}
 	keeping := options.Upkeep
@@ -105,6 +118,14 @@ func New(options Options) *Broker {
 	keeping.Host, keeping.Mesh, keeping.Reader, keeping.Describe = options.Host, options.Mesh, b.reader, b.describe
 	b.keeper = upkeep.New(keeping)
 	b.wakeFunc = b.wake
+	b.presence = presence.New(presence.Options{
+		Loop: b.loop, Self: b.NodeID(), Peers: options.Mesh.Peers(), Alive: options.Mesh.Alive,
+		Ask: func(node int32, question []byte, timeout time.Duration, done func([]byte, error)) {
+			b.Call(node, procPresence, question, timeout, done)
+		},
+	})
+	b.options.Groups.HasGuests = func(name string) bool { return len(b.presence.Entries(GuestPrefix+name)) > 0 }
+	b.handleOwnProcedures()
 	return b
 }
 
@@ -127,10 +148,33 @@ func (b *Broker) Tick() {
 	b.checkElections()
 	b.keeper.Tick()
 	b.tickRetention()
+	if b.Supports(peer.LevelRocketMQ) {
+		b.presence.Tick()
+	}
+	for _, r := range b.host.Replicas() {
+		if led := b.led[r.ID()]; led != nil {
+			b.release(led)
+		}
+	}
+	for _, coordinator := range b.Coordinators() {
+		coordinator.Tick()
+	}
 }
+
+// Supports reports whether the cluster has formed, and is at the feature level.
+func (b *Broker) Supports(level int) bool {
+	return b.Formed() && b.host.Genesis().FeatureLevel >= level
+}
+
+// Presence is what the connections of all nodes own.
+func (b *Broker) Presence() *presence.Table { return b.presence }
+
+// NowMillis is the cluster's clock.
+func (b *Broker) NowMillis() int64 { return b.host.NowMillis() }
 
 // Close ends the coordinators. The host is the caller's to stop.
 func (b *Broker) Close() {
+	b.closed = true
 	b.keeper.Close()
 	for _, coordinator := range b.Coordinators() {
 		coordinator.Close()
@@ -215,6 +259,7 @@ func (b *Broker) catchUp() {
 	b.Refresh(func(err error) {
 		if b.catchingUp, b.caughtUp = false, err == nil; b.caughtUp {
 			b.reserveProducerIDs()
+			b.noteChange()
 		}
 	})
 }

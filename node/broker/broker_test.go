@@ -38,7 +38,7 @@ func TestWatchesMayBeCancelledInAnyOrder(t *testing.T) {
 			case 'c':
 				cancelOne()
 			case 'g': // the partition grows
-				b.wakeLater(l.shard, l.partition.ID())
+				b.wakeLater(b.watches[l.shard.replica.ID()], l.partition.ID())
 				listed, due = nil, append(due, listed...)
 			case 't': // the turn ends
 				b.wake()
@@ -47,7 +47,7 @@ func TestWatchesMayBeCancelledInAnyOrder(t *testing.T) {
 				}
 				woken, due = nil, nil
 			}
-			if held := len(l.shard.watches[l.partition.ID()]); held != len(listed) || woken != nil {
+			if held := len(b.watches[l.shard.replica.ID()][l.partition.ID()]); held != len(listed) || woken != nil {
 				t.Fatalf("%d watches are held, want %d; %v woke early", held, len(listed), woken)
 			}
 		}

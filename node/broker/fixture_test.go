@@ -71,7 +71,7 @@ func (b *testBroker) start() {
 	must(b.t, err)
 	mesh := peer.New(peer.Options{
 		Loop: process, Network: process, Logger: logger, Self: host.Self(), Addresses: b.addresses,
-		Decode: shard.DecodeMessage,
+		Decode: shard.DecodeMessage, Raise: host.SetGenesis,
 	})
 	if host.Genesis() == nil {
 		b.await(func(done func()) { host.Adopt(b.genesis, done) })
@@ -79,7 +79,7 @@ func (b *testBroker) start() {
 	_, err = process.Listen(b.addresses[b.id], mesh.Accept)
 	must(b.t, err)
 	b.Broker = New(Options{
-		Loop: process, Logger: logger, Host: host, Mesh: mesh, AutoCreateTopics: true, DefaultPartitions: 2,
+		Loop: process, Logger: logger, Host: host, Mesh: mesh, AutoCreateTopics: true, DefaultPartitions: 2, MaxHeld: 1000,
 		Upkeep: upkeep.Options{Dir: b.machine.Disk(), SegmentBytes: 64 << 10, Config: upkeep.Config{
 			RepairRate: 1 << 20, ScrubRate: 1 << 20, ScrubInterval: time.Hour, CleanInterval: time.Minute,
 		}},

@@ -15,6 +15,8 @@ const electionPatience = 500 * time.Millisecond
 type Node struct {
 	ID                 int32
 	Rack, KafkaAddress string
+	// RocketMQAddress is empty if it does not serve that protocol.
+	RocketMQAddress string
 }
 
 // Placement says where a partition is.
@@ -33,6 +35,9 @@ func (b *Broker) ClusterID() string { return b.host.Genesis().ClusterID }
 
 // PeersUp counts the other nodes that this one hears.
 func (b *Broker) PeersUp() int { return b.options.Mesh.PeersUp() }
+
+// Alive reports whether a node is this one, or was heard from just now.
+func (b *Broker) Alive(node int32) bool { return b.options.Mesh.Alive(node) }
 
 // InMinority reports whether this node hears no majority. The others may be serving without it.
 func (b *Broker) InMinority() bool { return 2*(b.PeersUp()+1) <= len(b.host.Genesis().Members) }
@@ -57,7 +62,7 @@ func (b *Broker) Nodes() []Node {
 
 func (b *Broker) node(id int32) (node Node, alive bool) {
 	profile, alive := b.options.Mesh.ProfileOf(id)
-	return Node{ID: id, Rack: profile.Rack, KafkaAddress: profile.KafkaAddress}, alive
+	return Node{ID: id, Rack: profile.Rack, KafkaAddress: profile.KafkaAddress, RocketMQAddress: profile.RocketMQAddress}, alive
 }
 
 // Topics lists the topics by name. Like all of this node's metadata, it may lag: see
@@ -77,6 +82,46 @@ func (b *Broker) TopicOfPartition(id controller.PartitionID) (*controller.Topic,
 
 // Count returns the numbers of topics and partitions.
 func (b *Broker) Count() (topics, partitions int) { return b.metadata.Count() }
+
+// Note is [controller.Machine.Note].
+func (b *Broker) Note(key string) string { return b.metadata.Note(key) }
+
+// NoteKeys is [controller.Machine.NoteKeys].
+func (b *Broker) NoteKeys(prefix string) []string { return b.metadata.NoteKeys(prefix) }
+
+// Shards is [controller.Machine.Shards].
+func (b *Broker) Shards() []controller.Shard { return b.metadata.Shards() }
+
+// A Version says how new a node's metadata is. Equal versions are equal metadata.
+type Version struct{ Epoch, Index uint64 }
+
+// Before orders versions.
+func (v Version) Before(other Version) bool {
+	return v.Epoch < other.Epoch || v.Epoch == other.Epoch && v.Index < other.Index
+}
+
+// Version is that of this node's metadata.
+func (b *Broker) Version() Version {
+	return Version{Epoch: b.controller.Epoch(), Index: b.controller.Applied()}
+}
+
+// ChangedAfter is [controller.Machine.ChangedAfter].
+func (b *Broker) ChangedAfter(v Version) (names []string, known bool) {
+	names, known = b.metadata.ChangedAfter(v.Index)
+	return names, known && v.Epoch == b.controller.Epoch()
+}
+
+// InTouch reports whether this node has learned the cluster's topics since it started, and hears a majority.
+func (b *Broker) InTouch() bool { return b.caughtUp && !b.InMinority() }
+
+// OnChange has changed called when the metadata may have changed, and when it is first known to be current.
+func (b *Broker) OnChange(changed func()) { b.onChange = append(b.onChange, changed) }
+
+func (b *Broker) noteChange() {
+	for _, changed := range b.onChange {
+		changed()
+	}
+}
 
 // Refresh succeeds once this node knows of every change that was made before the call. It fails
 // after about a second without the controller.

@@ -54,7 +54,8 @@ func (b *Broker) expire(led *ledShard, partitions []*partition.Partition) {
 			b.keeper.NoteError(led.replica, p, err)
 			if err == nil && trim != (partition.Trim{Offset: p.Start()}) && b.led[led.replica.ID()] == led {
 				b.options.Probe.Mark(probe.Expired)
-				led.change(nil, trim.Command(p.ID()), trimTimeout, func(int64, error) {}) // else the next round tries
+				// If this fails, the next round tries again.
+				b.changePartitions(led.replica.ID(), nil, trim.Command(p.ID()), trimTimeout, func(int64, error) {})
 			}
 			b.expire(led, partitions[i+1:])
 		})

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -19,7 +18,7 @@ type ledShard struct {
 	replica    *shard.Replica
 	epoch      int32
 	partitions *partition.Machine
-	watches    map[controller.PartitionID][]*watch
+	releaser   releaser
 	// reconciled is set once the partitions have been compared with the controller's, after a reform.
 	reconciled bool
 	// coordinator is nil unless the shard is a home for groups.
@@ -55,14 +54,16 @@ func (b observer) Applied(r *shard.Replica) {
 	if r.ID() == shard.ControllerID {
 		b.ensureReplicas()
 		b.finishChanges()
+		b.noteChange()
 		return
 	}
-	led := b.led[r.ID()]
+	watches := b.watches[r.ID()]
 	machineOf[*partition.Machine](r, shard.KindPartitions).TakeChanged(func(id controller.PartitionID) {
-		if led != nil {
-			b.wakeLater(led, id)
-		}
+		b.wakeLater(watches, id)
 	})
+	if led := b.led[r.ID()]; led != nil {
+		b.release(led)
+	}
 }
 
 func (b observer) Replaced(r *shard.Replica) {
@@ -70,6 +71,7 @@ func (b observer) Replaced(r *shard.Replica) {
 		b.metadata, b.ensuredShards = machineOf[*controller.Machine](r, shard.KindController), 0
 	}
 	b.keeper.Replaced(r)
+	b.wakeAllLater(r.ID())
 	b.Applied(r)
 }
 
@@ -91,9 +93,10 @@ func (b observer) LeaderFound() { b.checkElections() }
 
 func (b *Broker) takeOver(r *shard.Replica) {
 	led := &ledShard{
-		host: b.host, replica: r, epoch: int32(r.Term()), watches: map[controller.PartitionID][]*watch{},
+		host: b.host, replica: r, epoch: int32(r.Term()),
 		partitions: machineOf[*partition.Machine](r, shard.KindPartitions),
 	}
+	led.releaser.queue = led.partitions.Held().OpenQueue()
 	if groups := machineOf[*group.Machine](r, shard.KindGroups); groups != nil {
 		led.coordinator = group.NewCoordinator(b.loop, b.options.Logger, b.options.Groups, groups, led, r.Term())
 	}
@@ -103,9 +106,8 @@ func (b *Broker) takeOver(r *shard.Replica) {
 func (b *Broker) standDown(id shard.ID) {
 	led := b.led[id]
 	delete(b.led, id)
-	for _, watched := range slices.Sorted(maps.Keys(led.watches)) {
-		b.wakeLater(led, watched)
-	}
+	b.wakeAllLater(id)
+	led.releaser.queue.Close()
 	if led.coordinator != nil {
 		led.coordinator.Close()
 	}

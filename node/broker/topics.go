@@ -59,21 +59,33 @@ func (b *Broker) CreateTopic(spec controller.TopicSpec, validateOnly bool, timeo
 	})
 }
 
+// AutoCreates reports whether topics are made on first use.
+func (b *Broker) AutoCreates() bool { return b.options.AutoCreateTopics }
+
 // AutoCreateTopic makes a topic with the defaults, unless someone else just has.
 func (b *Broker) AutoCreateTopic(name string, done func(*controller.Topic, error)) {
-	if !b.options.AutoCreateTopics {
+	if !b.AutoCreates() {
 		done(nil, ErrAutoCreateOff)
 		return
 	}
-	spec := controller.TopicSpec{Name: name, Partitions: controller.Default, ReplicationFactor: controller.Default}
+	b.EnsureTopic(controller.TopicSpec{Name: name, Partitions: controller.Default, ReplicationFactor: controller.Default}, done)
+}
+
+// EnsureTopic makes a topic, or returns the one that has its name.
+func (b *Broker) EnsureTopic(spec controller.TopicSpec, done func(*controller.Topic, error)) {
 	b.CreateTopic(spec, false, autoCreateTimeout, func(topic *controller.Topic, err error) {
 		if errors.Is(err, controller.ErrTopicExists) {
-			if topic, err = b.Topic(name), nil; topic == nil {
+			if topic, err = b.Topic(spec.Name), nil; topic == nil {
 				err = ErrNoLeader
 			}
 		}
 		done(topic, err)
 	})
+}
+
+// SetNote stores or deletes a note.
+func (b *Broker) SetNote(note controller.Note, timeout time.Duration, done func(error)) {
+	b.change(controller.Command{Note: &note}, false, timeout, func(_ *controller.Topic, err error) { done(err) })
 }
 
 // GrowTopic adds partitions until the topic has total. The assignment may be nil.

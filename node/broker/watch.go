@@ -1,6 +1,12 @@
 package broker
 
-import "tercet/node/controller"
+import (
+	"maps"
+	"slices"
+
+	"tercet/node/controller"
+	"tercet/node/shard"
+)
 
 // A watch waits for one change to a partition.
 type watch struct {
@@ -9,10 +15,16 @@ type watch struct {
 	position int
 }
 
-// Watch calls wake once, never at once, when the partition grows, is deleted or loses this node
-// as its leader. Cancelling is always safe.
-func (l Log) Watch(wake func()) (cancel func()) {
-	id, watches := l.partition.ID(), l.shard.watches
+// watchLists holds the watches on the partitions of one replica.
+type watchLists map[controller.PartitionID][]*watch
+
+// watch calls wake once, never at once, when the partition grows or is deleted, or its replica is replaced or
+// stops leading. Cancelling is always safe.
+func (b *Broker) watch(owner shard.ID, id controller.PartitionID, wake func()) (cancel func()) {
+	if b.watches[owner] == nil {
+		b.watches[owner] = watchLists{}
+	}
+	watches := b.watches[owner]
 	w := &watch{wake: wake, position: len(watches[id])}
 	watches[id] = append(watches[id], w)
 	return func() {
@@ -29,15 +41,21 @@ func (l Log) Watch(wake func()) (cancel func()) {
 
 // wakeLater waits for the end of the turn, so that a reader of many partitions sees all that the
 // turn has applied.
-func (b *Broker) wakeLater(led *ledShard, id controller.PartitionID) {
-	for _, w := range led.watches[id] {
+func (b *Broker) wakeLater(watches watchLists, id controller.PartitionID) {
+	for _, w := range watches[id] {
 		if len(b.wakeups) == 0 {
 			b.loop.Later(b.wakeFunc)
 		}
 		w.position = -1
 		b.wakeups = append(b.wakeups, w)
 	}
-	delete(led.watches, id)
+	delete(watches, id)
+}
+
+func (b *Broker) wakeAllLater(owner shard.ID) {
+	for _, watched := range slices.Sorted(maps.Keys(b.watches[owner])) {
+		b.wakeLater(b.watches[owner], watched)
+	}
 }
 
 func (b *Broker) wake() {

@@ -23,6 +23,7 @@ func (m *Machine) Apply(at *shard.Applying, encoded []byte) []byte {
 	m.counters.Partition = max(m.counters.Partition, PartitionID(at.Reform<<idsPerReformBits))
 	m.counters.Producer = max(m.counters.Producer, int64(at.Reform<<idsPerReformBits))
 	m.counters.Reform = at.Reform
+	m.journal.begin(at.Index)
 	var command Command
 	switch {
 	case decode(encoded, &command) != nil:
@@ -41,6 +42,10 @@ func (m *Machine) change(at *shard.Applying, command Command) error {
 	if err != nil {
 		return err
 	}
+	if p.topic == nil {
+		m.setNote(command.Note)
+		return nil
+	}
 	orders := m.orders(p)
 	// One change sends a shard at most two orders.
 	if slices.ContainsFunc(orders, func(o order) bool { return at.Undelivered(o.target)+2 > shard.MaxUndelivered }) {
@@ -52,6 +57,7 @@ func (m *Machine) change(at *shard.Applying, command Command) error {
 	m.shards = p.shards
 	m.counters.Partition += PartitionID(len(p.added))
 	m.unsavedTopics[p.topic.Name] = struct{}{}
+	m.journal.add(at.Index, p.topic.Name)
 	if len(p.dropped) > 0 {
 		m.remove(p.topic)
 	} else {

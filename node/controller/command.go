@@ -23,6 +23,7 @@ type Command struct {
 	Create *Creation `json:"create,omitempty"`
 	Grow   *Growth   `json:"grow,omitempty"`
 	Delete *TopicID  `json:"delete,omitempty"`
+	Note   *Note     `json:"note,omitempty"`
 	// ReserveProducers asks for [ProducerBlock] ids that nobody else will get.
 	ReserveProducers bool `json:"reserve_producers,omitempty"`
 }

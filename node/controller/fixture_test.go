@@ -78,12 +78,13 @@ func (r *rig) start(genesis *peer.Genesis) {
 	tick()
 }
 
-func (*rig) Applied(*shard.Replica)        {}
-func (*rig) LeadingChanged(*shard.Replica) {}
-func (*rig) Replaced(*shard.Replica)       {}
-func (*rig) Answer([]byte, func([]byte))   {}
-func (*rig) Room() int64                   { return 1 << 40 }
-func (*rig) LeaderFound()                  {}
+func (*rig) Applied(*shard.Replica)            {}
+func (*rig) LeadingChanged(*shard.Replica)     {}
+func (*rig) Replaced(*shard.Replica)           {}
+func (*rig) Serve(int32, []byte, func([]byte)) {}
+func (*rig) Answer([]byte, func([]byte))       {}
+func (*rig) Room() int64                       { return 1 << 40 }
+func (*rig) LeaderFound()                      {}
 
 func (r *rig) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {
 	if id == shard.ControllerID {

@@ -21,6 +21,7 @@ type Machine struct {
 	// The first genesis.ShardsPerClass of them are the default class.
 	shards []Shard
 	topics map[string]*Topic
+	notes  map[string]string
 
 	// Derived from topics.
 	topicsByID map[TopicID]*Topic
@@ -28,6 +29,8 @@ type Machine struct {
 
 	savedShards   int
 	unsavedTopics map[string]struct{}
+	unsavedNotes  map[string]struct{}
+	journal       journal
 }
 
 var _ shard.Machine = (*Machine)(nil)
@@ -51,6 +54,7 @@ func NewMachine(genesis *peer.Genesis) *Machine {
 		genesis: genesis, counters: counters{Partition: 1},
 		topics: map[string]*Topic{}, topicsByID: map[TopicID]*Topic{},
 		partitions: map[PartitionID]partitionOwner{}, unsavedTopics: map[string]struct{}{},
+		notes: map[string]string{}, unsavedNotes: map[string]struct{}{},
 	}
 	layout := layout{genesis: genesis}
 	layout.class(m.defaultReplication())

@@ -58,14 +58,15 @@ func Membership(genesis *peer.Genesis) (voters, learners []peer.ID) {
 func (m *Machine) Shards() []Shard { return m.shards }
 
 // Shard returns one of [Machine.Shards].
-func (m *Machine) Shard(id shard.ID) Shard { return m.shards[position(id)-1] }
+func (m *Machine) Shard(id shard.ID) Shard { return m.shards[Position(id)-1] }
 
 // HasShard is false only for a shard that this replica has yet to hear of, or that a reform has forgotten.
 func (m *Machine) HasShard(id shard.ID) bool {
-	return position(id) >= 1 && position(id) <= len(m.shards) && m.Shard(id).ID == id
+	return Position(id) >= 1 && Position(id) <= len(m.shards) && m.Shard(id).ID == id
 }
 
-func position(id shard.ID) int { return int(id % (1 << positionBits)) }
+// Position is a shard's place in [Machine.Shards], from 1.
+func Position(id shard.ID) int { return int(id % (1 << positionBits)) }
 
 // Homes lists the shards that hold consumer groups: the default class.
 func (m *Machine) Homes() []Shard { return m.shards[:m.genesis.ShardsPerClass] }

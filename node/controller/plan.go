@@ -7,7 +7,7 @@ import (
 
 // A plan is what a command would do to one topic. Making it changes nothing.
 type plan struct {
-	// topic is the topic as it will be, or as it was if it is being deleted.
+	// topic is the topic as it will be, or as it was if it is being deleted. It is nil for a note on no topic.
 	topic          *Topic
 	added, dropped []Partition
 	shards         []Shard
@@ -29,6 +29,8 @@ func (m *Machine) plan(command Command) (plan, error) {
 		return m.planCreation(command.Create)
 	case command.Grow != nil:
 		return m.planGrowth(command.Grow)
+	case command.Note != nil:
+		return m.planNote(command.Note)
 	case command.Delete != nil:
 		topic := m.topicsByID[*command.Delete]
 		if topic == nil {

@@ -15,13 +15,14 @@ const (
 	keyCounters byte = 1
 	keyShard    byte = 2 // position
 	keyTopic    byte = 3 // name
+	keyNote     byte = 4 // key
 )
 
 // Save implements [shard.Machine].
 func (m *Machine) Save(w shard.StateWriter) {
 	w.Set([]byte{keyCounters}, encode(m.counters))
 	for _, s := range m.shards[m.savedShards:] {
-		w.Set(binary.BigEndian.AppendUint32([]byte{keyShard}, uint32(position(s.ID))), encode(s))
+		w.Set(binary.BigEndian.AppendUint32([]byte{keyShard}, uint32(Position(s.ID))), encode(s))
 	}
 	m.savedShards = len(m.shards)
 	for _, name := range slices.Sorted(maps.Keys(m.unsavedTopics)) {
@@ -33,6 +34,14 @@ func (m *Machine) Save(w shard.StateWriter) {
 		}
 	}
 	clear(m.unsavedTopics)
+	for _, name := range slices.Sorted(maps.Keys(m.unsavedNotes)) {
+		if key := append([]byte{keyNote}, name...); m.notes[name] != "" {
+			w.Set(key, encode(m.notes[name]))
+		} else {
+			w.Delete(key)
+		}
+	}
+	clear(m.unsavedNotes)
 }
 
 // Restore implements [shard.Machine].
@@ -45,7 +54,7 @@ func (m *Machine) Restore(key, value []byte) error {
 		if err := decode(value, &s); err != nil {
 			return err
 		}
-		if position(s.ID) != m.savedShards+1 {
+		if Position(s.ID) != m.savedShards+1 {
 			return fmt.Errorf("shard %d follows shard %d", s.ID, m.savedShards)
 		}
 		if m.savedShards++; m.savedShards > len(m.shards) {
@@ -60,6 +69,11 @@ func (m *Machine) Restore(key, value []byte) error {
 		}
 		m.put(topic)
 		return nil
+	case keyNote:
+		var text string
+		err := decode(value, &text)
+		m.notes[string(key[1:])] = text
+		return err
 	}
 	return codec.ErrMalformed
 }

@@ -38,6 +38,8 @@ type Topic struct {
 	Partitions        []Partition `json:"partitions"`
 	ReplicationFactor int         `json:"replication_factor"`
 	Config            TopicConfig `json:"config,omitempty"`
+	// Notes holds each [Note] about it.
+	Notes map[string]string `json:"notes,omitempty"`
 }
 
 // A Partition stays in one shard for life.
@@ -59,10 +61,15 @@ type TopicSpec struct {
 	Config     TopicConfig `json:"config,omitempty"`
 }
 
-// CheckTopicName applies Kafka's rules, which are the strictest of the three protocols'.
-func CheckTopicName(name string) error {
+// CheckTopicName admits the names of every protocol.
+func CheckTopicName(name string) error { return checkName(name, "._-%|", "'.', '_', '-', '%' and '|'") }
+
+// CheckKafkaName admits those that Kafka does.
+func CheckKafkaName(name string) error { return checkName(name, "._-", "'.', '_' and '-'") }
+
+func checkName(name, marks, marksInWords string) error {
 	forbidden := func(c rune) bool {
-		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && !strings.ContainsRune("._-", c)
+		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && !strings.ContainsRune(marks, c)
 	}
 	switch {
 	case name == "" || len(name) > MaxNameBytes:
@@ -70,7 +77,7 @@ func CheckTopicName(name string) error {
 	case name == "." || name == "..":
 		return fmt.Errorf("%w: it cannot be %q", ErrInvalidName, name)
 	case strings.ContainsFunc(name, forbidden):
-		return fmt.Errorf("%w: %q may hold only ASCII letters, digits, '.', '_' and '-'", ErrInvalidName, name)
+		return fmt.Errorf("%w: %q may hold only ASCII letters, digits, %s", ErrInvalidName, name, marksInWords)
 	}
 	return nil
 }

@@ -97,7 +97,7 @@ func (c *Coordinator) List(done func([]Summary, error)) {
 	})
 }
 
-// Delete removes a group that has no members, with its offsets.
+// Delete removes a group that has no members or guests, with its offsets.
 func (c *Coordinator) Delete(name string, done func(error)) {
 	if err := CheckName(name); err != nil {
 		done(err)
@@ -107,7 +107,7 @@ func (c *Coordinator) Delete(name string, done func(error)) {
 		switch {
 		case err != nil:
 			done(err)
-		case c.hasMembers(name):
+		case c.hasMembers(name) || c.hasGuests(name):
 			done(ErrNotEmpty)
 		case c.live[name] != nil:
 			done(ErrUnavailable) // The save of the empty group would bring it back.

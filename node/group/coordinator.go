@@ -17,6 +17,10 @@ type Config struct {
 	// InitialRebalanceDelay is how long an empty group waits for more members after each arrival.
 	InitialRebalanceDelay time.Duration
 	MinSessionTimeout     time.Duration
+	// LockLife is how long a lock lasts after its last renewal.
+	LockLife time.Duration
+	// HasGuests, if set, reports whether any node has a guest of the group.
+	HasGuests func(name string) bool
 }
 
 // Shard is a coordinator's way to its replicas.
@@ -48,6 +52,11 @@ type Coordinator struct {
 	// memberBytes is the sum over live, at most MaxStateBytes.
 	memberBytes int
 	invitations invitations
+	// admissions holds the groups that have just admitted a guest.
+	admissions invitations
+	// renewed says when each lock was, or when this coordinator first saw it.
+	renewed   map[offsetID]time.Duration
+	nextSweep time.Duration
 	// writes holds each group's unanswered commands, oldest first.
 	writes map[string][]*write
 	// quietUntil keeps clients that retry at a limit from flooding the log.
@@ -67,7 +76,7 @@ func NewCoordinator(
 	c := &Coordinator{
 		loop: loop, logger: logger, config: config, machine: machine, shard: shard, term: term,
 		live:   map[string]*liveGroup{},
-		writes: map[string][]*write{},
+		writes: map[string][]*write{}, renewed: map[offsetID]time.Duration{},
 	}
 	for _, name := range machine.names() {
 		if stored, _ := machine.membership(name); len(stored.members) > 0 {

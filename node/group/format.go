@@ -29,11 +29,17 @@ const (
 	verbCommit     byte = 16
 	verbMembership byte = 17
 	verbDelete     byte = 18
+	// These two have a commit's body, and conditions.
+	verbGuestCommit byte = 19
+	verbResume      byte = 20
+	verbLock        byte = 21
+	verbUnlock      byte = 22
 )
 
 // Group keys sort before offset keys, which Restore relies on.
 const (
 	keyGroup  byte = 'g'
+	keyLock   byte = 'l'
 	keyOffset byte = 'o'
 )
 
@@ -48,6 +54,7 @@ const (
 	outcomeTooManyGroups  outcome = 4
 	outcomeTooManyOffsets outcome = 5
 	outcomeTooManyBytes   outcome = 6
+	outcomeTooManyLocks   outcome = 7
 )
 
 func resultError(result []byte) error {
@@ -69,6 +76,8 @@ func resultError(result []byte) error {
 		return fmt.Errorf("%w: a shard holds %d offsets; delete unused groups", ErrLimit, MaxOffsets)
 	case outcomeTooManyBytes:
 		return fmt.Errorf("%w: a shard holds %d bytes of groups; delete unused ones", ErrLimit, MaxStateBytes)
+	case outcomeTooManyLocks:
+		return fmt.Errorf("%w: a shard holds %d locks", ErrLimit, MaxLocks)
 	default:
 		return fmt.Errorf("%w: the replicas could not read the command", ErrInvalidRequest)
 	}
@@ -83,8 +92,8 @@ func startCommand(verb byte, term uint64, name string) *codec.Writer {
 	return w
 }
 
-func commitCommand(term uint64, name string, ascending []Offset) []byte {
-	w := startCommand(verbCommit, term, name)
+func commitCommand(verb byte, term uint64, name string, ascending []Offset) []byte {
+	w := startCommand(verb, term, name)
 	w.Count(len(ascending))
 	for _, o := range ascending {
 		w.Uint(uint64(o.Partition))
@@ -129,11 +138,20 @@ func (o *Offset) readPosition(r *codec.Reader) {
 
 func groupKey(name string) []byte { return append([]byte{keyGroup}, name...) }
 
-func offsetKey(name string, partition controller.PartitionID) []byte {
-	var w codec.Writer
-	w.Byte(keyOffset)
-	w.Text(name)
-	return binary.BigEndian.AppendUint64(w.Buf, uint64(partition))
+func partitionKey(first byte, id offsetID) []byte {
+	w := codec.Writer{Buf: []byte{first}}
+	w.Text(id.group)
+	return binary.BigEndian.AppendUint64(w.Buf, uint64(id.partition))
+}
+
+func decodePartitionKey(key []byte) (offsetID, error) {
+	r := codec.NewReader(key)
+	r.Byte()
+	name := r.Text()
+	if r.Len() != 8 {
+		return offsetID{}, codec.ErrMalformed
+	}
+	return offsetID{name, controller.PartitionID(binary.BigEndian.Uint64(key[len(key)-8:]))}, nil
 }
 
 func offsetValue(o Offset) []byte {
@@ -145,14 +163,12 @@ func offsetValue(o Offset) []byte {
 }
 
 func decodeOffset(key, value []byte) (name string, o Offset, err error) {
-	r := codec.NewReader(key)
-	r.Byte()
-	name = r.Text()
-	if r.Len() != 8 {
-		return "", Offset{}, codec.ErrMalformed
+	id, err := decodePartitionKey(key)
+	if err != nil {
+		return "", Offset{}, err
 	}
-	o.Partition = controller.PartitionID(binary.BigEndian.Uint64(key[len(key)-8:]))
-	r = codec.NewReader(value)
+	name, o.Partition = id.group, id.partition
+	r := codec.NewReader(value)
 	r.Version(formatVersion)
 	o.readPosition(r)
 	o.CommitTimeMillis = r.Int()

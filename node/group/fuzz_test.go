@@ -29,7 +29,7 @@ func wantRestorable(t *testing.T, m *Machine) {
 }
 
 func FuzzApply(f *testing.F) {
-	commit := commitCommand(modelTerm, "a", []Offset{{Partition: 1, Offset: 5, Metadata: "m"}, {Partition: 300}})
+	commit := commitCommand(verbCommit, modelTerm, "a", []Offset{{Partition: 1, Offset: 5, Metadata: "m"}, {Partition: 300}})
 	fuzzseed.Add(f, commit, membershipCommand(modelTerm, "a", rapid.Custom(drawMembership).Example(1)),
 		deleteCommand(modelTerm, "a"), controller.EncodeOrder(controller.OrderDrop, []controller.PartitionID{1}))
 	f.Fuzz(func(t *testing.T, command []byte) {
@@ -47,7 +47,7 @@ func FuzzApply(f *testing.F) {
 func FuzzRestore(f *testing.F) {
 	pair := func(key, value []byte) []byte { return append(append([]byte{byte(len(key))}, key...), value...) }
 	fuzzseed.Add(f, pair(groupKey("b"), rapid.Custom(drawMembership).Example(1).encode()),
-		pair(offsetKey("a", 300), offsetValue(Offset{Offset: 5, Metadata: "m", CommitTimeMillis: 9})))
+		pair(partitionKey(keyOffset, offsetID{"a", 300}), offsetValue(Offset{Offset: 5, Metadata: "m", CommitTimeMillis: 9})))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		if len(input) == 0 || int(input[0]) >= len(input) {
 			return

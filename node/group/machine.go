@@ -28,9 +28,13 @@ type Machine struct {
 	used, limit usage
 	// holders counts the groups that have an offset for each partition, so most drops cost nothing.
 	holders map[controller.PartitionID]int
+	// locks holds each group's, if it has any. They are apart from groups, and end only by expiry or unlocking.
+	locks     map[string]map[controller.PartitionID]Holder
+	lockCount int
 	// The keys whose saved value is out of date.
 	dirtyGroups  map[string]struct{}
 	dirtyOffsets map[offsetID]struct{}
+	dirtyLocks   map[offsetID]struct{}
 }
 
 var _ shard.Machine = (*Machine)(nil)
@@ -61,6 +65,8 @@ func NewMachine() *Machine {
 		holders:      map[controller.PartitionID]int{},
 		dirtyGroups:  map[string]struct{}{},
 		dirtyOffsets: map[offsetID]struct{}{},
+		locks:        map[string]map[controller.PartitionID]Holder{},
+		dirtyLocks:   map[offsetID]struct{}{},
 	}
 }
 
@@ -85,8 +91,10 @@ func (m *Machine) apply(at *shard.Applying, command []byte) outcome {
 		return outcomeWrongTerm
 	}
 	switch verb {
-	case verbCommit:
-		return m.applyCommit(name, r, at.TimeMillis)
+	case verbCommit, verbGuestCommit, verbResume:
+		return m.applyCommit(verb, name, r, at.TimeMillis)
+	case verbLock, verbUnlock:
+		return m.applyLocks(verb, name, r)
 	case verbMembership:
 		return m.applyMembership(name, r)
 	case verbDelete:
@@ -96,12 +104,16 @@ func (m *Machine) apply(at *shard.Applying, command []byte) outcome {
 	}
 }
 
-func (m *Machine) applyCommit(name string, body *codec.Reader, timeMillis int64) outcome {
+func (m *Machine) applyCommit(verb byte, name string, body *codec.Reader, timeMillis int64) outcome {
 	offsets, err := readCommit(body)
 	if err != nil || len(offsets) == 0 {
 		return outcomeMalformed
 	}
 	group, growth := m.recordOrNew(name)
+	offsets = slices.DeleteFunc(offsets, func(o Offset) bool { return !overrides(verb, o, group.offsets[o.Partition]) })
+	if len(offsets) == 0 {
+		return outcomeApplied
+	}
 	for _, o := range offsets {
 		growth.bytes += o.size()
 		if old, ok := group.offsets[o.Partition]; ok {
@@ -220,7 +232,7 @@ func (m *Machine) removeOffset(name string, group *record, partition controller.
 	m.dirtyOffsets[offsetID{name, partition}] = struct{}{}
 }
 
-// Save writes the groups and offsets that have changed.
+// Save writes the groups, offsets and locks that have changed.
 func (m *Machine) Save(w shard.StateWriter) {
 	for _, name := range slices.Sorted(maps.Keys(m.dirtyGroups)) {
 		if group := m.groups[name]; group != nil {
@@ -231,12 +243,19 @@ func (m *Machine) Save(w shard.StateWriter) {
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(m.dirtyOffsets), compareOffsetIDs) {
 		if o, ok := m.offsets(id.group).Get(id.partition); ok {
-			w.Set(offsetKey(id.group, id.partition), offsetValue(o))
+			w.Set(partitionKey(keyOffset, id), offsetValue(o))
 		} else {
-			w.Delete(offsetKey(id.group, id.partition))
+			w.Delete(partitionKey(keyOffset, id))
 		}
 	}
-	m.dirtyGroups, m.dirtyOffsets = map[string]struct{}{}, map[offsetID]struct{}{}
+	for _, id := range slices.SortedFunc(maps.Keys(m.dirtyLocks), compareOffsetIDs) {
+		if holder, held := m.locks[id.group][id.partition]; held {
+			w.Set(partitionKey(keyLock, id), holder.value())
+		} else {
+			w.Delete(partitionKey(keyLock, id))
+		}
+	}
+	m.dirtyGroups, m.dirtyOffsets, m.dirtyLocks = map[string]struct{}{}, map[offsetID]struct{}{}, map[offsetID]struct{}{}
 }
 
 // Restore takes back one key that Save wrote.
@@ -251,6 +270,8 @@ func (m *Machine) Restore(key, value []byte) error {
 		m.groups[name] = group
 		m.used.groups++
 		m.used.bytes += group.size(name)
+	case keyLock:
+		return m.restoreLock(key, value)
 	case keyOffset:
 		name, o, err := decodeOffset(key, value)
 		if err != nil {

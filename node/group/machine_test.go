@@ -113,7 +113,7 @@ func drawCommand(t *rapid.T, term uint64, now int64) ([]byte, func(model) outcom
 			Metadata: strings.Repeat("m", rapid.IntRange(0, 200).Draw(t, "metadata")), CommitTimeMillis: now,
 		})
 	}
-	return commitCommand(term, name, latestByPartition(offsets)), func(m model) outcome {
+	return commitCommand(verbCommit, term, name, latestByPartition(offsets)), func(m model) outcome {
 		return m.try(name, func(g *modelGroup) {
 			for _, o := range offsets {
 				g.offsets[o.Partition] = o
@@ -221,9 +221,9 @@ func TestDamagedCommandsLeaveASoundMachine(t *testing.T) {
 
 func TestSaveWritesOnlyTheOffsetThatChanged(t *testing.T) {
 	machine, store := NewMachine(), index.NewMemory()
-	applyAndScribble(machine, 0, commitCommand(modelTerm, "g", []Offset{{Partition: 1}, {Partition: 2}}))
+	applyAndScribble(machine, 0, commitCommand(verbCommit, modelTerm, "g", []Offset{{Partition: 1}, {Partition: 2}}))
 	equal(t, save(t, machine, store), 3)
-	applyAndScribble(machine, 0, commitCommand(modelTerm, "g", []Offset{{Partition: 2, Offset: 1}}))
+	applyAndScribble(machine, 0, commitCommand(verbCommit, modelTerm, "g", []Offset{{Partition: 2, Offset: 1}}))
 	equal(t, save(t, machine, store), 1)
 }
 
@@ -248,8 +248,8 @@ func TestRestoreRefusesWhatItCannotRead(t *testing.T) {
 	for name, entry := range map[string][2][]byte{
 		"no key":          {nil, nil},
 		"future version":  {groupKey("g"), append([]byte{2}, membership{}.encode()[1:]...)},
-		"short key":       {offsetKey("g", 1)[:5], offsetValue(Offset{})},
-		"orphaned offset": {offsetKey("g", 1), offsetValue(Offset{})},
+		"short key":       {partitionKey(keyOffset, offsetID{"g", 1})[:5], offsetValue(Offset{})},
+		"orphaned offset": {partitionKey(keyOffset, offsetID{"g", 1}), offsetValue(Offset{})},
 	} {
 		if NewMachine().Restore(entry[0], entry[1]) == nil {
 			t.Errorf("%s: accepted", name)

@@ -47,7 +47,7 @@ func (v Offsets) Get(partition controller.PartitionID) (Offset, bool) {
 func (v Offsets) All() []Offset { return slices.SortedFunc(maps.Values(v.committed), byPartition) }
 
 // Commit stores all of the offsets or none; of two for one partition, the later counts. A caller
-// with NoGeneration may commit only while the group has no members.
+// with NoGeneration may commit only while the group has no members or guests.
 func (c *Coordinator) Commit(from Caller, offsets []Offset, done func(error)) {
 	if err := CheckName(from.Group); err != nil {
 		done(err)
@@ -63,23 +63,27 @@ func (c *Coordinator) Commit(from Caller, offsets []Offset, done func(error)) {
 		c.refuse(err, done)
 		return
 	}
-	if len(offsets) == 0 {
+	c.submitOffsets(verbCommit, from.Group, latestByPartition(offsets), done)
+}
+
+func (c *Coordinator) submitOffsets(verb byte, name string, ascending []Offset, done func(error)) {
+	if len(ascending) == 0 {
 		done(nil)
 		return
 	}
-	command := commitCommand(c.term, from.Group, latestByPartition(offsets))
+	command := commitCommand(verb, c.term, name, ascending)
 	if len(command) > MaxCommitBytes {
-		done(c.noteLimit(from.Group, fmt.Errorf("%w: a commit holds %d bytes", ErrLimit, MaxCommitBytes)))
+		done(c.noteLimit(name, fmt.Errorf("%w: a commit holds %d bytes", ErrLimit, MaxCommitBytes)))
 		return
 	}
-	c.submit(from.Group, command, done)
+	c.submit(name, command, done)
 }
 
 func (c *Coordinator) checkCommitter(from Caller) error {
 	if c.closed {
 		return ErrNotCoordinator
 	}
-	if from.Generation < 0 && !c.hasMembers(from.Group) {
+	if from.Generation < 0 && !c.hasMembers(from.Group) && !c.hasGuests(from.Group) {
 		return nil
 	}
 	g, m, err := c.identify(from)

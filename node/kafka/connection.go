@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/egress"
 	"tercet/transport"
 )
 
@@ -37,6 +38,7 @@ const (
 type connection struct {
 	server *Server
 	conn   transport.Conn
+	outlet *egress.Outlet
 	slot   int
 	host   string
 
@@ -49,16 +51,16 @@ type connection struct {
 	closed bool
 
 	// refusingUntil is a little after the last write that was refused.
-	refusingUntil        time.Duration
-	lastActive, lastSent time.Duration
-	idleTimer            transport.Timer
+	refusingUntil time.Duration
+	lastActive    time.Duration
+	idleTimer     transport.Timer
 }
 
 func (s *Server) open(conn transport.Conn) {
 	host, _, _ := net.SplitHostPort(conn.RemoteAddress())
 	c := &connection{server: s, conn: conn, slot: len(s.connections), host: host, lastActive: s.loop.Uptime()}
 	s.connections = append(s.connections, c)
-	c.idleTimer = s.loop.After(idleTimeout, c.closeIfIdle)
+	c.outlet, c.idleTimer = s.replies.Open(conn, c.fail), s.loop.After(idleTimeout, c.closeIfIdle)
 	conn.Start(&decoder{apis: s.apis}, c, transport.Window{Frames: windowFrames, Bytes: windowBytes, Budgeted: true})
 }
 
@@ -131,8 +133,7 @@ func (c *connection) sendNext() bool {
 		c.queuedBytes -= first.frameSize
 	}
 	if len(first.parts) > 0 {
-		c.conn.Send(first.parts...)
-		c.lastSent = c.lastActive
+		c.outlet.Send(first.parts...)
 	}
 	c.conn.Release(first.frameSize)
 	return true
@@ -182,7 +183,7 @@ func (c *connection) close() {
 		return
 	}
 	c.closed = true
-	c.conn.Close()
+	c.outlet.Close()
 	c.idleTimer.Stop()
 	c.server.forget(c)
 	started := c.queue[:c.running]

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
+	"tercet/node/egress"
 	"tercet/transport"
 )
 
@@ -56,7 +57,7 @@ func (r *rig) Send(parts ...[]byte) {
 
 func newRig() *rig {
 	r := new(rig)
-	r.server = NewServer(r, slog.New(slog.NewTextHandler(&r.log, nil)), nil, 1<<20)
+	r.server = NewServer(r, slog.New(slog.NewTextHandler(&r.log, nil)), nil, egress.New(r, 1<<20))
 	r.server.open(r)
 	return r
 }

@@ -50,6 +50,9 @@ func topicSpec(wanted kmsg.CreateTopicsRequestTopic) (controller.TopicSpec, erro
 		Name: wanted.Topic, Partitions: wanted.NumPartitions, ReplicationFactor: int(wanted.ReplicationFactor),
 		Config: make(controller.TopicConfig),
 	}
+	if err := controller.CheckKafkaName(spec.Name); err != nil {
+		return spec, err
+	}
 	for _, config := range wanted.Configs {
 		if config.Value == nil {
 			return spec, fmt.Errorf("%w: %q has no value", controller.ErrInvalidConfig, config.Name)

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/broker"
+	"tercet/node/egress"
 	"tercet/node/partition"
 	"tercet/transport"
 )
@@ -128,8 +129,8 @@ func (f *fetching) poll() {
 	case doubts != nil:
 		doubts.then(f.poll)
 	case failed || lacking <= 0 || f.expired:
-		if !f.call.connection.server.roomForReply() {
-			f.loop.After(budgetRetry, f.poll)
+		if !f.call.connection.server.replies.HasRoom() {
+			f.loop.After(egress.Retry, f.poll)
 			return
 		}
 		f.stopTimer()
@@ -200,12 +201,12 @@ func (f *fetching) read() {
 		first = f.loop.Rand().IntN(count)
 	}
 	limit, taken := min(int(f.request.MaxBytes), maxFetchBytes), 0
-	budget, reserved := &f.call.connection.server.replies, 0
+	budget, reserved := f.call.connection.server.replies, 0
 	for i := range f.partitions {
 		reserved += max(0, int(f.partitions[i].wanted.PartitionMaxBytes))
 	}
 	reserved = max(0, min(reserved, limit))
-	budget.reading += reserved
+	budget.Reserve(reserved)
 	oneByOne(count, func(i int, next func()) {
 		p := &f.partitions[(first+i)%count]
 		log, ok := f.open(p)
@@ -226,8 +227,8 @@ func (f *fetching) read() {
 			next()
 		})
 	}, func() {
-		budget.reading -= reserved
-		budget.unsent += taken
+		budget.Reserve(-reserved)
+		budget.Owe(taken)
 		f.call.answer(encodeFetchReply(f.call.correlationID, f.request, f.partitions))
 	})
 }

@@ -75,7 +75,7 @@ func topicQueries(request *kmsg.MetadataRequest) []topicQuery {
 		if q.ref.byID {
 			q.ref.name = ""
 		} else {
-			q.err = controller.CheckTopicName(q.ref.name)
+			q.err = controller.CheckKafkaName(q.ref.name)
 		}
 		if !seen[q.ref] {
 			seen[q.ref] = true
@@ -162,6 +162,8 @@ func (s *Server) newMetadataResponse(nodes []broker.Node, topics int) *kmsg.Meta
 func (s *Server) describeTopic(topic *controller.Topic, nodes []broker.Node) kmsg.MetadataResponseTopic {
 	answer := kmsg.NewMetadataResponseTopic()
 	answer.Topic, answer.TopicID = &topic.Name, topic.ID
+	// Patterns and mirrors pass over RocketMQ's retry and dead-letter topics, whose names Kafka would refuse.
+	answer.IsInternal = controller.CheckKafkaName(topic.Name) != nil
 	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i, partition := range topic.Partitions {
 		placement := s.broker.Placement(partition)

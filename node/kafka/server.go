@@ -10,6 +10,7 @@ import (
 	"log/slog"
 
 	"tercet/node/broker"
+	"tercet/node/egress"
 	"tercet/transport"
 )
 
@@ -19,7 +20,7 @@ type Server struct {
 	logger  *slog.Logger
 	broker  *broker.Broker
 	apis    apiTable
-	replies replyBudget
+	replies *egress.Budget
 
 	// connections[i].slot == i. The network bounds their number.
 	connections []*connection
@@ -28,11 +29,10 @@ type Server struct {
 	scratch []byte
 }
 
-// NewServer returns a server that waits to be given connections. Fetches wait while their replies
-// hold replyBytes.
-func NewServer(loop transport.Loop, logger *slog.Logger, b *broker.Broker, replyBytes int) *Server {
+// NewServer returns a server that waits to be given connections. Fetches wait for room in the budget.
+func NewServer(loop transport.Loop, logger *slog.Logger, b *broker.Broker, replies *egress.Budget) *Server {
 	return &Server{
-		loop: loop, logger: logger, broker: b, apis: newAPITable(servedAPIs()), replies: replyBudget{limit: replyBytes},
+		loop: loop, logger: logger, broker: b, apis: newAPITable(servedAPIs()), replies: replies,
 	}
 }
 

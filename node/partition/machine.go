@@ -14,6 +14,7 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/shard"
+	"tercet/node/timer"
 	"tercet/storage/batch"
 	"tercet/storage/codec"
 )
@@ -45,6 +46,7 @@ const (
 // refusals numbers the errors in results, from 1. Results are replicated state, so it only grows.
 var refusals = []error{
 	codec.ErrMalformed, ErrAbsent, ErrOutOfSequence, ErrStaleProducerEpoch, ErrUnknownProducer, ErrOffsetOutOfRange,
+	ErrTooManyHeld, ErrNotHeld,
 }
 
 // Machine holds the partitions of one shard.
@@ -52,6 +54,9 @@ type Machine struct {
 	partitions map[controller.PartitionID]*Partition
 	// producers is the sum over the partitions. It is at most maxProducers.
 	producers, maxProducers int
+	// holding is one of the partitions, or nil until a message is held. It starts at the first that held has.
+	holding *Partition
+	held    *timer.Schedule
 
 	// unsaved and changed list partitions, dropped ones too, since the last Save and TakeChanged.
 	unsaved, changed []*Partition
@@ -63,7 +68,7 @@ var _ shard.Machine = (*Machine)(nil)
 
 // NewMachine returns a machine with no partitions.
 func NewMachine() *Machine {
-	return &Machine{partitions: map[controller.PartitionID]*Partition{}, maxProducers: MaxProducers}
+	return &Machine{partitions: map[controller.PartitionID]*Partition{}, maxProducers: MaxProducers, held: timer.NewSchedule()}
 }
 
 // Partition returns the partition, or nil.
@@ -123,11 +128,14 @@ func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 		return nil
 	}
 	r.Version(formatVersion)
-	p := m.partitions[controller.PartitionID(r.Uint())]
+	id := controller.PartitionID(r.Uint())
+	p := m.partitions[id]
 	switch {
-	case r.Err() != nil || verb < verbAppend || verb > verbSkip:
+	case r.Err() != nil || verb < verbAppend || verb > verbPostpone:
 		return encodeResult(0, codec.ErrMalformed)
-	case p == nil:
+	case verb >= verbHold:
+		return encodeResult(m.applyHeld(verb, id, r, command, at))
+	case p == nil || IsHolding(id):
 		return encodeResult(0, ErrAbsent)
 	}
 	switch verb {
@@ -168,6 +176,7 @@ func (m *Machine) obey(verb byte, order []byte) {
 	}
 	for _, id := range ids {
 		switch p := m.partitions[id]; {
+		case IsHolding(id):
 		case verb == controller.OrderEnsure && p == nil:
 			m.partitions[id] = newPartition(id)
 			m.touch(m.partitions[id])
@@ -177,6 +186,10 @@ func (m *Machine) obey(verb byte, order []byte) {
 			p.dropped = true
 			m.touch(p)
 		}
+	}
+	if verb == controller.OrderDrop {
+		m.held.RemoveTargets(ids)
+		m.trimHolding()
 	}
 }
 

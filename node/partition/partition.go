@@ -63,6 +63,9 @@ func (p *Partition) Start() int64 { return p.start }
 // End is the offset that the next record will get.
 func (p *Partition) End() int64 { return p.end }
 
+// Times returns at most the time at which the first record was stored, and the latest timestamp of any, or -1.
+func (p *Partition) Times() (firstMillis, latestMillis int64) { return p.firstTime, p.maxTime }
+
 // Indexed is the offsets that the last durable checkpoint covers.
 func (p *Partition) Indexed() Span { return p.indexed }
 

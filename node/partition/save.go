@@ -17,6 +17,8 @@ const (
 	keyPartition byte = 1
 	// partition id, producer id: epoch, lastIndex, count x (sequence, count, offset)
 	keyProducer byte = 2
+	// page number: a page of the schedule of held messages
+	keyHeld byte = 3
 )
 
 func partitionKey(first byte, id controller.PartitionID) []byte {
@@ -45,6 +47,13 @@ func (m *Machine) Save(w shard.StateWriter) {
 		w.AfterCommit(p.saveIndex(w.Batch))
 	}
 	m.abandoned, m.unsaved = nil, nil
+	m.held.Save(func(number int64, page []byte) {
+		if key := withNumber([]byte{keyHeld}, number); page != nil && !failpoint.Bug("forget-held-messages") {
+			w.Set(key, page)
+		} else {
+			w.Delete(key)
+		}
+	})
 }
 
 func deletePrefix(changes *index.Batch, prefix []byte) {
@@ -119,8 +128,12 @@ func (m *Machine) Restore(key, value []byte) error {
 	switch p := m.partitions[id]; {
 	case key[0] == keyPartition && len(key) == 9:
 		p, err := decodePartition(id, value)
-		m.partitions[id] = p
+		if m.partitions[id] = p; IsHolding(id) {
+			m.holding = p
+		}
 		return err
+	case key[0] == keyHeld && len(key) == 9 && m.holding != nil:
+		return m.held.Restore(int64(id), value)
 	case key[0] == keyProducer && len(key) == 17 && p != nil:
 		known := &producer{epoch: int16(r.Int()), lastIndex: r.Uint()}
 		for range r.Count() {

@@ -40,6 +40,8 @@ type hello struct {
 	From     ID    `json:"from"`
 	To       int32 `json:"to"`
 	Lane     Lane  `json:"lane"`
+	// Level is the highest feature level that the sender can apply.
+	Level int `json:"level,omitempty"`
 	// Founders is the sender's list of the cluster's node ids.
 	Founders []int32 `json:"founders"`
 	// Genesis is nil while the sender is empty.

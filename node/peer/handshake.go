@@ -34,6 +34,9 @@ func (m *Mesh) admit(in *inbound, h *hello) {
 		}
 		m.handler.PeerConnected(p.node)
 	}
+	if h.Genesis != nil {
+		m.raiseTo(h.Genesis.FeatureLevel)
+	}
 }
 
 func (m *Mesh) refuse(in *inbound, p *remote, cause error) {
@@ -68,6 +71,9 @@ func (m *Mesh) checkHello(in *inbound, h *hello) error {
 // incarnation, so no shard takes it for the member that it was.
 func (m *Mesh) checkMembership(h *hello) error {
 	switch theirs := h.Genesis; {
+	case m.genesis != nil && h.level() < m.genesis.FeatureLevel:
+		return fmt.Errorf("node %d runs a release that stops at feature level %d, and the cluster is at %d; upgrade it",
+			h.From.Node(), h.level(), m.genesis.FeatureLevel)
 	case theirs == nil:
 		return nil
 	case m.genesis == nil:
@@ -76,7 +82,7 @@ func (m *Mesh) checkMembership(h *hello) error {
 		return fmt.Errorf("node %d belongs to cluster %q and this node to %q; check --cluster and --data-dir",
 			h.From.Node(), theirs.ClusterID, m.genesis.ClusterID)
 	}
-	return nil
+	return h.Genesis.CheckLevel()
 }
 
 // Check reports why a node that is configured with these founders cannot run the cluster.
@@ -85,13 +91,10 @@ func (g *Genesis) Check(founders []int32) error {
 	case !slices.Equal(g.Nodes(), founders):
 		return fmt.Errorf("the cluster was formed by nodes %v, but this node is set up for %v; "+
 			"list the same nodes in --cluster", g.Nodes(), founders)
-	case g.FeatureLevel > FeatureLevel:
-		return fmt.Errorf("the cluster is at feature level %d and this release stops at %d; upgrade it",
-			g.FeatureLevel, FeatureLevel)
 	case g.ShardsPerClass < 1 || g.ShardsPerClass > MaxShardsPerClass:
 		return fmt.Errorf("%d shards per class is outside 1 to %d", g.ShardsPerClass, MaxShardsPerClass)
 	}
-	return nil
+	return g.CheckLevel()
 }
 
 // MaxShardsPerClass bounds [Genesis.ShardsPerClass].
@@ -117,7 +120,7 @@ func (m *Mesh) considerFounding() {
 		ClusterID:      base64.RawURLEncoding.EncodeToString(random),
 		Members:        members,
 		ShardsPerClass: m.ShardsPerClass,
-		FeatureLevel:   FeatureLevel,
+		FeatureLevel:   m.commonLevel(),
 	})
 }
 

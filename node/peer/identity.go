@@ -17,18 +17,15 @@ func (id ID) Node() int32 { return int32(id & 0x7fffffff) }
 
 func (id ID) String() string { return fmt.Sprintf("%d/%08x", id.Node(), uint32(id>>32)) }
 
-// Genesis is the record of a cluster's founding. It never changes. Its JSON form is stored.
+// Genesis is the record of a cluster's founding. Only its level ever changes, in a copy. Its JSON form is stored.
 type Genesis struct {
 	ClusterID string `json:"cluster_id"`
 	// Members is sorted by node id.
 	Members        []ID `json:"members"`
 	ShardsPerClass int  `json:"shards_per_class"`
-	// FeatureLevel selects the rules by which commands are applied.
+	// FeatureLevel says which commands may be proposed.
 	FeatureLevel int `json:"feature_level"`
 }
-
-// FeatureLevel is the highest level that this release can apply.
-const FeatureLevel = 1
 
 // Nodes lists the members' node ids.
 func (g *Genesis) Nodes() []int32 {
@@ -43,4 +40,6 @@ func (g *Genesis) Nodes() []int32 {
 type Profile struct {
 	Rack         string `json:"rack,omitempty"`
 	KafkaAddress string `json:"kafka_address"`
+	// RocketMQAddress is empty if the node does not serve that protocol.
+	RocketMQAddress string `json:"rocketmq_address,omitempty"`
 }

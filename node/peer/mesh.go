@@ -51,6 +51,8 @@ type Options struct {
 	// Adopt is called once on an empty node, when there is a cluster for it. The caller makes the
 	// genesis durable and then calls [Mesh.Join].
 	Adopt func(*Genesis)
+	// Raise is given the genesis again when its feature level rises. The caller stores it ahead of all else.
+	Raise func(*Genesis)
 }
 
 // A Mesh is one node's connections to the others. Messages can be lost, but are never repeated,
@@ -112,11 +114,17 @@ func (m *Mesh) Tick() {
 		m.inbound[i].tick(now)
 	}
 	m.considerFounding()
+	m.raiseTo(m.commonLevel())
 }
 
 // Join makes this node a member of the cluster, and starts passing messages to the handler.
 func (m *Mesh) Join(genesis *Genesis, handler Handler) {
 	m.genesis, m.handler = genesis, handler
+	m.greetAll()
+}
+
+// greetAll tells every peer of the genesis, and judges each again by it.
+func (m *Mesh) greetAll() {
 	for _, p := range m.peers {
 		for lane := range laneCount {
 			p.links[lane].greet()

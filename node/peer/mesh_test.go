@@ -72,7 +72,7 @@ func (m *testMesh) await(what string, limit time.Duration, condition func() bool
 func founded() *Genesis {
 	return &Genesis{
 		ClusterID: "ours", Members: []ID{NewID(1, 7), NewID(2, 7), NewID(3, 7)},
-		ShardsPerClass: 1, FeatureLevel: 1,
+		ShardsPerClass: 1, FeatureLevel: FeatureLevel,
 	}
 }
 
@@ -110,6 +110,7 @@ func (c *caller) say(text string) {
 func goodHello() *hello {
 	return &hello{
 		Protocol: protocolVersion, From: NewID(1, 7), To: 2, Founders: []int32{1, 2, 3}, Genesis: founded(),
+		Level: FeatureLevel,
 	}
 }
 
@@ -127,7 +128,9 @@ func TestHandshakeRefusals(t *testing.T) {
 		{"malformed hello", founded(), func(h *hello) { h.Lane = laneCount }},
 		{"belongs to cluster", founded(), func(h *hello) { h.Genesis.ClusterID = "theirs" }},
 		{"formed by nodes [1 2]", nil, func(h *hello) { h.Genesis.Members = h.Genesis.Members[:2] }},
-		{"feature level 2", nil, func(h *hello) { h.Genesis.FeatureLevel++ }},
+		{"and this release stops at", nil, func(h *hello) { h.Genesis.FeatureLevel++ }},
+		{"and this release stops at", founded(), func(h *hello) { h.Genesis.FeatureLevel++ }},
+		{"runs a release that stops at feature level 1", founded(), func(h *hello) { h.Level = 0 }},
 		{"0 shards per class", nil, func(h *hello) { h.Genesis.ShardsPerClass = 0 }},
 		{"65 shards per class", nil, func(h *hello) { h.Genesis.ShardsPerClass = MaxShardsPerClass + 1 }},
 	} {

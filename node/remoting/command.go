@@ -175,6 +175,17 @@ func Decode(frame []byte) (*Command, error) {
 	return c, nil
 }
 
+// DecodeWhole is [Decode] for bytes that should be exactly one frame.
+func DecodeWhole(frame []byte) (*Command, error) {
+	if len(frame) < prefixBytes || int(binary.BigEndian.Uint32(frame)) != len(frame)-4 {
+		return nil, fmt.Errorf("%w: its length is not that of its %d bytes", ErrBadFrame, len(frame))
+	}
+	if _, err := (Decoder{}).FrameSize(frame[:prefixBytes]); err != nil {
+		return nil, err
+	}
+	return Decode(frame)
+}
+
 func (c *Command) readBinaryHeader(header []byte) error {
 	r := kbin.Reader{Src: header}
 	c.Code, c.Language = Code(r.Int16()), "OTHER"

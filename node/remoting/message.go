@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -195,7 +196,7 @@ func AppendProperty[V string | []byte](dst []byte, name string, value V) []byte 
 }
 
 // CanCarry reports whether a property reads back as it was written, and takes no more than room bytes.
-func CanCarry(name, value string, room int) bool {
+func CanCarry(name string, value []byte, room int) bool {
 	return name != "" && len(name)+len(value)+propertySeparatorBytes <= room &&
-		!strings.ContainsAny(name, nameEnd+valueEnd) && !strings.Contains(value, valueEnd)
+		!strings.ContainsAny(name, nameEnd+valueEnd) && !bytes.ContainsAny(value, nameEnd+valueEnd)
 }

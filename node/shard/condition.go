@@ -66,6 +66,16 @@ func (r *Replica) FullNode() int32 {
 	return 0
 }
 
+// FullNode is [Replica.FullNode] for any shard, by what its leader last announced.
+func (h *Host) FullNode(id ID) int32 {
+	for _, node := range h.Leader(id).InSync {
+		if node == h.self.Node() && h.full || h.conditions.get(node).full {
+			return node
+		}
+	}
+	return 0
+}
+
 // shuns reports whether to ignore an append for lack of room. A follower does so from the first large one that
 // was committed without it, until it has room or a snapshot. That tells it what has been deleted since.
 func (r *Replica) shuns(m *pb.Message) bool {

@@ -64,6 +64,8 @@ type Observer interface {
 	Room() int64
 	// Answer serves another node's [Host.Ask]. The answer must never change.
 	Answer(question []byte, reply func(answer []byte))
+	// Serve is Answer for [Host.Call].
+	Serve(from int32, question []byte, reply func(answer []byte))
 }
 
 // A Host is one node's part in every shard.
@@ -112,10 +114,15 @@ func (h *Host) Self() peer.ID { return h.self }
 // Genesis is nil until this node has joined a cluster.
 func (h *Host) Genesis() *peer.Genesis { return h.genesis }
 
-// Adopt stores the genesis on an empty node.
-func (h *Host) Adopt(genesis *peer.Genesis, done func()) {
+// SetGenesis stores the genesis, ahead of any entry that arrives later.
+func (h *Host) SetGenesis(genesis *peer.Genesis) {
 	h.genesis = genesis
 	h.Store.Log.Append(commitlog.Record{Kind: recordGenesis, Body: encodeGenesis(genesis)})
+}
+
+// Adopt stores the genesis on an empty node.
+func (h *Host) Adopt(genesis *peer.Genesis, done func()) {
+	h.SetGenesis(genesis)
 	h.Store.Log.Sync(func() {
 		if !h.stopped {
 			done()

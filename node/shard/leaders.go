@@ -56,6 +56,14 @@ func (h *Host) Leader(id ID) Leader {
 	return Leader{}
 }
 
+// LeaderlessFor is how long ago the shard lost its leader. It is zero if it has one, or has never had.
+func (h *Host) LeaderlessFor(id ID) time.Duration {
+	if record := h.leaders.get(id); record != nil && record.Node == 0 {
+		return h.Loop.Uptime() - record.lostAt
+	}
+	return 0
+}
+
 // LeaderLostWithin reports whether some shard lost its leader so recently and has no new one yet.
 func (h *Host) LeaderLostWithin(interval time.Duration) bool {
 	now := h.Loop.Uptime()

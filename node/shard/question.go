@@ -12,6 +12,7 @@ import (
 const (
 	subjectStanding byte = 1
 	subjectObserver byte = 2
+	subjectCall     byte = 3
 )
 
 // askTimeout is only for an answer that is lost on a connection that stays open.
@@ -36,6 +37,11 @@ type openQuestion struct {
 // called after Ask has returned.
 func (h *Host) Ask(node int32, question []byte, done func(answer []byte, answered bool)) {
 	h.ask(node, subjectObserver, question, askTimeout, done)
+}
+
+// Call is [Host.Ask] for [Observer.Serve].
+func (h *Host) Call(node int32, question []byte, timeout time.Duration, done func(answer []byte, answered bool)) {
+	h.ask(node, subjectCall, question, timeout, done)
 }
 
 func (h *Host) ask(node int32, subject byte, body []byte, timeout time.Duration, done func([]byte, bool)) {
@@ -81,6 +87,8 @@ func (h *Host) receiveExchange(from int32, e *exchange) {
 		reply(h.answerStanding(e.body))
 	case e.subject == subjectObserver:
 		h.observer.Answer(e.body, reply)
+	case e.subject == subjectCall:
+		h.observer.Serve(from, e.body, reply)
 	}
 }
 

@@ -54,7 +54,7 @@ func scan(store index.Store, from, to []byte, visit func(key, value []byte) erro
 // restore is given the keys in order: the genesis, then the replicas, then their state.
 func (h *Host) restore(key, value []byte) error {
 	if key[0] == spaceGenesis {
-		return json.Unmarshal(value, &h.genesis)
+		return h.restoreGenesis(value)
 	}
 	if h.genesis == nil || len(key) < 5 {
 		return codec.ErrMalformed
@@ -68,6 +68,15 @@ func (h *Host) restore(key, value []byte) error {
 		return codec.ErrMalformed
 	}
 	return r.restoreState(key[5:], value)
+}
+
+// restoreGenesis comes before any state of its level, so a release that is too old says so.
+func (h *Host) restoreGenesis(encoded []byte) error {
+	h.genesis = new(peer.Genesis)
+	if err := json.Unmarshal(encoded, h.genesis); err != nil {
+		return err
+	}
+	return h.genesis.CheckLevel()
 }
 
 // restoreState is given a key that starts with a machine's kind.
@@ -116,7 +125,7 @@ func (h *Host) replay(record commitlog.Record, place commitlog.Place) error {
 	r := h.Replica(id)
 	switch {
 	case record.Kind == recordGenesis:
-		return json.Unmarshal(record.Body, &h.genesis)
+		return h.restoreGenesis(record.Body)
 	case record.Kind == recordCreate && h.genesis != nil:
 		reader := codec.NewReader(record.Body)
 		reader.Version(formatVersion)

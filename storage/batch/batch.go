@@ -29,6 +29,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 )
 
 // A Batch is one record batch that came from [Validate] or [Build], and is immutable.
@@ -126,7 +127,7 @@ func (b Batch) Verify() error {
 // The delta is -1 if there is none. It may decompress, so call it off the loop.
 func (b Batch) FirstAtOrAfter(millis int64, from int32) (offsetDelta int32, timestamp int64, err error) {
 	offsetDelta, timestamp = -1, -1
-	err = b.walk(new(int), func(delta int32, recordMillis int64) bool {
+	err = b.walk(new(int), func(delta int32, recordMillis int64, _ Content) bool {
 		if recordMillis < millis || delta < from {
 			return true
 		}
@@ -139,13 +140,21 @@ func (b Batch) FirstAtOrAfter(millis int64, from int32) (offsetDelta int32, time
 // LatestFrom is the latest timestamp of the records from an offset delta on, or -1. It may decompress.
 func (b Batch) LatestFrom(from int32) (latest int64, err error) {
 	latest = -1
-	err = b.walk(new(int), func(delta int32, millis int64) bool {
+	err = b.walk(new(int), func(delta int32, millis int64, _ Content) bool {
 		if delta >= from {
 			latest = max(latest, millis)
 		}
 		return true
 	})
 	return latest, err
+}
+
+// Restamped returns a copy of a batch of one record, with another timestamp.
+func (b Batch) Restamped(millis int64) Batch {
+	restamped := slices.Clone(b)
+	binary.BigEndian.PutUint64(restamped[baseTimestampAt:], uint64(b.int64At(baseTimestampAt)+millis-b.MaxTimestamp()))
+	restamped.seal(millis)
+	return restamped
 }
 
 func (b Batch) statedSize() int64 { return leaderEpochAt + int64(b.int32At(lengthAt)) }

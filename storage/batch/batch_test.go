@@ -253,7 +253,7 @@ func TestDecompressionIsCapped(t *testing.T) {
 		default: // These formats allow frames to follow one another.
 			bomb = bytes.Repeat(c.compress(make([]byte, chunk)), MaxDecompressedBytes/chunk+1)
 		}
-		if _, err := d.decompress(c.codec, bomb); !errors.Is(err, ErrTooLarge) {
+		if _, err := d.decompress(c.codec, bomb, MaxDecompressedBytes); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("%s: got %v", c.name, err)
 		}
 	}
@@ -265,7 +265,7 @@ func TestDecodersStartNoGoroutine(t *testing.T) {
 		compressed := c.apply(b)
 		before := runtime.NumGoroutine()
 		d := new(decompressor)
-		if _, err := d.decompress(c.codec, compressed[HeaderSize:]); err != nil || runtime.NumGoroutine() > before {
+		if _, err := d.decompress(c.codec, compressed[HeaderSize:], MaxDecompressedBytes); err != nil || runtime.NumGoroutine() > before {
 			t.Errorf("%s: %v, and %d goroutines became %d", c.name, err, before, runtime.NumGoroutine())
 		}
 	}

@@ -25,22 +25,55 @@ type Producer struct {
 // NoProducer marks a batch that is not checked for duplicates.
 var NoProducer = Producer{ID: -1, Epoch: -1, Sequence: -1}
 
+// A Content is a record's key, value and headers, as they stand in a batch.
+type Content []byte
+
+// RecordOverhead is at least what a record takes in a batch besides its content.
+const RecordOverhead = 21
+
+// Content encodes all of a record but its time.
+func (r Record) Content() Content {
+	size := 3*maxVarint32Bytes + len(r.Key) + len(r.Value)
+	for _, header := range r.Headers {
+		size += 2*maxVarint32Bytes + len(header.Key) + len(header.Value)
+	}
+	dst := appendNullable(appendNullable(make([]byte, 0, size), r.Key), r.Value)
+	dst = binary.AppendVarint(dst, int64(len(r.Headers)))
+	for _, header := range r.Headers {
+		dst = append(binary.AppendVarint(dst, int64(len(header.Key))), header.Key...)
+		dst = appendNullable(dst, header.Value)
+	}
+	return dst
+}
+
 // Build packs one or more records into an uncompressed batch.
 func Build(producer Producer, records []Record) Batch {
-	if len(records) == 0 {
-		panic("batch.Build needs at least one record")
+	contents := make([]Content, len(records))
+	for i, record := range records {
+		contents[i] = record.Content()
 	}
-	const typicalRecordOverhead = 16
-	size, baseMillis, maxMillis := HeaderSize, records[0].TimeMillis, records[0].TimeMillis
-	for _, record := range records {
-		size += typicalRecordOverhead + len(record.Key) + len(record.Value)
-		maxMillis = max(maxMillis, record.TimeMillis)
+	return pack(producer, contents, func(i int) int64 { return records[i].TimeMillis })
+}
+
+// Pack is [Build] for records that share one timestamp, and have no producer.
+func Pack(millis int64, contents ...Content) Batch {
+	return pack(NoProducer, contents, func(int) int64 { return millis })
+}
+
+func pack(producer Producer, records []Content, timeOf func(i int) int64) Batch {
+	if len(records) == 0 {
+		panic("a batch needs at least one record")
+	}
+	size, baseMillis, maxMillis := HeaderSize, timeOf(0), timeOf(0)
+	for i, content := range records {
+		size, maxMillis = size+RecordOverhead+len(content), max(maxMillis, timeOf(i))
 	}
 	b := make(Batch, HeaderSize, size)
-	var body []byte
-	for i, record := range records {
-		body = appendRecordBody(body[:0], record, i, baseMillis)
-		b = append(binary.AppendVarint(b, int64(len(body))), body...)
+	var room [RecordOverhead]byte
+	for i, content := range records {
+		head := binary.AppendVarint(append(room[:0], 0), timeOf(i)-baseMillis) // After the attributes.
+		head = binary.AppendVarint(head, int64(i))
+		b = append(append(binary.AppendVarint(b, int64(len(head)+len(content))), head...), content...)
 	}
 	binary.BigEndian.PutUint32(b[lengthAt:], uint32(len(b)-leaderEpochAt))
 	b[magicAt] = magic
@@ -52,20 +85,6 @@ func Build(producer Producer, records []Record) Batch {
 	binary.BigEndian.PutUint32(b[countAt:], uint32(len(records)))
 	b.seal(maxMillis)
 	return b
-}
-
-func appendRecordBody(dst []byte, record Record, offsetDelta int, baseMillis int64) []byte {
-	dst = append(dst, 0) // Attributes.
-	dst = binary.AppendVarint(dst, record.TimeMillis-baseMillis)
-	dst = binary.AppendVarint(dst, int64(offsetDelta))
-	dst = appendNullable(dst, record.Key)
-	dst = appendNullable(dst, record.Value)
-	dst = binary.AppendVarint(dst, int64(len(record.Headers)))
-	for _, header := range record.Headers {
-		dst = append(binary.AppendVarint(dst, int64(len(header.Key))), header.Key...)
-		dst = appendNullable(dst, header.Value)
-	}
-	return dst
 }
 
 func appendNullable(dst, value []byte) []byte {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/golang/snappy"
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 )
@@ -24,13 +25,26 @@ const (
 	Snappy
 	LZ4
 	Zstd
+
+	// Zlib is for [Decompress] alone. No batch can name it.
+	Zlib Codec = -1
 )
 
 // MaxDecompressedBytes is the most that one batch's records may decompress to. It is also the
 // largest zstd window, and so admits that codec's highest level.
 const MaxDecompressedBytes = 128 << 20
 
-var errOverLimit = fmt.Errorf("%w: it decompresses to more than %d MiB", ErrTooLarge, MaxDecompressedBytes>>20)
+// Decompress expands a message's body, to at most limit bytes, which are good only during the call of use. Call
+// it off the loop.
+func Decompress(codec Codec, compressed []byte, limit int, use func([]byte)) error {
+	d := takeDecompressor()
+	defer d.release()
+	expanded, err := d.decompress(codec, compressed, limit)
+	if err == nil {
+		use(expanded)
+	}
+	return err
+}
 
 // Java's snappy library frames its blocks: this magic, two version numbers, then each block after
 // its 4-byte length. Other clients send one bare block.
@@ -43,19 +57,23 @@ const (
 type decompressor struct {
 	input  bytes.Reader
 	output []byte
+	limit  int
+	zlib   io.ReadCloser
 	gzip   *gzip.Reader
 	lz4    *lz4.Reader
 	zstd   *zstd.Decoder
 }
 
 // decompress returns bytes that are good until the decompressor is released.
-func (d *decompressor) decompress(codec Codec, compressed []byte) ([]byte, error) {
+func (d *decompressor) decompress(codec Codec, compressed []byte, limit int) ([]byte, error) {
 	d.input.Reset(compressed)
-	d.output = d.output[:0]
+	d.output, d.limit = d.output[:0], limit
 	var err error
 	switch codec {
 	case Gzip:
 		err = d.readGzip()
+	case Zlib:
+		err = d.readZlib()
 	case Snappy:
 		err = d.readSnappy(compressed)
 	case LZ4:
@@ -82,6 +100,22 @@ func (d *decompressor) readGzip() error {
 	return err
 }
 
+func (d *decompressor) readZlib() (err error) {
+	if d.zlib == nil {
+		d.zlib, err = zlib.NewReader(&d.input)
+	} else {
+		err = d.zlib.(zlib.Resetter).Reset(&d.input, nil)
+	}
+	if err == nil {
+		_, err = io.Copy(d, d.zlib)
+	}
+	return err
+}
+
+func (d *decompressor) overLimit() error {
+	return fmt.Errorf("%w: it decompresses to more than %d MiB", ErrTooLarge, d.limit>>20)
+}
+
 func (d *decompressor) readLZ4() error {
 	if d.lz4 == nil {
 		d.lz4 = lz4.NewReader(nil)
@@ -93,16 +127,21 @@ func (d *decompressor) readLZ4() error {
 
 func (d *decompressor) readZstd(compressed []byte) (err error) {
 	if d.zstd == nil {
-		// Without a stream to read, the decoder starts no goroutine and needs no Close.
+		// With a concurrency of one, the decoder starts no goroutine and needs no Close.
 		d.zstd, err = zstd.NewReader(nil,
 			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressedBytes))
 		if err != nil {
 			return err
 		}
 	}
-	d.output, err = d.zstd.DecodeAll(compressed, d.output)
+	if d.limit == MaxDecompressedBytes {
+		d.output, err = d.zstd.DecodeAll(compressed, d.output)
+	} else if err = d.zstd.Reset(&d.input); err == nil { // only a stream can be stopped at a lower limit
+		_, err = io.Copy(d, d.zstd)
+		_ = d.zstd.Reset(nil) // that cannot fail, and frees the decoder for DecodeAll
+	}
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
-		return errOverLimit
+		return d.overLimit()
 	}
 	return err
 }
@@ -148,11 +187,11 @@ func (d *decompressor) Write(chunk []byte) (int, error) {
 // extend lengthens the output, within the limit, and returns the new part.
 func (d *decompressor) extend(size int) ([]byte, error) {
 	used := len(d.output)
-	if size > MaxDecompressedBytes-used {
-		return nil, errOverLimit
+	if size > d.limit-used {
+		return nil, d.overLimit()
 	}
 	if size > cap(d.output)-used {
-		d.output = slices.Grow(d.output, min(max(size, used), MaxDecompressedBytes-used))
+		d.output = slices.Grow(d.output, min(max(size, used), d.limit-used))
 	}
 	d.output = d.output[:used+size]
 	return d.output[used:], nil

@@ -9,15 +9,34 @@ import (
 // maxVarint32Bytes is where clients stop reading a 32-bit varint.
 const maxVarint32Bytes = 5
 
+// MaxDecodedHeaders is where [Content.Record] stops. A header of two bytes takes forty when decoded.
+const MaxDecodedHeaders = 1 << 14
+
+// Each passes the records to visit until that returns false. A content is good only during its visit. It may
+// decompress, so call it off the loop.
+func (b Batch) Each(visit func(offsetDelta int32, millis int64, content Content) bool) error {
+	return b.walk(new(int), visit)
+}
+
+// Record decodes a content. The result points into it, and has no time.
+func (c Content) Record() Record {
+	fields := cursor{rest: c}
+	record := Record{Key: fields.nullable(), Value: fields.nullable()}
+	for count := fields.varint32(); count > 0 && !fields.failed && len(record.Headers) < MaxDecodedHeaders; count-- {
+		record.Headers = append(record.Headers, Header{Key: string(fields.take(fields.varint32())), Value: fields.nullable()})
+	}
+	return record
+}
+
 // walk checks each record's structure, and passes it to visit until that returns false.
 // It adds what it decompresses to the count.
-func (b Batch) walk(decompressed *int, visit func(offsetDelta int32, millis int64) bool) error {
+func (b Batch) walk(decompressed *int, visit func(offsetDelta int32, millis int64, content Content) bool) error {
 	records := []byte(b[HeaderSize:])
 	if codec := b.Codec(); codec != None {
 		d := takeDecompressor()
 		defer d.release()
 		var err error
-		records, err = d.decompress(codec, records)
+		records, err = d.decompress(codec, records, MaxDecompressedBytes)
 		if *decompressed += len(records); errors.Is(err, ErrTooLarge) {
 			*decompressed += MaxDecompressedBytes - len(records)
 		}
@@ -32,8 +51,9 @@ func (b Batch) walk(decompressed *int, visit func(offsetDelta int32, millis int6
 		record.take(1) // Attributes, of which none is defined.
 		millis := baseMillis + record.varint64()
 		offsetDelta := record.varint32()
-		record.skipNullable() // Key.
-		record.skipNullable() // Value.
+		content := Content(record.rest)
+		record.nullable() // Key.
+		record.nullable() // Value.
 		record.skipHeaders()
 		switch {
 		case all.failed:
@@ -42,7 +62,7 @@ func (b Batch) walk(decompressed *int, visit func(offsetDelta int32, millis int6
 			return fmt.Errorf("%w: record %d is malformed", ErrInvalid, i)
 		case offsetDelta != i:
 			return fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, offsetDelta)
-		case !visit(i, millis):
+		case !visit(i, millis, content):
 			return nil
 		}
 	}
@@ -90,10 +110,11 @@ func (c *cursor) varint32() int32 {
 	return int32(v)
 }
 
-func (c *cursor) skipNullable() {
+func (c *cursor) nullable() []byte {
 	if size := c.varint32(); size != -1 {
-		c.take(size)
+		return c.take(size)
 	}
+	return nil
 }
 
 func (c *cursor) skipHeaders() {
@@ -103,6 +124,6 @@ func (c *cursor) skipHeaders() {
 	}
 	for ; count > 0 && !c.failed; count-- {
 		c.take(c.varint32())
-		c.skipNullable()
+		c.nullable()
 	}
 }

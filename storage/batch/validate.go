@@ -40,7 +40,7 @@ func (v *Validator) Validate(raw []byte) (Batch, error) {
 		return nil, fmt.Errorf("%w: its request decompresses to more than %d MiB", ErrTooLarge, MaxRequestBytes>>20)
 	}
 	maxTimestamp := int64(math.MinInt64)
-	err := b.walk(&v.decompressed, func(_ int32, millis int64) bool {
+	err := b.walk(&v.decompressed, func(_ int32, millis int64, _ Content) bool {
 		maxTimestamp = max(maxTimestamp, millis)
 		return true
 	})

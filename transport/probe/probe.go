@@ -83,6 +83,11 @@ var (
 	DiskFull          = mark("a publish is refused for a full disk")
 	Expired           = mark("retention deletes messages")
 	PartitionRestored = mark("a partition that a reform lost is made again")
+
+	ReadForwarded        = mark("a node with no replica in sync reads through the leader")
+	ReaderAheadOfReplica = mark("a consumer is ahead of the replica that serves it")
+	HeldReleased         = mark("a held message is released")
+	HeldMoved            = mark("a held message is moved within the holding log")
 )
 
 // A Switch names a choice that the simulator may make for the node.
@@ -96,7 +101,8 @@ const (
 	HandOver        Switch = "hand a leadership over"
 	CleanEarly      Switch = "clean early"
 	MoveAnySegment  Switch = "rewrite a segment that is mostly live"
+	MoveHeld        Switch = "move a held message that pins little"
 )
 
 // Switches lists every switch.
-var Switches = []Switch{CheckpointEarly, ForgetEntries, ResendCommands, HandOver, CleanEarly, MoveAnySegment}
+var Switches = []Switch{CheckpointEarly, ForgetEntries, ResendCommands, HandOver, CleanEarly, MoveAnySegment, MoveHeld}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"tercet/node/nameserver"
+	"tercet/transport/realtime"
+	"tercet/transport/tcp"
+)
+
+func newNameServerCommand() *cobra.Command {
+	own := slices.DeleteFunc(slices.Clone(options), func(o option) bool {
+		return !slices.Contains([]string{"host", "port-offset", "log-level", "log-format"}, o.name)
+	})
+	command := &cobra.Command{
+		Use:   "nameserver",
+		Short: "Run a RocketMQ name server alone",
+		Long: "Run a RocketMQ name server on port 9876. Every node already has one; this is for an address that\n" +
+			"outlasts the nodes. It keeps nothing on disk. List it in each node's --nameservers.",
+		Args: noArguments,
+		RunE: func(command *cobra.Command, _ []string) error {
+			s, err := assign(slices.Concat(defaultsOf(own), givenValues(own, command.Flags(), os.Getenv)))
+			if err != nil {
+				return err
+			}
+			return runNameServer(s)
+		},
+	}
+	addFlags(command.Flags(), own)
+	command.Flags().Lookup("port-offset").Usage = "add `N` to the port"
+	return command
+}
+
+func runNameServer(s *settings) error {
+	signals, address := stopSignals(), s.nameServerAddress()
+	if err := (port{"name server", address, "--port-offset"}).check(); err != nil {
+		return err
+	}
+	loop, logger, limits := realtime.New(), newLogger(s), tcp.DefaultLimits()
+	limits.Connections = connectionLimit(limits.Connections)
+	listening := make(chan error)
+	loop.Post(func() {
+		_, err := tcp.New(loop, limits, logger).Listen(address, nameserver.New(loop, logger).Accept)
+		listening <- err
+	})
+	go loop.Run()
+	defer loop.Stop()
+	if err := <-listening; err != nil {
+		return fmt.Errorf("cannot listen on %s: %w", address, err)
+	}
+	logger.Info("ready", "nameserver", address)
+	<-signals
+	return nil
+}

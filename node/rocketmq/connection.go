@@ -1,0 +1,203 @@
+package rocketmq
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"tercet/node/egress"
+	"tercet/node/remoting"
+	"tercet/transport"
+)
+
+const (
+	idleTimeout = 10 * time.Minute
+	// Reading stops while this many requests, or bytes of them, are unanswered. A consumer has a pull out for
+	// each of its queues.
+	windowFrames = 8192
+	windowBytes  = 16 << 20
+	// maxUnanswered bounds the requests of all connections together.
+	maxUnanswered = 100_000
+	// A client with slowBytes to read is sent no messages until it has, and one with maxUnsentBytes is cut off.
+	slowBytes      = 1 << 20
+	maxUnsentBytes = 64 << 20
+)
+
+// A connection is one client's.
+type connection struct {
+	server *Server
+	conn   transport.Conn
+	outlet *egress.Outlet
+	// id is random, so that no other life of this node has used it.
+	id   uint64
+	host string
+	// binary says which type of header the client last used.
+	binary   bool
+	closed   bool
+	activeAt time.Duration
+
+	// sends holds those that have not been handed to the broker, in order. While sendBlocked, the first is waiting.
+	sends       []*sending
+	sendBlocked bool
+	claims      map[string]*claim
+	ahead       map[aheadKey]*readAhead
+	// calls holds this side's requests that await the client's answer.
+	calls      map[int32]func(*remoting.Command)
+	lastOpaque int32
+}
+
+func (s *Server) open(conn transport.Conn) {
+	host, _, _ := net.SplitHostPort(conn.RemoteAddress())
+	c := &connection{
+		server: s, conn: conn, id: s.Loop.Rand().Uint64(), host: host, activeAt: s.Loop.Uptime(),
+		claims: map[string]*claim{}, ahead: map[aheadKey]*readAhead{}, calls: map[int32]func(*remoting.Command){},
+	}
+	s.connections[c.id], c.outlet = c, s.Replies.Open(conn, c.fail)
+	conn.Start(&decoder{remote: conn.RemoteAddress()}, c, transport.Window{Frames: windowFrames, Bytes: windowBytes, Budgeted: true})
+}
+
+// Receive starts a request from the decoder.
+func (c *connection) Receive(message any, size int) {
+	s, r := c.server, message.(*request)
+	r.conn, r.size, r.arrivedAt = c, size, s.Loop.Uptime()
+	c.activeAt, c.binary = r.arrivedAt, r.Binary
+	s.unanswered++
+	switch {
+	case r.IsResponse():
+		r.drop()
+		c.finishCall(r.Opaque, r.Command)
+	case r.refused != nil:
+		r.fail(r.refused)
+	case s.unanswered > maxUnanswered:
+		r.fail(refuse(remoting.Unavailable, "this node has %d unanswered requests", maxUnanswered))
+	default:
+		r.handle(s, r)
+	}
+}
+
+// Closed hears that the client has gone, or sent something that the decoder refused.
+func (c *connection) Closed(cause error) {
+	if errors.Is(cause, remoting.ErrBadFrame) || errors.Is(cause, io.ErrUnexpectedEOF) {
+		c.fail(cause)
+		return
+	}
+	c.server.Logger.Debug("a RocketMQ client disconnected", "client", c.conn.RemoteAddress(), "cause", cause)
+	c.close()
+}
+
+func (c *connection) send(parts [][]byte) {
+	if c.closed {
+		return
+	}
+	if unsent := c.conn.Unsent(); unsent > maxUnsentBytes {
+		c.fail(fmt.Errorf("it has left %d bytes unread", unsent))
+		return
+	}
+	for _, part := range parts {
+		c.server.Replies.Owe(len(part))
+	}
+	c.outlet.Send(parts...)
+}
+
+func (c *connection) isSlow() bool { return c.conn.Unsent() >= slowBytes }
+
+func (c *connection) sweep(now time.Duration) {
+	if now-c.activeAt > idleTimeout {
+		c.close()
+	}
+	c.expireClaims(now - c.server.MemberLife)
+}
+
+func (c *connection) fail(cause error) {
+	if !c.closed {
+		c.server.Logger.Warn("closing a RocketMQ connection", "client", c.conn.RemoteAddress(), "cause", cause)
+		c.close()
+	}
+}
+
+// close lets the requests that have arrived run on, since a client may close right after a one-way request.
+func (c *connection) close() {
+	if c.closed {
+		return
+	}
+	c.closed = true
+	c.outlet.Close()
+	delete(c.server.connections, c.id)
+	c.expireClaims(c.server.Loop.Uptime() + 1)
+}
+
+// A request lasts from its arrival until exactly one of its methods ends it.
+type request struct {
+	*remoting.Command
+	args   remoting.Args
+	handle func(*Server, *request)
+	// prepared is what the decoder made of it, and refused why it could not.
+	prepared any
+	refused  error
+
+	conn      *connection
+	size      int
+	arrivedAt time.Duration
+	ended     bool
+}
+
+// drop ends the request without an answer.
+func (r *request) drop() {
+	if r.ended {
+		panic(fmt.Sprintf("rocketmq: request %d was answered twice", r.Code))
+	}
+	r.ended = true
+	r.conn.server.unanswered--
+	r.conn.conn.Release(r.size)
+}
+
+func (r *request) answer(code remoting.Code, remark string, fields remoting.Fields, body ...[]byte) {
+	size := 0
+	for _, part := range body {
+		size += len(part)
+	}
+	if size > maxBodyBytes {
+		code, remark, body = remoting.SystemError, "the answer is too large for a client to read; ask for less", nil
+	}
+	if !r.IsOneWay() && !r.conn.closed {
+		response := r.Response(code, remark)
+		response.Fields = fields
+		r.conn.send(response.Frame(body...))
+	}
+	r.drop()
+}
+
+func (r *request) succeed(fields remoting.Fields, body ...[]byte) {
+	r.answer(remoting.Success, "", fields, body...)
+}
+
+func (r *request) fail(err error) {
+	if r.IsOneWay() {
+		r.conn.server.warn("a one-way RocketMQ request failed", "code", r.Code, "client", r.conn.conn.RemoteAddress(), "cause", err)
+	}
+	r.answer(codeOf(err), err.Error(), nil)
+}
+
+// finish is for a request whose answer has no contents.
+func (r *request) finish(err error) {
+	if err != nil {
+		r.fail(err)
+	} else {
+		r.succeed(nil)
+	}
+}
+
+// failed ends the request if there is an error, or else if one of its fields has been found wanting.
+func (r *request) failed(err error) bool {
+	if err == nil {
+		err = r.args.Err
+	}
+	if err != nil {
+		r.fail(err)
+	}
+	return err != nil
+}
+
+func (r *request) age() time.Duration { return r.conn.server.Loop.Uptime() - r.arrivedAt }

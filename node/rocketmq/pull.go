@@ -1,0 +1,200 @@
+package rocketmq
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"tercet/node/broker"
+	"tercet/node/controller"
+	"tercet/node/group"
+	"tercet/node/partition"
+	"tercet/node/remoting"
+	"tercet/storage/batch"
+)
+
+const (
+	maxHold = time.Minute
+	// A pull is answered with at most so many messages, or bytes of them, or else with one.
+	maxPullMessages = 1024
+	maxPullBytes    = 1 << 20
+	// pullReadBytes is how much is read at once. What the pull does not take is kept for the next.
+	pullReadBytes = 256 << 10
+
+	// subscriptionPatience is how long a pull waits for the heartbeat that says what it wants.
+	subscriptionPatience = time.Second
+	pullRetry            = 50 * time.Millisecond
+)
+
+// A pulling is one pull, from its arrival until there is something to say.
+type pulling struct {
+	*request
+	group *groupState
+	queue queue
+	// offset starts at asked, and passes the messages that the subscription does not want.
+	asked, offset         int64
+	maxMessages, maxBytes int
+	hold                  time.Duration
+	subscription          *subscription
+	bounds                broker.Bounds
+}
+
+// preparePull compiles the filter of a pull that brings its own.
+func preparePull(d *decoder, r *request) (any, error) {
+	if r.args.Int("sysFlag")&remoting.PullHasExpression == 0 {
+		return nil, r.args.Err
+	}
+	own := subscription{Kind: cmp.Or(r.Fields["expressionType"], tagKind), Expression: r.Fields["subscription"]}
+	if !own.selectsAs(&d.lastFilter) {
+		own.compile()
+		d.lastFilter = own
+	}
+	return new(d.lastFilter), nil
+}
+
+func (s *Server) pull(r *request) {
+	a := &r.args
+	flags, committed := a.Int("sysFlag"), a.IntOr("commitOffset", -1)
+	p := &pulling{
+		request: r, asked: a.Int("queueOffset"), offset: a.Int("queueOffset"),
+		maxMessages: int(min(a.Int("maxMsgNums"), maxPullMessages)), maxBytes: int(min(a.IntOr("maxMsgBytes", maxPullBytes), maxPullBytes)),
+	}
+	if flags&remoting.PullMayWait != 0 {
+		p.hold = time.Duration(min(max(a.Int("suspendTimeoutMillis"), 0), maxHold.Milliseconds())) * time.Millisecond
+	}
+	if p.group = s.groupOf(r, "consumerGroup"); p.group == nil {
+		return
+	}
+	s.withQueue(r, func(q queue) {
+		if p.queue = q; r.failed(p.checkAllowed()) {
+			return
+		}
+		if flags&remoting.PullCommits != 0 && committed >= 0 {
+			p.group.commit(q.id(), committed, nil)
+		}
+		p.advance()
+	})
+}
+
+func (p *pulling) checkAllowed() error {
+	name, config := p.group.name, p.conn.server.groupConfig(p.group.name)
+	switch {
+	case Describe(p.queue.topic).Perm&remoting.PermRead == 0:
+		return refuse(remoting.NoPermission, "the topic %q is closed to consumers", p.queue.topic.Name)
+	case !config.Consumes:
+		return refuse(remoting.NoPermission, "the group %q may not consume; see updateSubGroup -s", name)
+	case !config.Broadcasts && p.conn.claims[broadcastPrefix+name] != nil:
+		return refuse(remoting.NoPermission, "the group %q may not consume by broadcast; see updateSubGroup -d", name)
+	}
+	return nil
+}
+
+// advance takes the pull one step on. It runs again after every wait.
+func (p *pulling) advance() {
+	s := p.conn.server
+	p.subscription = p.findSubscription(p.age() >= subscriptionPatience)
+	switch {
+	case p.conn.closed:
+		p.drop()
+	case s.Broker.TopicByID(p.queue.topic.ID) == nil:
+		p.fail(fmt.Errorf("%w: %q has been deleted", controller.ErrUnknownTopic, p.queue.topic.Name))
+	case p.subscription == nil && p.age() >= subscriptionPatience:
+		p.fail(refuse(remoting.NoSubscription, "no heartbeat has said what this consumer wants of the topic"))
+	case p.subscription != nil && p.subscription.err != nil:
+		p.fail(p.subscription.err)
+	case p.conn.isSlow() && p.age() > maxHold:
+		p.drop()
+	case p.subscription == nil || p.conn.isSlow():
+		s.Loop.After(pullRetry, p.advance)
+	case p.group.resets[p.queue.id()]:
+		p.checkReset()
+	case !p.deliverAhead():
+		p.read()
+	}
+}
+
+// checkReset sends a consumer to the offset of a reset, unless it has come from there.
+func (p *pulling) checkReset() {
+	g, id := p.group, p.queue.id()
+	g.enqueue(func(next func()) {
+		g.core.Resume([]group.Offset{{Partition: id, Offset: p.asked}}, func(stored []group.Offset, err error) {
+			switch next(); {
+			case p.failed(err):
+			case len(stored) > 0 && stored[0].WasReset():
+				p.respond(remoting.OffsetMoved, "the group's offset has been reset", stored[0].Offset)
+			default:
+				delete(g.resets, id)
+				p.advance()
+			}
+		})
+	})
+}
+
+func (p *pulling) read() {
+	s, wanted := p.conn.server, p.subscription
+	translator, found := s.translatorFor(p.queue), &readAhead{subscription: wanted}
+	s.scan(p.queue, p.offset, pullReadBytes, func(offset, millis int64, content batch.Content) bool {
+		if m := translator.message(offset, recordOf(millis, content)); wanted.matches(&m) {
+			found.add(offset, m.Encode())
+		}
+		return found.bytes < maxPullBytes
+	}, func(scanned scanResult, err error) {
+		switch {
+		case errors.Is(err, partition.ErrOffsetOutOfRange):
+			p.bounds = scanned.Bounds
+			p.respond(remoting.OffsetMoved, err.Error(), min(max(p.offset, scanned.Start), scanned.End))
+		case broker.IsTransient(err) && p.age() < max(p.hold, readPatience) && !s.Broker.InMinority():
+			s.Loop.After(pullRetry, p.advance)
+		case p.failed(err):
+		case len(found.messages) > 0:
+			found.Bounds, found.from, found.next = scanned.Bounds, p.offset, scanned.next
+			p.deliver(found)
+			s.keepAhead(p.conn, p.aheadKey(), found)
+		default:
+			p.bounds, p.offset = scanned.Bounds, scanned.next
+			p.wait()
+		}
+	})
+}
+
+// wait is for a pull that has found nothing that it wants.
+func (p *pulling) wait() {
+	switch left := p.hold - p.age(); {
+	case p.offset < p.bounds.End:
+		// Answering lets the consumer commit its way past a long run of others' messages.
+		p.respond(remoting.PullAgain, "no message matched", p.offset)
+	case left <= 0:
+		p.respond(remoting.NothingNew, "no new message", p.offset)
+	default:
+		p.conn.server.Broker.Await(p.queue.partition(), p.offset, left, p.advance)
+	}
+}
+
+func (p *pulling) aheadKey() aheadKey { return aheadKey{p.group.name, p.queue.id()} }
+
+func (p *pulling) deliverAhead() bool {
+	ahead := p.conn.ahead[p.aheadKey()]
+	if ahead == nil || ahead.from != p.offset || !ahead.subscription.selectsAs(p.subscription) {
+		return false
+	}
+	if p.deliver(ahead); len(ahead.messages) == 0 {
+		p.conn.server.ahead.forget(ahead)
+	}
+	return true
+}
+
+func (p *pulling) deliver(ahead *readAhead) {
+	messages := ahead.take(p.maxMessages, p.maxBytes)
+	p.conn.server.delivered.count += len(messages)
+	p.group.delivered.count += len(messages)
+	p.bounds = ahead.Bounds
+	p.respond(remoting.Success, "FOUND", ahead.from, messages...)
+}
+
+func (p *pulling) respond(code remoting.Code, remark string, next int64, messages ...[]byte) {
+	p.answer(code, remark, remoting.Fields{
+		"nextBeginOffset": remoting.Number(next), "suggestWhichBrokerId": "0",
+		"minOffset": remoting.Number(p.bounds.Start), "maxOffset": remoting.Number(max(p.bounds.End, next)),
+	}, messages...)
+}

@@ -1,0 +1,78 @@
+package rocketmq
+
+import (
+	"tercet/node/broker"
+	"tercet/node/egress"
+	"tercet/node/partition"
+	"tercet/storage/batch"
+)
+
+// A scanResult says how far a scan came.
+type scanResult struct {
+	broker.Bounds
+	// next follows the last record that was visited, and any gap after it that reaches the end.
+	next int64
+}
+
+// A visitor is given each record off the loop, and returns whether to go on. The content is good only until then.
+type visitor func(offset, millis int64, content batch.Content) bool
+
+// scan visits the records of about maxBytes of batches, from the offset on. It is the only way in which this
+// package reads a partition, so it is where memory is bounded. Its errors are those of [broker.Broker.Fetch].
+func (s *Server) scan(q queue, offset int64, maxBytes int, visit visitor, done func(scanResult, error)) {
+	s.reads.enter(func() {
+		if !s.Replies.HasRoom() && !s.closed {
+			s.reads.leave()
+			s.Loop.After(egress.Retry, func() { s.scan(q, offset, maxBytes, visit, done) })
+			return
+		}
+		s.Broker.Fetch(q.partition(), offset, maxBytes, func(fetched broker.Fetched, err error) {
+			result, size := scanResult{Bounds: fetched.Bounds, next: offset}, 0
+			finish := func() {
+				s.Replies.Reserve(-size)
+				s.reads.leave()
+				done(result, err)
+			}
+			if err != nil || len(fetched.Batches) == 0 {
+				if err == nil {
+					result.next = max(offset, fetched.End)
+				}
+				finish()
+				return
+			}
+			for _, stored := range fetched.Batches {
+				size += len(stored.Batch)
+			}
+			s.Replies.Reserve(size)
+			s.Loop.Offload(func() { result.next, err = visitAll(fetched.Batches, offset, visit) }, finish)
+		})
+	})
+}
+
+func visitAll(batches []partition.Stored, from int64, visit visitor) (next int64, err error) {
+	next, more := from, true
+	for i := 0; i < len(batches) && more && err == nil; i++ {
+		err = batches[i].Batch.Each(func(delta int32, millis int64, content batch.Content) bool {
+			if offset := batches[i].BaseOffset + int64(delta); offset >= from {
+				next, more = offset+1, visit(offset, millis, content)
+			}
+			return more
+		})
+	}
+	return next, err
+}
+
+func recordOf(millis int64, content batch.Content) batch.Record {
+	record := content.Record()
+	record.TimeMillis = millis
+	return record
+}
+
+// timeAt finds the timestamp of the first record from the offset on, or zero.
+func (s *Server) timeAt(q queue, offset int64, done func(millis int64)) {
+	var found int64
+	s.scan(q, offset, 0, func(_, millis int64, _ batch.Content) bool {
+		found = millis
+		return false
+	}, func(scanResult, error) { done(found) })
+}

@@ -1,0 +1,190 @@
+package rocketmq
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"tercet/node/broker"
+	"tercet/node/controller"
+	"tercet/node/nameserver"
+	"tercet/node/partition"
+	"tercet/node/remoting"
+	"tercet/storage/batch"
+)
+
+const (
+	// writeTimeout is longer than any client waits by default.
+	writeTimeout = 5 * time.Second
+	// maxPackBytes keeps a batch small enough for a consumer of a few messages to read.
+	maxPackBytes = 256 << 10
+)
+
+// send keeps one connection's messages in order, so one that must wait holds back those behind it.
+func (s *Server) send(r *request) {
+	c := r.conn
+	c.sends = append(c.sends, r.prepared.(*sending))
+	c.advanceSends()
+}
+
+func (c *connection) advanceSends() {
+	for len(c.sends) > 0 && !c.sendBlocked {
+		m, inline := c.sends[0], true
+		if c.sends[0] = nil; len(c.sends) == 1 {
+			c.sends = c.sends[:0]
+		} else {
+			c.sends = c.sends[1:]
+		}
+		c.sendBlocked = true
+		c.server.ready(m, func(err error) {
+			if !m.failed(err) {
+				c.server.store(m)
+			}
+			if c.sendBlocked = false; !inline {
+				c.advanceSends()
+			}
+		})
+		inline = false
+	}
+}
+
+// ready gives a send its queue and its contents.
+func (s *Server) ready(m *sending, done func(error)) {
+	s.destination(m, func(q queue, err error) {
+		if m.queue = q; err != nil || m.contents != nil {
+			done(err)
+			return
+		}
+		s.inflations.enter(func() {
+			s.Loop.Offload(func() { err = m.inflate() }, func() {
+				s.inflations.leave()
+				done(err)
+			})
+		})
+	})
+}
+
+func (s *Server) destination(m *sending, done func(queue, error)) {
+	if name, isRetry := strings.CutPrefix(m.topicName, remoting.RetryPrefix); isRetry {
+		s.retryDestination(m, name, done)
+		return
+	}
+	choose := func(topic *controller.Topic, err error) {
+		if err != nil {
+			done(queue{}, err)
+			return
+		}
+		switch queues := Describe(topic); {
+		case queues.Perm&remoting.PermWrite == 0:
+			done(queue{}, refuse(remoting.NoPermission, "the topic %q is closed to producers", topic.Name))
+		case m.queueID < 0:
+			done(queue{topic, s.Loop.Rand().Int32N(queues.Write)}, nil)
+		default:
+			s.useQueue(topic.Name, m.queueID, done)
+		}
+	}
+	s.useTopic(m.topicName, func(topic *controller.Topic, err error) {
+		if errors.Is(err, controller.ErrUnknownTopic) && m.newQueues > 0 && s.Broker.AutoCreates() && m.topicName != remoting.TemplateTopic {
+			s.ensureTopic(m.topicName, min(m.newQueues, nameserver.TemplateQueues), choose)
+		} else {
+			choose(topic, err)
+		}
+	})
+}
+
+func (s *Server) delayOf(level int64) int64 {
+	return s.DelayLevels[min(int(level), len(s.DelayLevels))-1].Milliseconds()
+}
+
+func (s *Server) store(m *sending) {
+	// The client may be asked about this message, or answered, before its first heartbeat.
+	if m.replyTo != "" {
+		m.conn.claimIfNew(clientPrefix+m.replyTo, m.request, m.replyTo)
+	}
+	now := s.Broker.NowMillis()
+	switch {
+	case m.level > 0:
+		m.hold.DelayMillis = s.delayOf(m.level)
+	case m.hold.Undecided:
+		m.conn.claimIfNew(producerPrefix+m.producerGroup, m.request, m.conn.host)
+		if m.hold.DelayMillis == 0 {
+			m.hold.DelayMillis = s.CheckAfter.Milliseconds()
+		}
+	case m.hold.DueMillis > now+maxDelay.Milliseconds():
+		m.fail(illegal("the message is due more than %d days ahead", maxDelay/(24*time.Hour)))
+		return
+	case m.hold == partition.Hold{}:
+		s.pack(m)
+		return
+	}
+	s.Broker.Hold(m.queue.topic, m.queue.index, batch.Pack(now, m.contents...), m.hold, writeTimeout, func(id broker.HoldID, err error) {
+		if !m.failed(err) {
+			s.acknowledge(m, id.Number, remoting.MessageID(s.Host, locateHeld(id)))
+		}
+	})
+}
+
+func (s *Server) acknowledge(m *sending, offset int64, ids string) {
+	s.sent.count += len(m.contents)
+	fields := remoting.Fields{
+		"msgId": ids, "queueId": remoting.Number(m.queue.index), "queueOffset": remoting.Number(offset),
+		"MSG_REGION": region, "TRACE_ON": "true",
+	}
+	if m.uniqueKey != "" {
+		fields["transactionId"] = m.uniqueKey
+	}
+	m.succeed(fields)
+}
+
+// A packer gathers one turn's messages into one batch for each queue.
+type packer struct {
+	open  map[controller.PartitionID]*pack
+	order []*pack
+}
+
+type pack struct {
+	sends    []*sending
+	contents []batch.Content
+	bytes    int
+}
+
+func (s *Server) pack(m *sending) {
+	p, size := &s.packer, 0
+	for _, content := range m.contents {
+		size += len(content) + batch.RecordOverhead
+	}
+	if len(p.order) == 0 {
+		p.open = map[controller.PartitionID]*pack{}
+		s.Loop.Later(s.appendPacks)
+	}
+	open := p.open[m.queue.id()]
+	if open == nil || open.bytes+size > min(maxPackBytes, m.queue.topic.MaxMessageBytes()) {
+		open = &pack{bytes: batch.HeaderSize}
+		p.open[m.queue.id()], p.order = open, append(p.order, open)
+	}
+	open.sends, open.contents, open.bytes = append(open.sends, m), append(open.contents, m.contents...), open.bytes+size
+}
+
+func (s *Server) appendPacks() {
+	packs, now := s.packer.order, s.Broker.NowMillis()
+	s.packer = packer{}
+	for _, p := range packs {
+		q, packed, sends := p.sends[0].queue, batch.Pack(now, p.contents...), p.sends
+		for _, m := range sends {
+			clear(m.contents) // only their number is needed now
+		}
+		s.Broker.Append(q.topic, q.index, packed, writeTimeout, func(offset int64, err error) {
+			for _, m := range sends {
+				if m.failed(err) {
+					continue
+				}
+				ids := make([]string, len(m.contents))
+				for i := range ids {
+					ids[i] = remoting.MessageID(s.Host, locate(q.id(), offset+int64(i)))
+				}
+				s.acknowledge(m, offset, strings.Join(ids, ","))
+				offset += int64(len(ids))
+			}
+		})
+	}
+}
