@@ -187,6 +187,9 @@ func (p Properties) Get(name string) (value string) {
 
 // With adds a property that passes [CanCarry].
 func (p Properties) With(name, value string) Properties {
+	if p != "" && !strings.HasSuffix(string(p), valueEnd) {
+		p += valueEnd // Java 4.9 leaves the last one open
+	}
 	return Properties(AppendProperty([]byte(p), name, value))
 }
 
