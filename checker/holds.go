@@ -31,7 +31,8 @@ func (d *Decision) String() string {
 	return fmt.Sprintf("the rollback by %s %s", d.Client, d.Span)
 }
 
-// An Abandoned is a half message that the final read found among those that the broker gave up on.
+// An Abandoned is a half message that the final read found among those that the broker gave up on. The
+// broker copies it there and then rolls it back, so a commit may still be first.
 type Abandoned struct {
 	At time.Duration
 	ID uint64
@@ -156,16 +157,12 @@ func (m held) checkTransaction(h *History, decisions []*Decision, v *verdict) {
 		v.broken(OnlyCommitted, "%s was read at %s, but the first decision was among %v", m, seconds(m.seen), candidates)
 	case len(taken) > 1:
 		v.broken(OnlyCommitted, "%s was decided twice: by %s, and by %s", m, taken[0], taken[1])
-	case abandoned < 0:
-		if m.missed && (m.Outcome == Accepted || len(taken) > 0) && !slices.ContainsFunc(candidates, rollsBack) {
-			v.broken(CommitsKept, "%s is neither in the final read nor abandoned, and the first decision was among %v",
-				m, candidates)
-		}
-	case m.slot != nil:
-		v.broken(OnlyCommitted, "%s was abandoned, and yet read at %s", m, seconds(m.seen))
-	case len(taken) > 0:
-		v.broken(CommitsKept, "%s was abandoned, though %s was taken", m, taken[0])
-	case m.stampedEarly(h, h.abandoned[abandoned].Stamp, h.abandoned[abandoned].At):
+	case m.missed && len(taken) > 0 && taken[0].Commit:
+		v.broken(CommitsKept, "%s is not in the final read, though %s was taken", m, taken[0])
+	case m.missed && m.Outcome == Accepted && abandoned < 0 && !slices.ContainsFunc(candidates, rollsBack):
+		v.broken(CommitsKept, "%s is neither in the final read nor abandoned, and the first decision was among %v",
+			m, candidates)
+	case abandoned >= 0 && m.stampedEarly(h, h.abandoned[abandoned].Stamp, h.abandoned[abandoned].At):
 		v.broken(CommitsKept, "%s was abandoned before its check-backs, which take %v, were over", m, m.hold.Delay)
 	}
 }

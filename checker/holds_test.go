@@ -146,11 +146,4 @@ var holdTwins = []twin{
 		s.RecordAbandoned(Abandoned{time.Minute, 1, stampAt(11)})
 		s.drain()
 	}},
-	{"abandoned and delivered", OnlyCommitted, "abandoned", func(s *story, broken bool) {
-		s.hold(half, Accepted)
-		s.decide(span(3, 4), true, Unknown)
-		if s.release(5, 5); broken {
-			s.RecordAbandoned(Abandoned{time.Minute, 1, stampAt(11)})
-		}
-	}},
 }

@@ -38,7 +38,7 @@ func (r *run) inflict(fault scenario.Fault, victims []*member, span time.Duratio
 		if len(victims) == len(r.members) {
 			return false
 		}
-		detail = r.divide(fault, victims, span)
+		detail = r.divide(fault, hostsOf(victims), hostsOf(r.except(victims...)), span)
 	case scenario.Reset:
 		if r.reset(victims) == 0 {
 			return false
@@ -47,6 +47,7 @@ func (r *run) inflict(fault scenario.Fault, victims []*member, span time.Duratio
 		jump := span * time.Duration(1-2*r.rand.IntN(2))
 		for _, m := range victims {
 			m.host.JumpClock(jump)
+			m.recordClock()
 		}
 		detail, span = "by "+jump.String(), 0
 	case scenario.BitFlip, scenario.LostWrite, scenario.MisdirectedWrite, scenario.CutFile, scenario.DeletedFile,
@@ -66,6 +67,7 @@ func (r *run) inflict(fault scenario.Fault, victims []*member, span time.Duratio
 		r.recoverWithout(victims, span)
 	}
 	r.excuseLosses(fault.Kind, span)
+	r.noteOutage()
 	for _, m := range victims {
 		r.noteFault(m.host.Name(), fault, detail, span)
 	}
@@ -122,14 +124,14 @@ func (r *run) afflict(fault scenario.Fault, m *member, span time.Duration) {
 	}
 }
 
-// divide cuts links between the victims and other nodes, and says which.
-func (r *run) divide(fault scenario.Fault, victims []*member, span time.Duration) (detail string) {
-	near, far := hostsOf(victims), hostsOf(r.except(victims...))
+// divide cuts links between the victims' hosts and the nodes on the far side, and says which.
+func (r *run) divide(fault scenario.Fault, near, far []*world.Host, span time.Duration) (detail string) {
 	if fault.Kind == scenario.PartialPartition {
 		far = shuffled(r, far)[:1+r.rand.IntN(max(1, len(far)-1))]
 	}
 	if fault.SplitClients {
-		clients := shuffled(r, r.clientHosts)
+		clients := slices.Concat(r.clientHosts, r.nameServerHosts())
+		clients = shuffled(r, slices.DeleteFunc(clients, func(host *world.Host) bool { return slices.Contains(near, host) }))
 		half := len(clients) / 2
 		near, far = append(near, clients[:half]...), append(far, clients[half:]...)
 	}
@@ -151,7 +153,9 @@ func (r *run) reset(victims []*member) (broken int) {
 	return broken
 }
 
-func (r *run) everyHost() []*world.Host { return slices.Concat(hostsOf(r.members), r.clientHosts) }
+func (r *run) everyHost() []*world.Host {
+	return slices.Concat(hostsOf(r.members), r.clientHosts, r.nameServerHosts())
+}
 
 func names(hosts []*world.Host) string {
 	list := make([]string, len(hosts))

@@ -59,6 +59,10 @@ func (in *injector) aim() {
 	if r.healed {
 		return
 	}
+	if in.fault.Target.IsNameServer() {
+		in.settle(r.strikeNameServers(in.fault, in.vary(in.fault.For.Duration)))
+		return
+	}
 	victims := r.choose(in.fault.Target, in.fired)
 	if len(victims) == 0 {
 		r.world.After(retryInterval, in.aim)
@@ -94,8 +98,13 @@ func (in *injector) strike(victims []*member) {
 	if r.plan.Damages(in.fault.Kind) {
 		victims = r.mayDamage(victims)
 	}
-	if len(victims) == 0 || !r.inflict(in.fault, victims, in.vary(in.fault.For.Duration)) {
-		r.world.After(retryInterval, in.aim)
+	in.settle(len(victims) > 0 && r.inflict(in.fault, victims, in.vary(in.fault.For.Duration)))
+}
+
+// settle counts a strike, or tries again after a miss.
+func (in *injector) settle(struck bool) {
+	if !struck {
+		in.run.world.After(retryInterval, in.aim)
 		return
 	}
 	in.fired++
@@ -124,6 +133,9 @@ func (r *run) heal() {
 		pending.undo()
 	}
 	r.repairs = nil
+	if r.hasRocketMQ() {
+		r.advanceClocks()
+	}
 }
 
 func (r *run) checkFaultsFired() {

@@ -31,6 +31,8 @@ type member struct {
 	// downs counts the faults that keep it down. It starts again when the last is repaired.
 	downs int
 
+	wallGainPPM int64
+
 	index memberIndex
 	sick  *sickness // nil while it is well
 
@@ -54,7 +56,8 @@ func newMember(r *run, id int32) *member {
 	if skew := r.plan.World.ClockSkew.Duration; skew > 0 {
 		const wallPPM, monotonicPPM = 10_000, 200
 		m.host.JumpClock(r.upTo(2*skew) - skew)
-		m.host.DriftClocks(r.rand.Int64N(2*wallPPM)-wallPPM, r.rand.Int64N(2*monotonicPPM)-monotonicPPM)
+		m.wallGainPPM = r.rand.Int64N(2*wallPPM) - wallPPM
+		m.host.DriftClocks(m.wallGainPPM, r.rand.Int64N(2*monotonicPPM)-monotonicPPM)
 	}
 	return m
 }
@@ -86,6 +89,9 @@ func (m *member) config() node.Config {
 	config.Upkeep.CleanInterval = settings.CleanInterval.Duration
 	config.Upkeep.ScrubInterval = settings.ScrubInterval.Duration
 	config.Upkeep.RepairRate = settings.RepairRate
+	if m.run.hasRocketMQ() {
+		m.configureRocketMQ(&config)
+	}
 	return config
 }
 

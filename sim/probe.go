@@ -23,6 +23,7 @@ var usualChances = map[probe.Switch]float64{
 	probe.HandOver:        0.01,
 	probe.CleanEarly:      0.05,
 	probe.MoveAnySegment:  0.1,
+	probe.MoveHeld:        0.1,
 }
 
 func newSwitchboard(seed uint64, percent float64) *switchboard {

@@ -49,6 +49,8 @@ type Result struct {
 	Faults map[scenario.Kind]int
 	// Marks counts the rare paths that the nodes took.
 	Marks map[probe.Mark]int
+	// Feats counts what the RocketMQ clients did. It is nil if there were none.
+	Feats workload.Tally
 	World world.Stats
 	// Recording is nil unless [Record] made the result.
 	Recording *Recording
@@ -69,6 +71,7 @@ type run struct {
 	switches  *switchboard
 
 	members     []*member
+	nameServers []*nameServer
 	clients     *world.Process
 	clientHosts []*world.Host
 	workload    *workload.Workload
@@ -102,6 +105,9 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		result.Violations = append(result.Violations, r.violations...)
 		result.Hash, result.Simulated, result.World = r.world.Hash(), r.world.Now(), r.world.Stats
 		result.Faults, result.Marks, result.Recording = r.countFaults(), r.switches.marks, recording
+		if r.workload != nil {
+			result.Feats = r.workload.Tally()
+		}
 	}()
 	defer r.close()
 
@@ -119,6 +125,10 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 func (r *run) tune() {
 	conditions := r.plan.World
 	span := max(r.plan.Duration.Duration, r.plan.MinDuration.Duration, time.Minute)
+	rate := r.plan.Workload.MessagesPerSecond
+	if r.hasRocketMQ() {
+		rate += r.plan.Workload.RocketMQ.MessagesPerSecond
+	}
 	r.world.Tuning = world.Tuning{
 		Latency:     conditions.Latency.Duration,
 		SpikeChance: conditions.SpikePercent / 100,
@@ -127,7 +137,7 @@ func (r *run) tune() {
 		SocketBytes: conditions.SocketBytes,
 		BusyChance:  conditions.BusyPercent / 100,
 		DiskLatency: conditions.DiskLatency.Duration,
-		MaxEvents:   int(span/time.Second) * (eventsPerSecond + 200*r.plan.Workload.MessagesPerSecond),
+		MaxEvents:   int(span/time.Second) * (eventsPerSecond + 200*rate),
 	}
 }
 
@@ -141,6 +151,9 @@ func (r *run) start() {
 		env.Bootstrap = append(env.Bootstrap, kafkaAddress(m.id))
 		// Nodes start at different times, or their timers would tick together.
 		r.world.After(r.upTo(300*time.Millisecond), m.start)
+	}
+	if r.hasRocketMQ() {
+		env.RocketMQ = r.startRocketMQ()
 	}
 	if r.recording != nil {
 		env.Note = func(client, text string) { r.note(client, noteEvent, text) }
@@ -174,12 +187,12 @@ func (r *run) play() error {
 
 	left := max(0, r.plan.MinDuration.Duration-r.world.Now())
 	worked, err := r.await(left+patience, func() bool {
-		return r.world.Now() >= r.plan.MinDuration.Duration && r.acked() >= r.plan.MinAcked
+		return r.world.Now() >= r.plan.MinDuration.Duration && r.acked() >= r.plan.MinAcked && r.workload.Worked()
 	})
 	if err != nil {
 		return err
 	}
-	if !worked {
+	if !worked && r.acked() < r.plan.MinAcked {
 		r.broken(EnoughWork, "only %d of %d messages were acknowledged by %s, long after healing",
 			r.acked(), r.plan.MinAcked, seconds(r.world.Now()))
 	}
@@ -191,6 +204,7 @@ func (r *run) play() error {
 		return err
 	}
 	r.stopClients()
+	r.checkFeats()
 	if !drained {
 		r.broken(checker.Liveness, "the clients had not drained every partition after %v", patience)
 		return nil

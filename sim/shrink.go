@@ -111,6 +111,15 @@ func (s *shrinker) shortenRun() {
 
 func (s *shrinker) removeClients() {
 	for _, remove := range []func(*scenario.Plan){
+		func(p *scenario.Plan) { p.Workload.RocketMQ.Enabled = false },
+		func(p *scenario.Plan) { p.Workload.RocketMQ.Groups = 0 },
+		func(p *scenario.Plan) { p.Workload.RocketMQ.OrderlyGroups = 0 },
+		func(p *scenario.Plan) { p.Workload.RocketMQ.MovingGroup = false },
+		func(p *scenario.Plan) { p.Workload.RocketMQ.TimerPercent = 0 },
+		func(p *scenario.Plan) { p.Workload.RocketMQ.TransactionPercent = 0 },
+		func(p *scenario.Plan) { p.Workload.RocketMQ.BatchPercent, p.Workload.RocketMQ.RequestPercent = 0, 0 },
+		func(p *scenario.Plan) { p.Workload.RocketMQ.FailPercent = 0 },
+		func(p *scenario.Plan) { p.Workload.RocketMQ.LifetimeMillis = 0 },
 		func(p *scenario.Plan) { p.Workload.Groups = 0 },
 		func(p *scenario.Plan) { p.Workload.Consumers = 0 },
 		func(p *scenario.Plan) { p.Workload.OffsetReaders = 0 },

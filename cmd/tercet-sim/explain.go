@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"tercet/sim"
+	"tercet/sim/scenario"
 )
 
 // maxRecordedFailures bounds the files that one bug can cause. Later failures are only printed.
@@ -17,10 +18,10 @@ const maxRecordedFailures = 20
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)
 
-func replayCommand(path string, seed uint64) string {
+func replayCommand(argument string, seed uint64) string {
 	words := []string{os.Args[0], "run"}
-	if path != "" {
-		words = append(words, path)
+	if argument != scenario.Mix().Name {
+		words = append(words, argument)
 	}
 	for i, word := range words {
 		if !plainWord.MatchString(word) {
@@ -34,7 +35,7 @@ func replayCommand(path string, seed uint64) string {
 func (j *job) explain(w io.Writer, dir string, keepFiles bool) error {
 	report := sim.Report{
 		Title:  fmt.Sprintf("%s, seed %d", j.scenario.Name, j.seed),
-		Replay: replayCommand(j.scenario.Path, j.seed),
+		Replay: replayCommand(j.scenario.Argument(), j.seed),
 		Plan:   j.plan,
 	}
 	_, err := fmt.Fprintf(w, "\n%s\n%sReplay:   %s\n", report.Title, j.result.Verdict(), report.Replay)

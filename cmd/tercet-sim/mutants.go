@@ -110,7 +110,7 @@ func (o mutantOptions) hunt(m mutant, out io.Writer) (caught bool, err error) {
 	}
 	if sound := sim.Run(j.plan, j.seed); len(sound.Violations) > 0 {
 		return false, fmt.Errorf("seed %d of %s fails without the bug too (%s); replay it with: %s",
-			j.seed, s.Name, sound.Violations[0].Promise, replayCommand(s.Path, j.seed))
+			j.seed, s.Name, sound.Violations[0].Promise, replayCommand(s.Argument(), j.seed))
 	}
 	_, err = fmt.Fprintf(out, "caught   %-27s %4d seeds of %s: %s\n", m.name, j.seed, s.Name, j.brokenPromise())
 	return true, err

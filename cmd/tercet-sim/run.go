@@ -35,7 +35,8 @@ func newRunCommand() *cobra.Command {
 		Use:   "run [SCENARIO...]",
 		Short: "Run scenarios, or the mix of everything, on many seeds",
 		Long: "Run each scenario on each seed, on all cores. A scenario is the path of a file, or the name\n" +
-			"of one under " + scenarioDir + "/. With none, the seed draws everything: that is the scenario \"mix\".",
+			"of one under " + scenarioDir + "/. With none, the seed draws everything: that is the scenario \"mix\".\n" +
+			"Half of its seeds have RocketMQ clients too, as all of \"rocketmq-mix\" do.",
 		Example: "  tercet-sim run --seeds 1000\n  tercet-sim run leader-crash --seed 7 --trace",
 		RunE: func(command *cobra.Command, names []string) error {
 			if command.Flags().Changed("seed") {
@@ -106,8 +107,11 @@ func (o runOptions) findScenarios(names []string) ([]*scenario.Scenario, error) 
 }
 
 func findScenario(name string) (*scenario.Scenario, error) {
-	if mix := scenario.Mix(); name == mix.Name {
-		return mix, nil
+	known := scenarioNames()
+	for _, mix := range scenario.Mixes() {
+		if known = append(known, mix.Name); name == mix.Name {
+			return mix, nil
+		}
 	}
 	if filepath.Ext(name) != "" || filepath.Base(name) != name {
 		return scenario.Load(name)
@@ -115,7 +119,7 @@ func findScenario(name string) (*scenario.Scenario, error) {
 	found, err := scenario.Load(filepath.Join(scenarioDir, name+".toml"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("no scenario %q under %s/: give a file's path, or one of: %s",
-			name, scenarioDir, strings.Join(append(scenarioNames(), scenario.Mix().Name), ", "))
+			name, scenarioDir, strings.Join(known, ", "))
 	}
 	return found, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"tercet/sim"
 	"tercet/sim/scenario"
+	"tercet/sim/workload"
 	"tercet/sim/world"
 	"tercet/transport/probe"
 )
@@ -20,11 +21,13 @@ type summary struct {
 	simulated         time.Duration
 	faults            map[scenario.Kind]int
 	marks             map[probe.Mark]int
+	rocketRuns        int
+	feats             workload.Tally
 	world             world.Stats
 }
 
 func newSummary() *summary {
-	return &summary{began: time.Now(), faults: map[scenario.Kind]int{}, marks: map[probe.Mark]int{}}
+	return &summary{began: time.Now(), faults: map[scenario.Kind]int{}, marks: map[probe.Mark]int{}, feats: workload.Tally{}}
 }
 
 func (s *summary) add(result sim.Result) {
@@ -40,6 +43,12 @@ func (s *summary) add(result sim.Result) {
 	}
 	for mark, count := range result.Marks {
 		s.marks[mark] += count
+	}
+	if result.Feats != nil {
+		s.rocketRuns++
+	}
+	for feat, count := range result.Feats {
+		s.feats[feat] += count
 	}
 	s.world.Events += result.World.Events
 	s.world.DelaySpikes += result.World.DelaySpikes
@@ -67,6 +76,12 @@ func (s *summary) String() string {
 		if s.faults[kind] > 0 {
 			row(label, "%-18s%d", kind, s.faults[kind])
 			label = ""
+		}
+	}
+	if s.rocketRuns > 0 {
+		row("RocketMQ", "%-31s%d", "runs", s.rocketRuns)
+		for _, feat := range workload.Feats {
+			row("", "%-31s%d", feat, s.feats[feat])
 		}
 	}
 	row("Network", "%d delay spikes; %d dials and %d connections timed out",

@@ -134,9 +134,29 @@ func drawFault(rng *rand.Rand, kind Kind, nodes int) Fault {
 	return fault
 }
 
+// addRocketMQ turns that workload on in a mix. It takes over some of Kafka's work, so that a seed costs little more.
+func (p *Plan) addRocketMQ(rng *rand.Rand) {
+	w := &p.Workload
+	w.RocketMQ.Enabled = true
+	w.MessagesPerSecond, w.Consumers, w.OffsetReaders, w.Groups = w.MessagesPerSecond/2, 1, 1, min(w.Groups, pick(rng, 0, 1))
+	if w.RocketMQ.NameServers == 0 {
+		return
+	}
+	for _, i := range rng.Perm(len(nameServerKinds))[:1+rng.IntN(2)] {
+		fault := Fault{
+			Kind: nameServerKinds[i], Target: pick(rng, NameServer, NameServer, NameServers), Random: true,
+			Every: millis(rng, 5000, 15_000), For: millis(rng, 500, 3000, 6000),
+		}
+		if fault.SplitClients = fault.Kind.DividesNodes() && percent(rng, 50); fault.Kind == Reset {
+			fault.For = Duration{}
+		}
+		p.Faults = append(p.Faults, fault)
+	}
+}
+
 // prepareFor makes the drawn keys fit the faults: damage needs other copies, and a scrubber to find it.
 func (p *Plan) prepareFor(faults []Fault) {
-	if slices.ContainsFunc(faults, func(f Fault) bool { return p.Damages(f.Kind) }) {
+	if slices.ContainsFunc(faults, func(f Fault) bool { return f.damages(*p) }) {
 		p.Workload.MixedReplication = false
 		p.Settings.ScrubInterval = Duration{3 * time.Second}
 	}

@@ -100,11 +100,30 @@ const (
 	Minority   Target = "minority"
 	Majority   Target = "majority"
 	All        Target = "all"
+
+	// These are standalone name servers.
+	NameServer        Target = "name-server"
+	NameServersButOne Target = "name-servers-but-one"
+	NameServers       Target = "name-servers"
 )
 
-var targets = []Target{Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All}
+var (
+	nameServerTargets = []Target{NameServer, NameServersButOne, NameServers}
+	targets           = append([]Target{Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All}, nameServerTargets...)
+	// nameServerKinds are those that mean something for a process with no disk. A cut parts it from the nodes.
+	nameServerKinds = []Kind{Crash, PowerLoss, Pause, Reset, Partition, PartialPartition, CutOutbound, CutInbound}
+)
+
+// IsNameServer reports whether the target is standalone name servers, and no node.
+func (t Target) IsNameServer() bool { return slices.Contains(nameServerTargets, t) }
+
+// damages reports whether the fault can make a node lose what it has acknowledged.
+func (f Fault) damages(p Plan) bool { return !f.Target.IsNameServer() && p.Damages(f.Kind) }
 
 func (f Fault) needsPeers() bool {
+	if f.Target.IsNameServer() {
+		return false
+	}
 	return f.Kind.DividesNodes() || slices.Contains(damaging, f.Kind) ||
 		f.Target == Follower || f.Target == Minority || f.Target == LeaderSide
 }

@@ -26,10 +26,21 @@ type Plan struct {
 	Settings Settings        `toml:"settings"`
 	World    World           `toml:"world"`
 	Workload workload.Config `toml:"workload"`
+	Expect   Expect          `toml:"expect"`
 	Faults   []Fault         `toml:"fault"`
 
 	// FaultsMustFire fails a run in which one of the faults never happened.
 	FaultsMustFire bool `toml:"-"`
+}
+
+// Expect is what a scenario demands of the RocketMQ workload, beyond the promises that always hold.
+type Expect struct {
+	// SendsResume is how long after a fault strikes a node a plain synchronous send may begin, and still fail.
+	SendsResume Duration `toml:"sends_resume"`
+	// TimersWithin is how late a timer may be released. At 0 there is no bound, as for SendsResume.
+	TimersWithin Duration `toml:"timers_within"`
+	// AtLeast shows that the run met the situations that the scenario is about.
+	AtLeast workload.Tally `toml:"at_least,omitempty"`
 }
 
 // The stores that a node's index may use.

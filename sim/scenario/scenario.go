@@ -13,16 +13,21 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"tercet/sim/workload"
 )
 
 const maxFileBytes = 64 << 10
 
 // A Scenario turns seeds into plans.
 type Scenario struct {
-	// Name is the file's name without its extension, or "mix".
+	// Name is the file's name without its extension, or that of a mix.
 	Name string
-	// Path is empty for the mix.
+	// Path is empty for a mix.
 	Path string
+
+	// rocketPercent is the share of a mix's seeds that have RocketMQ clients.
+	rocketPercent int
 
 	source []byte
 	lines  keyLines
@@ -30,7 +35,16 @@ type Scenario struct {
 }
 
 // Mix is the scenario in which the seed draws everything.
-func Mix() *Scenario { return &Scenario{Name: "mix"} }
+func Mix() *Scenario { return &Scenario{Name: "mix", rocketPercent: 50} }
+
+// RocketMix is [Mix] with RocketMQ clients in every seed.
+func RocketMix() *Scenario { return &Scenario{Name: "rocketmq-mix", rocketPercent: 100} }
+
+// Mixes lists the scenarios that have no file.
+func Mixes() []*Scenario { return []*Scenario{Mix(), RocketMix()} }
+
+// Argument is how a command line names the scenario.
+func (s *Scenario) Argument() string { return cmp.Or(s.Path, s.Name) }
 
 // Load reads a scenario file. A mistake in it is reported as "path:line: key: what is wrong".
 func Load(path string) (*Scenario, error) {
@@ -66,6 +80,9 @@ func Parse(path string, source []byte) (*Scenario, error) {
 func (s *Scenario) Plan(seed uint64) (Plan, error) {
 	rng := rand.New(rand.NewPCG(seed, 0x7465726365740002))
 	plan := drawPlan(rng, s.nodes(rng))
+	// With a source of their own, RocketMQ's keys change no other that a seed draws.
+	rocketRng := rand.New(rand.NewPCG(seed, 0x7465726365740005))
+	plan.Workload.RocketMQ = workload.DrawRocket(rocketRng)
 	if s.Path == "" {
 		plan.Description = "Every kind of fault and client, as the seed draws them."
 		plan.Faults = drawFaults(rng, plan.Nodes)
@@ -78,6 +95,9 @@ func (s *Scenario) Plan(seed uint64) (Plan, error) {
 			}
 		}
 		plan.prepareFor(plan.Faults)
+		if percent(rocketRng, s.rocketPercent) {
+			plan.addRocketMQ(rocketRng)
+		}
 		return plan, nil
 	}
 	plan.Settings.Flush = cmp.Or(s.fixed.Settings.Flush, SyncFlush)

@@ -3,9 +3,12 @@ package scenario
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"tercet/sim/workload"
 )
 
 const (
@@ -57,6 +60,7 @@ func (p Plan) firstMistake() *mistake {
 		p.Settings.firstMistake().under("settings"),
 		p.World.firstMistake().under("world"),
 		p.workloadMistake().under("workload"),
+		p.expectMistake().under("expect"),
 	)
 	for i, fault := range p.Faults {
 		found = cmp.Or(found, fault.firstMistake(p).under(fmt.Sprintf("fault.%d", i)))
@@ -70,6 +74,39 @@ func (p Plan) workloadMistake() *mistake {
 		return &mistake{key, problem}
 	}
 	return within("replication_factor", p.Workload.ReplicationFactor, 1, p.Nodes)
+}
+
+func (p Plan) expectMistake() *mistake {
+	const needsClients = "needs workload.rocketmq.enabled"
+	e, enabled := p.Expect, p.Workload.RocketMQ.Enabled
+	found := cmp.Or(
+		within("sends_resume", e.SendsResume.Duration, 0, maxDuration),
+		within("timers_within", e.TimersWithin.Duration, 0, maxDuration),
+		unless(enabled || e.SendsResume.Duration == 0, "sends_resume", needsClients),
+		unless(enabled || e.TimersWithin.Duration == 0, "timers_within", needsClients),
+	)
+	for _, feat := range slices.Sorted(maps.Keys(e.AtLeast)) {
+		key := "at_least." + string(feat)
+		found = cmp.Or(found, oneOf(key, feat, workload.Feats...), within(key, e.AtLeast[feat], 0, 1_000_000), unless(enabled, key, needsClients))
+	}
+	return found
+}
+
+func (f Fault) nameServerMistake(p Plan) *mistake {
+	if !f.Target.IsNameServer() {
+		return nil
+	}
+	least, mix := 1, p.Workload.RocketMQ
+	if f.Target == NameServersButOne {
+		least = 2
+	}
+	return cmp.Or(
+		unless(mix.Enabled && mix.NameServers >= least, "target",
+			fmt.Sprintf("needs workload.rocketmq.enabled, and workload.rocketmq.name_servers of at least %d", least)),
+		oneOf("kind", f.Kind, nameServerKinds...),
+		unless(f.When == "", "when", "is only for nodes"),
+		unless(f.Delay.Duration == 0, "delay", "is only for nodes"),
+	)
 }
 
 func (s Settings) firstMistake() *mistake {
@@ -111,8 +148,9 @@ func (f Fault) firstMistake(p Plan) *mistake {
 	return cmp.Or(
 		oneOf("kind", f.Kind, Kinds...),
 		oneOf("target", f.Target, targets...),
+		f.nameServerMistake(p),
 		unless(!f.needsPeers() || p.Nodes >= 3, "target", "this fault needs at least 3 nodes"),
-		unless(!p.Damages(f.Kind) || p.Workload.Lossy || p.Workload.ReplicationFactor > 1 && !p.Workload.MixedReplication,
+		unless(!f.damages(p) || p.Workload.Lossy || p.Workload.ReplicationFactor > 1 && !p.Workload.MixedReplication,
 			"kind", "would destroy the only copy of some messages; replicate every topic, or set workload.lossy"),
 		unless(f.Kind != Recover || p.Workload.Lossy, "kind", "loses messages, so it needs workload.lossy"),
 		unless(!f.Kind.DividesNodes() || f.Target != All, "target", "leaves no node on the other side"),

@@ -61,6 +61,8 @@ type Config struct {
 	// MemberLifetimeMillis is how long a member stays, on average, before it leaves or vanishes for a
 	// while. At 0 it stays for good.
 	MemberLifetimeMillis int `toml:"member_lifetime_ms"`
+
+	RocketMQ RocketConfig `toml:"rocketmq"`
 }
 
 // Draw returns a random mix for a cluster of the given size.
@@ -103,12 +105,14 @@ func Draw(rng *rand.Rand, nodes int) Config {
 	return c
 }
 
+type keyRange struct {
+	key              string
+	value, low, high int
+}
+
 // Validate names the first key whose value is out of range.
 func (c Config) Validate() error {
-	for _, field := range []struct {
-		key              string
-		value, low, high int
-	}{
+	ranges := []keyRange{
 		{"topics", c.Topics, 1, 16},
 		{"partitions", c.Partitions, 1, 64},
 		{"replication_factor", c.ReplicationFactor, 1, 9},
@@ -129,7 +133,11 @@ func (c Config) Validate() error {
 		{"groups", c.Groups, 0, 8},
 		{"group_members", c.GroupMembers, 1, 16},
 		{"member_lifetime_ms", c.MemberLifetimeMillis, 0, 3_600_000},
-	} {
+	}
+	if c.RocketMQ.Enabled {
+		ranges = append(ranges, c.RocketMQ.ranges()...)
+	}
+	for _, field := range ranges {
 		if field.value < field.low || field.value > field.high {
 			return fmt.Errorf("%s is %d, but must be from %d to %d", field.key, field.value, field.low, field.high)
 		}

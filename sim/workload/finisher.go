@@ -34,6 +34,7 @@ func runFinisher(c *client) {
 		}
 	}
 	written := c.now()
+	c.awaitReleases()
 
 	ends := map[checker.Partition]int64{}
 	for _, partition := range w.partitions {
@@ -44,6 +45,11 @@ func runFinisher(c *client) {
 	w.advance(catchingUp)
 	for _, g := range w.groups {
 		c.awaitGroup(g, ends)
+	}
+	if w.rocket.Enabled {
+		c.finishRocket(ends)
+		w.advance(finishing)
+		c.surveyNameServers()
 	}
 	c.awaitRetention(written)
 	w.advance(finished)

@@ -23,6 +23,8 @@ const (
 type group struct {
 	name        string
 	cooperative bool
+	// shared is set if RocketMQ members use the group too, and so may keep these out.
+	shared bool
 }
 
 // A member consumes in a group, and commits only what it has read.
@@ -73,7 +75,7 @@ func (w *Workload) startGroup(name string) {
 func (m *member) run() {
 	m.awaitPartitions()
 	lifetime := millis(m.w.config.MemberLifetimeMillis)
-	for m.w.phase < finished {
+	for m.w.phase < finishing {
 		end := time.Duration(math.MaxInt64)
 		if lifetime > 0 {
 			end = m.now() + around(m.rng, lifetime)
@@ -96,7 +98,7 @@ func (m *member) run() {
 // live takes part in the group until the given time or, once the faults have ended, for good.
 func (m *member) live(end time.Duration) {
 	var pace backoff
-	for m.w.phase < finished && (m.w.phase > running || m.now() < end) {
+	for m.w.phase < finishing && (m.w.phase > running || m.now() < end) {
 		if m.w.phase == catchingUp {
 			m.goal = "help " + m.group.name + " to commit the end of every partition"
 			m.fetcher.maxBytes, m.fetcher.partitionBytes = m.w.env.FetchBytes, m.w.env.FetchBytes

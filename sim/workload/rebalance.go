@@ -35,7 +35,7 @@ func (m *member) rebalance() bool {
 		m.id = joined.MemberID
 		return m.id != ""
 	}
-	if !m.accepted(k, joined.ErrorCode, groupErrors) {
+	if m.group.shared && joined.ErrorCode == kerr.InconsistentGroupProtocol.Code || !m.accepted(k, joined.ErrorCode, groupErrors) {
 		return false
 	}
 	m.id, m.generation = joined.MemberID, joined.Generation

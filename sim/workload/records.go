@@ -62,6 +62,7 @@ func (w *Workload) newBatch(count int, from stamp, compression codec) ([]checker
 		records = append(kbin.AppendVarint(records, int32(len(body))), body...)
 		messages = append(messages, checker.Message{
 			ID: w.lastMessage, Digest: digest(&record, timestamp), Timestamp: timestamp,
+			Portable: portable(record.Key, record.Value, "", ""),
 		})
 	}
 	batch.NumRecords, batch.LastOffsetDelta = int32(len(messages)), int32(len(messages)-1)
@@ -154,11 +155,11 @@ func (w *Workload) appendRecords(records []checker.Record, batch *kmsg.RecordBat
 		}
 		body = body[size:]
 		read := checker.Record{
-			Offset: batch.FirstOffset + int64(record.OffsetDelta), Epoch: batch.PartitionLeaderEpoch,
+			Offset: batch.FirstOffset + int64(record.OffsetDelta), Epoch: batch.PartitionLeaderEpoch, ID: idOf(record.Value),
 			Digest: digest(&record, batch.FirstTimestamp+record.TimestampDelta64),
 		}
-		if len(record.Value) >= idBytes {
-			read.ID = binary.BigEndian.Uint64(record.Value)
+		if sum, born := rocketDigest(&record); born {
+			read.Digest, read.Stamp = sum, batch.FirstTimestamp+record.TimestampDelta64
 		}
 		records = append(records, read)
 	}

@@ -39,7 +39,7 @@ type client struct {
 // An obstacle is the last error that a client met.
 type obstacle struct {
 	at   time.Duration
-	call *call
+	call fmt.Stringer
 	err  error
 }
 

@@ -1,7 +1,9 @@
-// Package workload is the simulator's clients. They speak the Kafka wire protocol over a
-// [transport.Network], share no code with the server, and write all that they see to a [checker.History].
+// Package workload is the simulator's clients. They speak Kafka's and RocketMQ's wire protocols over a
+// [transport.Network], and write all that they see to a [checker.History]. They share no code with the server
+// but RocketMQ's wire format.
 //
-// Each client is one straight-line task: a coroutine that the loop resumes when an answer or a timer is due.
+// A Kafka client is one straight-line task: a coroutine that the loop resumes when an answer or a timer is due.
+// A RocketMQ client, in the files named rocket, has several, as the real ones have threads.
 package workload
 
 import (
@@ -26,6 +28,7 @@ type Env struct {
 	FetchBytes int32
 	// TrueClocks says that no node's wall clock is skewed, drifts or jumps, so that ages can be checked.
 	TrueClocks bool
+	RocketMQ   RocketEnv
 	History    *checker.History
 	// Note, if set, hears what the clients do. Setting it does not change the run.
 	Note func(client, text string)
@@ -50,6 +53,7 @@ type Workload struct {
 	writers int
 	groups  []*group
 	readers []*offsetReader
+	rocket  rocket
 
 	acked int
 	// lastMessage, lastCommit and lastConn are the latest of the unique numbers handed out.
@@ -63,6 +67,7 @@ const (
 	running    phase = iota
 	flushing         // the faults have ended; producers finish what they began
 	catchingUp       // every partition has been read to its end; groups must get there too
+	finishing        // the groups have got there; only the finisher goes on
 	finished
 	stopped
 )
@@ -72,6 +77,9 @@ func Start(env Env, config Config) *Workload {
 	w := &Workload{env: env, config: config, rng: env.Loop.Rand(), started: env.Loop.Uptime()}
 	for i := range config.Topics {
 		w.topics = append(w.topics, fmt.Sprintf("topic-%d", i+1))
+	}
+	if config.RocketMQ.Enabled && w.trims(w.topics[len(w.topics)-1]) {
+		w.topics = append(w.topics, "topic-2")
 	}
 	w.writers = 1 + config.IdempotentProducers + config.PlainProducers
 	w.newClient("admin").start(runAdmin)
@@ -102,6 +110,9 @@ func Start(env Env, config Config) *Workload {
 		w.readers = append(w.readers, reader)
 		reader.start(func(*client) { reader.run() })
 	}
+	if config.RocketMQ.Enabled {
+		w.startRocket()
+	}
 	w.newClient("finisher").start(runFinisher)
 	return w
 }
@@ -122,7 +133,7 @@ func (w *Workload) Finish(done func()) {
 
 // Stop ends the clients. If that cuts Finish short, it records what they were waiting for.
 func (w *Workload) Stop() {
-	unfinished := w.phase == flushing || w.phase == catchingUp
+	unfinished := w.phase > running && w.phase < finished
 	w.phase = stopped
 	for _, c := range w.clients {
 		if unfinished && c.goal != "" {

@@ -88,6 +88,9 @@ func (h *Host) LosePower() {
 	}
 }
 
+// Clock reads the wall clock, which runs whether or not a process does.
+func (h *Host) Clock() time.Time { return epoch.Add(h.wall()) }
+
 // JumpClock moves the wall clock forwards or backwards.
 func (h *Host) JumpClock(by time.Duration) { h.wallBase += by }
 

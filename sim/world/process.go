@@ -87,7 +87,7 @@ func (p *Process) end() {
 }
 
 // Now is the host's wall clock.
-func (p *Process) Now() time.Time { return epoch.Add(p.host.wall()) }
+func (p *Process) Now() time.Time { return p.host.Clock() }
 
 // Uptime is the time since Start, by the host's monotonic clock.
 func (p *Process) Uptime() time.Duration { return drifted(p.world.now-p.born, p.driftPPM) }
