@@ -56,7 +56,7 @@ func (b *Budget) HasRoom() bool {
 		b.unsent += o.conn.Unsent()
 	}
 	for _, o := range slices.Clone(b.outlets) {
-		if unsent := o.conn.Unsent(); b.spent() && unsent > 0 && now-o.lastSent > maxHold {
+		if unsent := o.conn.Unsent(); b.spent() && unsent > 0 && now-o.movedAt > maxHold {
 			b.unsent -= unsent
 			o.evict(fmt.Errorf("it has left %d bytes unread for %v, and others need the memory", unsent, maxHold))
 		}
@@ -66,11 +66,13 @@ func (b *Budget) HasRoom() bool {
 
 // An Outlet is the sending side of one client's connection.
 type Outlet struct {
-	budget   *Budget
-	conn     transport.Conn
-	slot     int
-	lastSent time.Duration
-	evict    func(cause error)
+	budget *Budget
+	conn   transport.Conn
+	slot   int
+	// queued counts all that it has been given, and taken what the client had taken of that at movedAt.
+	queued, taken int
+	movedAt       time.Duration
+	evict         func(cause error)
 }
 
 // Open counts a connection's unsent bytes from now on. evict must close the outlet.
@@ -82,8 +84,14 @@ func (b *Budget) Open(conn transport.Conn, evict func(cause error)) *Outlet {
 
 // Send is [transport.Conn.Send].
 func (o *Outlet) Send(parts ...[]byte) {
+	// A client that keeps asking, and never reads, must not look alive.
+	if unsent := o.conn.Unsent(); unsent == 0 || o.queued-unsent > o.taken {
+		o.taken, o.movedAt = o.queued-unsent, o.budget.loop.Uptime()
+	}
+	for _, part := range parts {
+		o.queued += len(part)
+	}
 	o.conn.Send(parts...)
-	o.lastSent = o.budget.loop.Uptime()
 }
 
 // Close closes the connection. It is called once.

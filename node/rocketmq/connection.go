@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
+	"slices"
 	"time"
 
 	"tercet/node/egress"
@@ -103,6 +105,9 @@ func (c *connection) send(parts [][]byte) {
 
 func (c *connection) isSlow() bool { return c.conn.Unsent() >= slowBytes }
 
+// isSwamped leaves room for one more frame of any size.
+func (c *connection) isSwamped() bool { return c.conn.Unsent() > maxUnsentBytes/4 }
+
 func (c *connection) sweep(now time.Duration) {
 	if now-c.activeAt > idleTimeout {
 		c.close()
@@ -126,6 +131,9 @@ func (c *connection) close() {
 	c.outlet.Close()
 	delete(c.server.connections, c.id)
 	c.expireClaims(c.server.Loop.Uptime() + 1)
+	for _, opaque := range slices.Sorted(maps.Keys(c.calls)) {
+		c.finishCall(opaque, nil)
+	}
 }
 
 // A request lasts from its arrival until exactly one of its methods ends it.

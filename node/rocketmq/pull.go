@@ -33,7 +33,9 @@ type pulling struct {
 	group *groupState
 	queue queue
 	// offset starts at asked, and passes the messages that the subscription does not want.
-	asked, offset         int64
+	asked, offset int64
+	// committed is how far the consumer says that it has consumed, or -1.
+	committed             int64
 	maxMessages, maxBytes int
 	hold                  time.Duration
 	subscription          *subscription
@@ -55,10 +57,13 @@ func preparePull(d *decoder, r *request) (any, error) {
 
 func (s *Server) pull(r *request) {
 	a := &r.args
-	flags, committed := a.Int("sysFlag"), a.IntOr("commitOffset", -1)
+	flags := a.Int("sysFlag")
 	p := &pulling{
-		request: r, asked: a.Int("queueOffset"), offset: a.Int("queueOffset"),
+		request: r, asked: a.Int("queueOffset"), offset: a.Int("queueOffset"), committed: -1,
 		maxMessages: int(min(a.Int("maxMsgNums"), maxPullMessages)), maxBytes: int(min(a.IntOr("maxMsgBytes", maxPullBytes), maxPullBytes)),
+	}
+	if flags&remoting.PullCommits != 0 {
+		p.committed = a.Int("commitOffset")
 	}
 	if flags&remoting.PullMayWait != 0 {
 		p.hold = time.Duration(min(max(a.Int("suspendTimeoutMillis"), 0), maxHold.Milliseconds())) * time.Millisecond
@@ -70,8 +75,8 @@ func (s *Server) pull(r *request) {
 		if p.queue = q; r.failed(p.checkAllowed()) {
 			return
 		}
-		if flags&remoting.PullCommits != 0 && committed >= 0 {
-			p.group.commit(q.id(), committed, nil)
+		if p.committed >= 0 {
+			p.group.commit(q.id(), p.committed, nil)
 		}
 		p.advance()
 	})
@@ -116,9 +121,12 @@ func (p *pulling) advance() {
 
 // checkReset sends a consumer to the offset of a reset, unless it has come from there.
 func (p *pulling) checkReset() {
-	g, id := p.group, p.queue.id()
+	g, id, at := p.group, p.queue.id(), p.asked
+	if p.committed >= 0 && p.committed != p.asked {
+		at = -1 // it still has earlier messages in hand
+	}
 	g.enqueue(func(next func()) {
-		g.core.Resume([]group.Offset{{Partition: id, Offset: p.asked}}, func(stored []group.Offset, err error) {
+		g.core.Resume([]group.Offset{{Partition: id, Offset: at}}, func(stored []group.Offset, err error) {
 			switch next(); {
 			case p.failed(err):
 			case len(stored) > 0 && stored[0].WasReset():
@@ -147,6 +155,8 @@ func (p *pulling) read() {
 		case broker.IsTransient(err) && p.age() < max(p.hold, readPatience) && !s.Broker.InMinority():
 			s.Loop.After(pullRetry, p.advance)
 		case p.failed(err):
+		case len(found.messages) > 0 && p.conn.isSwamped(): // by its other pulls, which were read at the same time
+			s.Loop.After(pullRetry, p.advance)
 		case len(found.messages) > 0:
 			found.Bounds, found.from, found.next = scanned.Bounds, p.offset, scanned.next
 			p.deliver(found)

@@ -79,6 +79,8 @@ func (s *Server) destination(m *sending, done func(queue, error)) {
 			done(queue{}, refuse(remoting.NoPermission, "the topic %q is closed to producers", topic.Name))
 		case m.queueID < 0:
 			done(queue{topic, s.Loop.Rand().Int32N(queues.Write)}, nil)
+		case m.queueID >= max(queues.Read, queues.Write) && topic.Notes[topicNote] != "": // no consumer would read it
+			done(queue{}, noQueue(topic.Name, m.queueID))
 		default:
 			s.useQueue(topic.Name, m.queueID, done)
 		}
@@ -97,8 +99,9 @@ func (s *Server) delayOf(level int64) int64 {
 }
 
 func (s *Server) store(m *sending) {
-	// The client may be asked about this message, or answered, before its first heartbeat.
-	if m.replyTo != "" {
+	// The client may be answered, or asked about this message, before its first heartbeat. One that only forwards
+	// another's request must not take its place.
+	if m.replyTo != "" && len(s.Broker.Presence().Entries(clientPrefix+m.replyTo)) == 0 {
 		m.conn.claimIfNew(clientPrefix+m.replyTo, m.request, m.replyTo)
 	}
 	now := s.Broker.NowMillis()

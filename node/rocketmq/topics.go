@@ -119,11 +119,15 @@ func queuesOf(topic *controller.Topic) []queue {
 	return queues
 }
 
+func noQueue(topic string, index int32) error {
+	return refuse(remoting.NoTopic, "the topic %q has no queue %d", topic, index)
+}
+
 // useQueue is useTopic for one queue, which another node may have just added.
 func (s *Server) useQueue(name string, index int32, done func(queue, error)) {
 	check := func(topic *controller.Topic, err error) {
 		if err == nil && (topic == nil || index < 0 || int(index) >= len(topic.Partitions)) {
-			err = refuse(remoting.NoTopic, "the topic %q has no queue %d", name, index)
+			err = noQueue(name, index)
 		}
 		done(queue{topic, index}, err)
 	}
