@@ -36,9 +36,11 @@ type connection struct {
 	id   uint64
 	host string
 	// binary says which type of header the client last used.
-	binary   bool
-	closed   bool
-	activeAt time.Duration
+	binary bool
+	// introduced is set once a heartbeat has said who the client is.
+	introduced bool
+	closed     bool
+	activeAt   time.Duration
 
 	// sends holds those that have not been handed to the broker, in order. While sendBlocked, the first is waiting.
 	sends       []*sending

@@ -1,6 +1,7 @@
 package rocketmq
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"tercet/node/presence"
 	"tercet/node/remoting"
 )
+
+const maxHeartbeatObjects = 4 * maxClaims
 
 type heartbeatBody struct {
 	Client    string `json:"clientID"`
@@ -34,6 +37,10 @@ type consumerData struct {
 func (d *consumerData) broadcasts() bool { return d.Model == "BROADCASTING" }
 
 func prepareHeartbeat(_ *decoder, r *request) (any, error) {
+	// Each group and each subscription is an object, and takes far more memory than its text.
+	if objects := bytes.Count(r.Body, []byte("{")); objects > maxHeartbeatObjects {
+		return nil, fmt.Errorf("%w: a heartbeat lists at most %d groups and subscriptions", remoting.ErrBadRequest, maxHeartbeatObjects)
+	}
 	body := new(heartbeatBody)
 	if err := r.decodeBody(body); err != nil {
 		return nil, err
@@ -56,6 +63,7 @@ func prepareHeartbeat(_ *decoder, r *request) (any, error) {
 func (s *Server) heartbeat(r *request) {
 	c, body := r.conn, r.prepared.(*heartbeatBody)
 	own := profileOf(r, body.Client)
+	c.introduced = true
 	failure := c.claim(clientPrefix+body.Client, own)
 	for _, producer := range body.Producers {
 		failure = cmp.Or(failure, c.claim(producerPrefix+producer.Group, own))
@@ -87,13 +95,17 @@ func (c *connection) join(p profile, done func(error)) {
 		return
 	}
 	held.group, held.subscriptions = consumer.Group, consumer.Subscriptions
+	turnAway := func(err error) { c.disclaim(name, func() { done(err) }) }
 	enter := func() {
-		isNew := !held.admitted
-		err := s.Broker.Presence().Set(name, c.id, p.encode())
-		if held.admitted = held.admitted || err == nil; isNew && err == nil {
+		if err := s.Broker.Presence().Set(name, c.id, p.encode()); err != nil {
+			turnAway(err)
+			return
+		}
+		if !held.admitted {
+			held.admitted = true
 			s.notify(c.id, consumer.Group) // it may have asked for the list before it was on it
 		}
-		done(err)
+		done(nil)
 	}
 	if held.admitted || consumer.broadcasts() {
 		enter()
@@ -106,7 +118,7 @@ func (c *connection) join(p profile, done func(error)) {
 			done(nil)
 		case errors.Is(err, group.ErrHasMembers):
 			s.warn("refused a RocketMQ consumer", "group", consumer.Group, "client", p.Client, "cause", err)
-			done(err)
+			turnAway(err)
 		default:
 			enter()
 		}

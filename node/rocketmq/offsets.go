@@ -33,7 +33,7 @@ func (s *Server) queryOffset(r *request) {
 		switch {
 		case err == nil:
 			return false
-		case codeOf(err) == remoting.NoTopic || failpoint.Bug("offset-error-in-election"):
+		case codeOf(err) == remoting.NoTopic || codeOf(err) == remoting.InvalidParameter || failpoint.Bug("offset-error-in-election"):
 			r.fail(err)
 		case r.age() > staleAge || r.conn.closed:
 			r.drop()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"net/netip"
 	"slices"
@@ -111,6 +112,10 @@ func (s *Server) queryMessage(r *request) {
 		request: r, key: []byte(a.Text("key")), unique: a.Bool("_UNIQUE_KEY_QUERY"),
 		begin: a.Int("beginTimestamp"), end: a.Int("endTimestamp"), limit: int(min(max(a.Int("maxNum"), 1), maxSearchResults)),
 	}
+	if len(q.key) == 0 {
+		r.fail(fmt.Errorf("%w: give a key", remoting.ErrBadRequest))
+		return
+	}
 	// The client asks both nodes of its route, and joins their answers.
 	if nodes := r.conn.routedNodes(); s.Alias && len(nodes) > 1 && nodes[1].ID == s.Broker.NodeID() && nodes[0].RocketMQAddress != nodes[1].RocketMQAddress {
 		r.answer(remoting.NotFound, "the node at "+nodes[0].RocketMQAddress+" answers this client's searches", nil)
@@ -129,7 +134,7 @@ func (s *Server) queryMessage(r *request) {
 			})
 		}, func(err error) {
 			if !r.failed(err) {
-				q.nextStep()
+				s.searches.enter(q.nextStep)
 			}
 		})
 	})
@@ -172,6 +177,7 @@ func (q *search) read(step unreadSpan) {
 		}
 		switch {
 		case q.failed(err):
+			s.searches.leave()
 		case scanned.next >= step.To:
 			s.Loop.Later(q.nextStep)
 		case scanned.next == step.From: // this node's replica is a little behind
@@ -190,6 +196,7 @@ func (q *search) matches(properties remoting.Properties) bool {
 
 // finishSearch answers with the newest that fit.
 func (q *search) finishSearch(whole bool) {
+	q.conn.server.searches.leave()
 	switch {
 	case len(q.found) == 0 && whole:
 		q.answer(remoting.NotFound, "no message has that key in that time", nil)

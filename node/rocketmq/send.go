@@ -101,7 +101,8 @@ func (s *Server) delayOf(level int64) int64 {
 func (s *Server) store(m *sending) {
 	// The client may be answered, or asked about this message, before its first heartbeat. One that only forwards
 	// another's request must not take its place.
-	if m.replyTo != "" && len(s.Broker.Presence().Entries(clientPrefix+m.replyTo)) == 0 {
+	if m.replyTo != "" && !m.conn.introduced && !strings.HasPrefix(m.topicName, remoting.RetryPrefix) &&
+		len(s.Broker.Presence().Entries(clientPrefix+m.replyTo)) == 0 {
 		m.conn.claimIfNew(clientPrefix+m.replyTo, m.request, m.replyTo)
 	}
 	now := s.Broker.NowMillis()

@@ -162,7 +162,7 @@ func (m *sending) readInstructions() (err error) {
 		return err
 	case m.isHeld():
 		return illegal("a transactional message cannot be delayed")
-	case m.producerGroup == "" || m.uniqueKey == "":
+	case m.uniqueKey == "" || !remoting.CanCarry(m.producerGroup, []byte(m.uniqueKey), maxSentProperties):
 		return illegal("a transactional message needs the properties PGROUP and UNIQ_KEY")
 	}
 	m.hold = partition.Hold{Undecided: true, Token: tokenOf(m.producerGroup, m.uniqueKey), DelayMillis: checkAfter * 1000}

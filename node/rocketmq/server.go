@@ -62,9 +62,10 @@ type Options struct {
 const (
 	// sweepInterval is how often offsets that came with pulls are stored, and old state is dropped.
 	sweepInterval = time.Second
-	// At most so many reads for consumers, and decompressions for producers, run at once.
+	// At most so many reads for consumers, decompressions for producers and look-ups by key run at once.
 	maxReads      = 32
 	maxInflations = 8
+	maxSearches   = 4
 )
 
 // A Server serves RocketMQ clients. All of its methods run on the loop.
@@ -81,6 +82,7 @@ type Server struct {
 	packer            packer
 	ahead             aheadList
 	reads, inflations turnstile
+	searches          turnstile
 	sent, delivered   meter
 
 	nextSweep, quietUntil time.Duration
@@ -93,6 +95,7 @@ func NewServer(options Options) *Server {
 		Options: options, connections: map[uint64]*connection{}, groups: map[string]*groupState{},
 		changedGroups: map[string]struct{}{}, creations: map[string][]topicCallback{},
 		reads: turnstile{loop: options.Loop, free: maxReads}, inflations: turnstile{loop: options.Loop, free: maxInflations},
+		searches: turnstile{loop: options.Loop, free: maxSearches},
 	}
 	s.Broker.OnUndecided(s.checkBack)
 	s.Broker.Presence().Listen(s.notePresence)

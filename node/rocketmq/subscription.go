@@ -79,6 +79,9 @@ func (p *pulling) findSubscription(guess bool) *subscription {
 	if version > 0 && cmp.Or(p.Fields["expressionType"], tagKind) == tagKind {
 		return &subscription{}
 	}
+	if !guess && version == 0 {
+		return nil
+	}
 	var shared *subscription
 	for _, consumer := range profilesOf(p.conn.server.consumersOf(p.group.name)) {
 		switch theirs := subscriptionTo(topic, consumer.Consumer.Subscriptions); {
