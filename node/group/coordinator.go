@@ -52,8 +52,8 @@ type Coordinator struct {
 	// memberBytes is the sum over live, at most MaxStateBytes.
 	memberBytes int
 	invitations invitations
-	// admissions holds the groups that have just admitted a guest.
-	admissions invitations
+	// admissions holds the groups that have just admitted a guest, and until when that counts.
+	admissions map[string]time.Duration
 	// renewed says when each lock was, or when this coordinator first saw it.
 	renewed   map[offsetID]time.Duration
 	nextSweep time.Duration
@@ -76,7 +76,7 @@ func NewCoordinator(
 	c := &Coordinator{
 		loop: loop, logger: logger, config: config, machine: machine, shard: shard, term: term,
 		live:   map[string]*liveGroup{},
-		writes: map[string][]*write{}, renewed: map[offsetID]time.Duration{},
+		writes: map[string][]*write{}, renewed: map[offsetID]time.Duration{}, admissions: map[string]time.Duration{},
 	}
 	for _, name := range machine.names() {
 		if stored, _ := machine.membership(name); len(stored.members) > 0 {

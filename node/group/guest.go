@@ -33,7 +33,7 @@ func (c *Coordinator) hasGuests(name string) bool {
 // Admit lets a guest in, unless the group has members.
 func (c *Coordinator) Admit(name string, done func(error)) {
 	c.asGuest(name, done, func() {
-		c.admissions.add(invitation{group: name}, c.loop.Uptime()+admissionLife)
+		c.admissions[name] = c.loop.Uptime() + admissionLife
 		done(nil)
 	})
 }

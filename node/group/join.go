@@ -61,8 +61,7 @@ func (c *Coordinator) Join(request JoinRequest, done func(JoinResult, error)) {
 	if err == nil && g != nil && !g.sharesProtocol(request, m) {
 		err = ErrInconsistentProtocol
 	}
-	if err == nil && !c.hasMembers(request.Group) &&
-		(c.hasGuests(request.Group) || c.admissions.valid(invitation{group: request.Group}, c.loop.Uptime())) {
+	if err == nil && !c.hasMembers(request.Group) && (c.hasGuests(request.Group) || c.loop.Uptime() < c.admissions[request.Group]) {
 		c.logger.Debug("a group refused a member", "group", request.Group, "cause", errHasGuests)
 		err = errHasGuests
 	}

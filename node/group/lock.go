@@ -1,6 +1,7 @@
 package group
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,7 +46,8 @@ func (c *Coordinator) Lock(name string, by Holder, partitions []controller.Parti
 		return held
 	}
 	c.changeLocks(verbLock, name, by, partitions, func(err error) {
-		if err != nil {
+		// At the limit, the client must still hear of those that it has.
+		if err != nil && !errors.Is(err, ErrLimit) {
 			done(nil, err)
 			return
 		}
@@ -79,7 +81,7 @@ func (c *Coordinator) changeLocks(verb byte, name string, by Holder, partitions 
 	}
 }
 
-// Tick ends the locks that have not been renewed. Call it several times a second.
+// Tick ends the locks that have not been renewed, and old admissions. Call it several times a second.
 func (c *Coordinator) Tick() {
 	const sweepsPerLife = 20
 	now := c.loop.Uptime()
@@ -87,6 +89,7 @@ func (c *Coordinator) Tick() {
 		return
 	}
 	c.nextSweep = now + c.config.LockLife/sweepsPerLife
+	maps.DeleteFunc(c.admissions, func(_ string, until time.Duration) bool { return until <= now })
 	renewed := map[offsetID]time.Duration{}
 	for _, name := range slices.Sorted(maps.Keys(c.machine.locks)) {
 		for _, p := range slices.Sorted(maps.Keys(c.machine.locks[name])) {
@@ -104,7 +107,7 @@ func (c *Coordinator) Tick() {
 
 func (m *Machine) applyLocks(verb byte, name string, body *codec.Reader) outcome {
 	by := readHolder(body)
-	partitions := make([]controller.PartitionID, body.Count())
+	partitions := make([]controller.PartitionID, min(body.Count(), MaxLocks))
 	for i := range partitions {
 		partitions[i] = controller.PartitionID(body.Uint())
 	}

@@ -124,7 +124,7 @@ func (m *Machine) applyHeld(verb byte, id controller.PartitionID, r *codec.Reade
 	}
 	if verb == verbHold {
 		h := timer.Held{Target: controller.PartitionID(r.Uint())}
-		h.DueMillis, h.Undecided, h.Token = max(r.Int(), at.TimeMillis+r.Int()), r.Bool(), uint32(r.Uint())
+		h.DueMillis, h.Undecided, h.Token = max(r.Int(), at.StampMillis+r.Int()), r.Bool(), uint32(r.Uint())
 		e, ok := rest()
 		if !ok || IsHolding(h.Target) {
 			return 0, codec.ErrMalformed
@@ -183,7 +183,7 @@ func (m *Machine) decide(h timer.Held, held bool, r *codec.Reader, at *shard.App
 	case !held || !h.Undecided || token != uint64(h.Token):
 		return ErrNotHeld
 	case commit:
-		h.Undecided, h.DueMillis = false, at.TimeMillis
+		h.Undecided, h.DueMillis = false, at.StampMillis
 		m.held.Update(h)
 	case !failpoint.Bug("last-decision-stands"):
 		m.held.Remove(h.ID)
@@ -208,7 +208,7 @@ func (m *Machine) postpone(h timer.Held, r *codec.Reader) error {
 
 func (m *Machine) release(h timer.Held, e extent, at *shard.Applying) (offset int64, err error) {
 	target := m.partitions[h.Target]
-	if target == nil || h.Undecided || at.TimeMillis < h.DueMillis && !failpoint.Bug("release-timer-early") {
+	if target == nil || h.Undecided || at.StampMillis < h.DueMillis && !failpoint.Bug("release-timer-early") {
 		return 0, ErrNotHeld
 	}
 	if !failpoint.Bug("release-timer-twice") || m.holding.epochs[len(m.holding.epochs)-1].epoch == int32(at.Term) {

@@ -133,7 +133,7 @@ func (m *Machine) Restore(key, value []byte) error {
 		}
 		return err
 	case key[0] == keyHeld && len(key) == 9 && m.holding != nil:
-		return m.held.Restore(int64(id), value)
+		return m.held.Restore(int64(id), value, m.holding.end)
 	case key[0] == keyProducer && len(key) == 17 && p != nil:
 		known := &producer{epoch: int16(r.Int()), lastIndex: r.Uint()}
 		for range r.Count() {

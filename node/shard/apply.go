@@ -78,7 +78,8 @@ func (r *Replica) applyCommands(entry *pb.Entry, place commitlog.Place) (*receip
 	reader := codec.NewReader(entry.Data)
 	reader.Version(formatVersion)
 	entryType := reader.Byte()
-	r.timeMillis = max(r.timeMillis, reader.Int())
+	stamp := reader.Int()
+	r.timeMillis = max(r.timeMillis, stamp)
 	if err := reader.Err(); err != nil {
 		return nil, err
 	}
@@ -94,7 +95,7 @@ func (r *Replica) applyCommands(entry *pb.Entry, place commitlog.Place) (*receip
 		}
 		at := &Applying{
 			Index: entry.GetIndex(), Term: entry.GetTerm(), TimeMillis: r.timeMillis, outbox: &r.outbox,
-			Reform: r.members.epoch >> epochNodeBits,
+			Reform: r.members.epoch >> epochNodeBits, StampMillis: stamp,
 		}
 		in := r.inbox(e.sender)
 		if e.boot == in.boot && e.first < in.next {

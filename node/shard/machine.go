@@ -69,6 +69,8 @@ type Applying struct {
 	Reform uint64
 	// TimeMillis is the leader's wall clock, made never to run backwards within the shard.
 	TimeMillis int64
+	// StampMillis is that clock as it was. Delays count from it, so one that was once ahead stalls none.
+	StampMillis int64
 	// Place is where the command's bytes lie in this node's log. It differs between replicas, so it
 	// must not affect results or replicated state.
 	Place commitlog.Place

@@ -49,8 +49,8 @@ func (p *page) encode(number int64) []byte {
 	return w.Buf
 }
 
-// Restore takes the saved pages back, in rising order.
-func (s *Schedule) Restore(number int64, value []byte) error {
+// Restore takes the saved pages back, in rising order. The holding log ends at end.
+func (s *Schedule) Restore(number int64, value []byte, end int64) error {
 	r := codec.NewReader(value)
 	r.Version(formatVersion)
 	var h Held
@@ -62,7 +62,8 @@ func (s *Schedule) Restore(number int64, value []byte) error {
 			DueMillis: h.DueMillis + r.Int(), Position: h.Position + r.Int(),
 			Bytes: uint32(r.Uint()), Token: uint32(r.Uint()), Checks: uint16(r.Uint()), Undecided: r.Bool(),
 		}
-		if slot >= pageEntries || offset < s.end || h.Target == 0 {
+		_, taken := s.Get(h.ID)
+		if slot >= pageEntries || offset < s.end || offset >= end || h.Target == 0 || taken || h.ID < 0 || h.ID > offset {
 			return codec.ErrMalformed
 		}
 		s.place(offset, h)
