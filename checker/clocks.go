@@ -27,6 +27,31 @@ func (h *History) RecordClock(clock Clock) {
 	h.clocks = append(h.clocks, clock)
 }
 
+// RecordClockDispute records a time in which a broker may go by an old reading of another's clock, because its
+// own is too far from the rest. That can cut any delay short.
+func (h *History) RecordClockDispute(during Span) { h.dispute = &during }
+
+func (h *History) inDispute(s Span) bool {
+	return h.dispute != nil && s.Start <= h.dispute.End && s.End >= h.dispute.Start
+}
+
+// ClocksApart returns when the clocks first differed by more than a limit, if they did by a time. It looks just
+// before and after each jump, where drift has had its greatest effect, and answers with the jump before.
+func (h *History) ClocksApart(limit, by time.Duration) (since time.Duration, apart bool) {
+	for i, c := range h.clocks {
+		until := by
+		if i+1 < len(h.clocks) {
+			until = max(c.From, h.clocks[i+1].From-1)
+		}
+		for _, at := range []time.Duration{c.From, until} {
+			if lowest, highest := h.readings(Span{max(0, at-1), at}); highest-lowest > limit {
+				return c.From, true
+			}
+		}
+	}
+	return 0, false
+}
+
 // HighestReading returns the latest time that any broker's clock has shown by a time.
 func (h *History) HighestReading(by time.Duration) time.Duration {
 	_, highest := h.readings(Span{0, by})
@@ -69,7 +94,7 @@ func takenDuring(request Span, outcome Outcome) Span {
 // and a later time, can have differed by the delay.
 func (h *History) mayHaveWaited(delay time.Duration, taken Span, by time.Duration) bool {
 	taken.End = min(taken.End, by)
-	return slices.ContainsFunc(h.clocks, func(c Clock) bool {
+	return h.inDispute(Span{taken.Start, by}) || slices.ContainsFunc(h.clocks, func(c Clock) bool {
 		if !c.runsDuring(taken) {
 			return false
 		}

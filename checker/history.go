@@ -42,7 +42,9 @@ type History struct {
 	decisions []*Decision
 	abandoned []Abandoned
 	clocks    []Clock
-	surveys   []Survey
+	// dispute is when the clocks were so far apart that brokers went by their guesses at one another's.
+	dispute *Span
+	surveys []Survey
 
 	expected     Expectations
 	outages      []time.Duration

@@ -100,9 +100,10 @@ func checkHolds(h, firm *History, all catalog, v *verdict) {
 // stampedEarly reports whether a broker's own timestamp shows that it had not waited for the hold.
 func (m held) stampedEarly(h *History, stamp int64, by time.Duration) bool {
 	taken := takenDuring(m.Span, m.Outcome)
-	lowest, _ := h.readings(Span{taken.Start, min(taken.End, by)})
+	taken.End = min(taken.End, by)
+	lowest, _ := h.readings(taken)
 	at := time.Duration(stamp)*time.Millisecond + clockGrain
-	return at < m.hold.Until || m.hold.Delay > 0 && at-m.hold.Delay < lowest
+	return at < m.hold.Until || m.hold.Delay > 0 && at-m.hold.Delay < lowest && !h.inDispute(taken)
 }
 
 func (m held) checkTimer(h *History, v *verdict) {
@@ -115,7 +116,7 @@ func (m held) checkTimer(h *History, v *verdict) {
 	_, highest := h.readings(Span{m.Start, m.seen})
 	stamp := time.Duration(m.slot.Stamp) * time.Millisecond
 	switch {
-	case highest+clockGrain < m.hold.Until:
+	case highest+clockGrain < m.hold.Until && !h.inDispute(Span{m.Start, m.seen}):
 		v.broken(NeverEarly, "%s was read at %s, when it was still %v off by the fastest clock",
 			m, seconds(m.seen), m.hold.Until-highest)
 	case !h.mayHaveWaited(m.hold.Delay, takenDuring(m.Span, m.Outcome), m.seen):

@@ -1,6 +1,9 @@
 package checker
 
-import "time"
+import (
+	"testing"
+	"time"
+)
 
 // noon is what a true clock shows at time 0.
 const noon = 12 * time.Hour
@@ -71,6 +74,11 @@ var holdTwins = []twin{
 		s.hold(tenSeconds, Accepted)
 		s.RecordClock(Clock{Node: 1, Reading: noon, GainPPM: 10_000})
 		s.release(12, either(broken, 10.8, 10.95))
+	}},
+	{"early after the clocks' dispute", NeverEarly, "to wait for 10s", func(s *story, broken bool) {
+		s.hold(tenSeconds, Accepted)
+		s.RecordClockDispute(span(0, either(broken, 0.9, 1.5)))
+		s.release(5, 5)
 	}},
 	{"stamped before its time", NeverEarly, "timestamp", func(s *story, broken bool) {
 		s.hold(tenSeconds, Accepted)
@@ -146,4 +154,17 @@ var holdTwins = []twin{
 		s.RecordAbandoned(Abandoned{time.Minute, 1, stampAt(11)})
 		s.drain()
 	}},
+}
+
+func TestClocksAreApartFromTheJumpThatPartsThem(t *testing.T) {
+	var s story
+	s.trueClock()
+	s.setClock(2, 0, 30*time.Second)
+	if _, apart := s.ClocksApart(time.Minute, time.Hour); apart {
+		t.Error("clocks that differ by 30 s were a minute apart")
+	}
+	s.setClock(2, 7, 2*time.Minute)
+	if since, apart := s.ClocksApart(time.Minute, time.Hour); !apart || since != 7*time.Second {
+		t.Errorf("got %v and %t, want 7s", since, apart)
+	}
 }

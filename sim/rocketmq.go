@@ -11,6 +11,14 @@ import (
 	"tercet/sim/world"
 )
 
+const (
+	// A node goes by the median of the clocks that it has heard of if its own is a minute from that. What it has
+	// heard may be as old as a connection can stall, which is 40 s.
+	trustedClockError = time.Minute - 40*time.Second
+	// clockNewsDelay is how long after healing every node has heard from every other.
+	clockNewsDelay = 5 * time.Second
+)
+
 func brokerAddress(id int32) string   { return hostName(id) + ":10911" }
 func nameServerAt(host string) string { return host + ":9876" }
 
@@ -85,6 +93,9 @@ func (r *run) advanceClocks() {
 			m.host.JumpClock(behind)
 			m.recordClock()
 		}
+	}
+	if since, apart := r.history.ClocksApart(trustedClockError, now); apart {
+		r.history.RecordClockDispute(checker.Span{Start: since, End: now + clockNewsDelay})
 	}
 }
 

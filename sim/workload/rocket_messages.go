@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"io"
 	"slices"
 	"strconv"
 
@@ -117,6 +118,22 @@ func rocketDigest(record *kmsg.Record) (sum uint64, born bool) {
 		return 0, false
 	}
 	return portable(record.Key, record.Value, tag, size), true
+}
+
+// inflated returns the body of a reply, which a broker passes on as it came, or nil if that is damaged.
+func inflated(reply *command) []byte {
+	if args := (remoting.Args{Fields: reply.Fields}); args.Int("sysFlag")&remoting.SysCompressed == 0 {
+		return reply.Body
+	}
+	reader, err := zlib.NewReader(bytes.NewReader(reply.Body))
+	if err != nil {
+		return nil
+	}
+	body, err := io.ReadAll(reader)
+	if err != nil {
+		return nil
+	}
+	return body
 }
 
 func (r *rocket) deflate(body []byte) []byte {

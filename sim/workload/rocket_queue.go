@@ -174,9 +174,10 @@ func (c *consumer) pull(t thread, q *queue) bool {
 		}
 		q.next = messages[i].QueueOffset + 1
 	}
-	if q.next = next; end-next >= backlog {
-		t.w.rocket.count(backlogPulls)
-	} else if next >= end {
+	if end-from >= backlog {
+		t.w.rocket.tally[backlogOffsets] += int(next - from)
+	}
+	if q.next = next; next >= end {
 		t.sleep(around(t.rng, c.rest))
 	}
 	return true

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"slices"
 	"time"
 
 	"tercet/checker"
@@ -83,8 +84,11 @@ func (c *consumer) handBack(t thread, m *remoting.Message, spent, retries, level
 		Spent: spent, Retries: retries, Delay: levelDelay(level),
 	}
 	t.history.RecordHandBack(back)
-	x := send()
-	if back.End, back.Outcome = x.End, t.outcome(x); back.Outcome == checker.Acked {
+	x, legal := send(), away
+	if t.w.trims(m.Topic) || t.w.config.Lossy {
+		legal = append(slices.Clone(away), remoting.NotFound) // the stored message may be gone
+	}
+	if back.End, back.Outcome = x.End, t.outcome(x, legal); back.Outcome == checker.Acked {
 		t.note("gave message %d back after retry %d", back.ID, spent)
 		if spent >= c.maxRetries {
 			t.w.rocket.count(deadLetters)

@@ -15,9 +15,6 @@ const (
 	compressFrom = 4 << 10
 )
 
-// sendErrors has the codes that a sound send may get. All but the first are definite.
-var sendErrors = []remoting.Code{remoting.SystemError, remoting.Unavailable}
-
 // An envelope is a send request's contents.
 type envelope struct {
 	remoting.Message
@@ -62,10 +59,10 @@ func (t thread) request(e envelope, to messageQueue) *command {
 	return remoting.NewRequest(e.code, args, e.Body)
 }
 
-// outcome says what a write's answer proves.
-func (t thread) outcome(x *exchange) checker.Outcome {
+// outcome says what a write's answer proves. Only code 1 is indefinite.
+func (t thread) outcome(x *exchange, legal []remoting.Code) checker.Outcome {
 	switch {
-	case t.succeeded(x, sendErrors...):
+	case t.succeeded(x, legal...):
 		return checker.Acked
 	case !x.written || x.answer != nil && !x.is(remoting.SystemError):
 		return checker.Refused
@@ -146,7 +143,7 @@ func (t thread) attempt(d *draft, to messageQueue, limit time.Duration) *exchang
 	t.history.RecordSend(send)
 	attempt := t.history.RecordAttempt(send, 0, t.now())
 	x := t.exchange(t.masters[to.Broker], request, limit)
-	if attempt.End, attempt.Outcome = x.End, t.outcome(x); attempt.Outcome != checker.Acked {
+	if attempt.End, attempt.Outcome = x.End, t.outcome(x, away); attempt.Outcome != checker.Acked {
 		return x
 	}
 	t.w.acked += d.count

@@ -124,9 +124,8 @@ func (t thread) sendTimer(d *draft) {
 
 // A request is a message whose sender waits for a reply.
 type request struct {
-	from string
-	// unheard counts the replies that consumers have sent, less those that have arrived.
-	unheard int
+	from     string
+	answered bool
 }
 
 func (t thread) sendRequest(d *draft) {
@@ -152,7 +151,7 @@ func (t thread) reply(m *remoting.Message) {
 	e.Properties = e.Properties.With("MSG_TYPE", "reply").With(correlationName, strconv.FormatUint(id, 10)).
 		With(remoting.PropertyReplyTo, m.Properties.Get(remoting.PropertyReplyTo))
 	t.sendSync(cluster+remoting.ReplySuffix, func(to messageQueue, limit time.Duration) *exchange {
-		asked.unheard++
+		asked.answered = true
 		x := t.exchange(t.masters[to.Broker], t.request(e, to), limit)
 		t.succeeded(x, away...)
 		return x
@@ -166,11 +165,10 @@ func (t thread) serveSender(ch *channel, got *command) {
 	case remoting.DeliverReply:
 		id, _ := strconv.ParseUint(remoting.Properties(got.Fields["properties"]).Get(correlationName), 10, 64)
 		asked := t.w.rocket.requests[id] // a malformed id names none
-		if asked == nil || asked.from != t.id || asked.unheard == 0 || !bytes.Equal(got.Body, replyBody(id)) {
+		if asked == nil || asked.from != t.id || !asked.answered || !bytes.Equal(inflated(got), replyBody(id)) {
 			t.fault("%s pushed the reply %q with %q, which nobody had sent to %s", ch.address, got.Body, got.Fields, t.id)
 			return
 		}
-		asked.unheard--
 		t.w.rocket.count(replies)
 		ch.stream.Send(got.Response(remoting.Success, "").Frame()...)
 	default:

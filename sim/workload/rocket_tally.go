@@ -28,7 +28,7 @@ const (
 	aliasRescues    Feat = "sends-saved-by-another-broker"
 	serverSwitches  Feat = "name-server-switches"
 	disagreements   Feat = "name-server-disagreements"
-	backlogPulls    Feat = "backlog-pulls"
+	backlogOffsets  Feat = "backlog-offsets"
 	lockRefusals    Feat = "lock-refusals"
 	offsetsMoved    Feat = "offsets-moved"
 	abandonedHalves Feat = "abandoned-transactions"
@@ -39,7 +39,7 @@ const (
 // Feats lists them all.
 var Feats = []Feat{
 	plainSends, batchSends, timerSends, halfSends, checkBacks, replies, handlings, orderlyHandling, retryHandlings,
-	deadLetters, moves, lateCommits, aliasRescues, serverSwitches, disagreements, backlogPulls, lockRefusals,
+	deadLetters, moves, lateCommits, aliasRescues, serverSwitches, disagreements, backlogOffsets, lockRefusals,
 	offsetsMoved, abandonedHalves, timersAtOutage, locksAtOutage,
 }
 
