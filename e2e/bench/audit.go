@@ -33,12 +33,16 @@ type audit struct {
 
 var errAllArrived = errors.New("every message has arrived")
 
-// readBack audits a topic, waiting for messages that are not there yet, and returns when each one arrived.
-func (s server) readBack(parent context.Context, topic string, queues int, all sent, timers bool) ([]time.Time, error) {
-	a := &audit{
+func (s server) newAudit(topic string, queues int, timers bool) *audit {
+	return &audit{
 		server: s, topic: topic, timers: timers, next: make([]int64, queues),
-		awaited: make(map[uint64]receipt, len(all.receipts)), possible: map[uint64]bool{},
+		awaited: map[uint64]receipt{}, possible: map[uint64]bool{},
 	}
+}
+
+// await reads on until these messages have come too, and returns when each one did.
+func (a *audit) await(parent context.Context, all sent) ([]time.Time, error) {
+	a.arrivals = make([]time.Time, 0, len(all.receipts))
 	for _, r := range all.receipts {
 		a.awaited[r.id] = r
 	}
@@ -52,7 +56,7 @@ func (s server) readBack(parent context.Context, topic string, queues int, all s
 		err = a.readQueues(ctx, false) // a copy may lie beyond the last that was awaited
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading %s back: %w", topic, errors.Join(err, context.Cause(ctx)))
+		return nil, fmt.Errorf("reading %s back: %w", a.topic, errors.Join(err, context.Cause(ctx)))
 	}
 	return a.arrivals, nil
 }

@@ -18,6 +18,8 @@ import (
 
 const (
 	idBytes = 8
+	// primingSends is how many untimed messages there are for each sender.
+	primingSends = 16
 	// maxFailuresInARow is where a sender gives up on a broker.
 	maxFailuresInARow = 20
 )
@@ -79,6 +81,19 @@ func (s server) withSenders(topic string, use func(*senders) error) (err error) 
 		all.producers = append(all.producers, p)
 	}
 	return use(all)
+}
+
+// prime gets the routes and opens the connections. Each producer's first send goes alone: the client fails
+// those that start while it stores a topic's first route.
+func (s *senders) prime(ctx context.Context, goroutines int) (all sent, err error) {
+	for _, p := range s.producers {
+		if err := s.sendOne(ctx, p, &all); err != nil {
+			return sent{}, err
+		}
+	}
+	more, err := s.send(ctx, goroutines, times(primingSends*goroutines))
+	all.add(more)
+	return all, err
 }
 
 // send has that many goroutines each send a message, and wait for its answer, for as long as more says so.

@@ -15,8 +15,6 @@ import (
 
 const (
 	sendQueues = 8
-	// primingSends is how many untimed messages each sender starts with, to get routes and open connections.
-	primingSends = 16
 	// rocketMQWarmup is for each RocketMQ broker.
 	rocketMQWarmup = 40 * time.Second
 )
@@ -126,7 +124,7 @@ func (b *bench) runSends(ctx context.Context, series *sendSeries) error {
 			return err
 		}
 		return s.withSenders(topic, func(clients *senders) error {
-			all, err := clients.send(ctx, series.senders, times(primingSends*series.senders))
+			all, err := clients.prime(ctx, series.senders)
 			if err != nil {
 				return err
 			}
@@ -143,7 +141,7 @@ func (b *bench) runSends(ctx context.Context, series *sendSeries) error {
 			}
 			series.add(timed, elapsed, after.cpuSeconds-before.cpuSeconds)
 			all.add(timed)
-			_, err = s.readBack(ctx, topic, sendQueues, all, false)
+			_, err = s.newAudit(topic, sendQueues, false).await(ctx, all)
 			return err
 		})
 	})

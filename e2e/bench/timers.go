@@ -17,9 +17,10 @@ const (
 	// dueDivisor makes the timers that fall due at once a tenth of those that are pending.
 	dueDivisor = 10
 	// A burst's moment is chosen before its timers are sent: this many times as far ahead as that should take.
-	leadFactor = 2
-	// warmupLead is about how long a cold RocketMQ takes to accept a burst.
-	warmupLead = 15 * time.Second
+	leadFactor    = 1.5
+	burstAttempts = 3
+
+	warmupParts, warmupDelay = 4, 4 * time.Second
 )
 
 var timerQueues = []int{1, 8}
@@ -137,24 +138,31 @@ func (b *bench) measureTimers(ctx context.Context, s server, queues int) (rows [
 	return append(rows, b.judged(label+"delivered early", float64(early), "0", early == 0)), released, nil
 }
 
-// burst sends timers, at about the expected rate, to a topic that has delivered nothing, and waits for them.
+// burst sends timers to a topic that has delivered nothing, and waits for them. If they take so much longer
+// than the expected rate says that their moment comes first, it starts again.
 func (s server) burst(ctx context.Context, topic string, queues, count int, expected float64) (burst, error) {
-	lead := time.Duration(leadFactor * float64(count) / expected * float64(time.Second))
-	// RocketMQ's timers tick in whole seconds, so such a moment suits it best.
-	due := time.Now().Add(lead + 3*time.Second).Truncate(time.Second)
-	all, rate, err := s.sendTimers(ctx, topic, queues, count, due)
-	if err != nil {
-		return burst{}, err
+	reader := s.newAudit(topic, queues, true)
+	for range burstAttempts {
+		lead := time.Duration(leadFactor * float64(count) / expected * float64(time.Second))
+		// RocketMQ's timers tick in whole seconds, so such a moment suits it best.
+		due := time.Now().Add(lead + 3*time.Second).Truncate(time.Second)
+		all, rate, err := s.sendTimers(ctx, topic, queues, count, due)
+		if err != nil {
+			return burst{}, err
+		}
+		inTime := time.Until(due) > time.Second
+		arrivals, err := reader.await(ctx, all)
+		if err != nil || inTime {
+			result := burst{queues: queues}
+			for _, arrival := range arrivals {
+				result.lateness = append(result.lateness, milliseconds(arrival.Sub(due)))
+			}
+			return result, err
+		}
+		log.Printf("the timers were sent at %.0f a second, not %.0f, so they missed their moment", rate, expected)
+		expected = rate
 	}
-	if time.Until(due) < time.Second {
-		return burst{}, fmt.Errorf("the timers were sent too late: %.0f a second, not %.0f", rate, expected)
-	}
-	arrivals, err := s.readBack(ctx, topic, queues, all, true)
-	result := burst{queues: queues}
-	for _, arrival := range arrivals {
-		result.lateness = append(result.lateness, milliseconds(arrival.Sub(due)))
-	}
-	return result, err
+	return burst{}, errors.New("the timers could not be sent before they were due")
 }
 
 // peerBurst warms RocketMQ up with as many timers as it then gets in a burst.
@@ -166,11 +174,17 @@ func (b *bench) peerBurst(ctx context.Context, queues int) (released burst, err 
 		if err := errors.Join(room, s.createTopic(ctx, "warmup", queues), s.createTopic(ctx, "timers", queues)); err != nil {
 			return err
 		}
-		warmup, rate, err := s.sendTimers(ctx, "warmup", queues, count, time.Now().Add(warmupLead))
-		if err != nil {
-			return err
+		// Only the last part's rate says how long the burst will take to send.
+		var warmup sent
+		var rate float64
+		for range warmupParts {
+			var part sent
+			if part, rate, err = s.sendTimers(ctx, "warmup", queues, count/warmupParts, time.Now().Add(warmupDelay)); err != nil {
+				return err
+			}
+			warmup.add(part)
 		}
-		if _, err := s.readBack(ctx, "warmup", queues, warmup, true); err != nil {
+		if _, err := s.newAudit("warmup", queues, true).await(ctx, warmup); err != nil {
 			return err
 		}
 		released, err = s.burst(ctx, "timers", queues, count, rate)
