@@ -24,6 +24,10 @@ const (
 	fixedMessageBytes = 115
 )
 
+// compressedNothing is how an empty body travels, in zlib. The Java client reads a plain one as null, on which 4.9
+// fails the whole pull and stops reading the queue.
+var compressedNothing = []byte{0x78, 0x9c, 0x03, 0x00, 0x00, 0x00, 0x00, 0x01}
+
 // A Message is one of those that lie end to end in the body of a pull's or a query's response:
 //
 //	size 4 | magic 4 | body's CRC-32 4 | queue id 4 | flag 4 | queue offset 8 | locator 8 | sysFlag 4 |
@@ -48,20 +52,23 @@ func (m *Message) Encode() []byte {
 	if len(m.Topic) > MaxTopicBytes || len(m.Properties) > MaxPropertiesBytes {
 		panic(fmt.Sprintf("remoting: a topic of %d bytes and properties of %d", len(m.Topic), len(m.Properties)))
 	}
-	sysFlag := m.SysFlag
+	sysFlag, body := m.SysFlag, m.Body
+	if len(body) == 0 && sysFlag&SysCompressed == 0 {
+		sysFlag, body = sysFlag|SysCompressed, compressedNothing
+	}
 	if m.BornHost.Addr().Is6() {
 		sysFlag |= sysBornHostV6
 	}
 	if m.StoreHost.Addr().Is6() {
 		sysFlag |= sysStoreHostV6
 	}
-	dst := make([]byte, 4, fixedMessageBytes+len(m.Body)+len(m.Topic)+len(m.Properties))
-	dst = kbin.AppendUint32(kbin.AppendUint32(dst, messageMagic), crc32.ChecksumIEEE(m.Body)&math.MaxInt32)
+	dst := make([]byte, 4, fixedMessageBytes+len(body)+len(m.Topic)+len(m.Properties))
+	dst = kbin.AppendUint32(kbin.AppendUint32(dst, messageMagic), crc32.ChecksumIEEE(body)&math.MaxInt32)
 	dst = kbin.AppendInt32(kbin.AppendInt32(dst, m.QueueID), m.Flag)
 	dst = kbin.AppendInt64(kbin.AppendInt64(dst, m.QueueOffset), m.Locator)
 	dst = appendHost(kbin.AppendInt64(kbin.AppendInt32(dst, sysFlag), m.BornMillis), m.BornHost)
 	dst = appendHost(kbin.AppendInt64(dst, m.StoreMillis), m.StoreHost)
-	dst = kbin.AppendBytes(kbin.AppendInt64(kbin.AppendInt32(dst, m.Retries), 0), m.Body)
+	dst = kbin.AppendBytes(kbin.AppendInt64(kbin.AppendInt32(dst, m.Retries), 0), body)
 	dst = append(append(dst, byte(len(m.Topic))), m.Topic...)
 	dst = kbin.AppendString(dst, string(m.Properties))
 	binary.BigEndian.PutUint32(dst, uint32(len(dst)))
@@ -100,6 +107,9 @@ func DecodeMessages(body []byte) (messages []Message, err error) {
 		m.Topic, m.Properties = string(r.Span(int(r.Int8()))), Properties(r.String())
 		if !r.Ok() || len(r.Src) > 0 || magic != messageMagic || checksum != crc32.ChecksumIEEE(m.Body)&math.MaxInt32 {
 			return nil, fmt.Errorf("%w: message %d is malformed", ErrBadRequest, len(messages))
+		}
+		if m.SysFlag&SysCompressed != 0 && bytes.Equal(m.Body, compressedNothing) {
+			m.SysFlag, m.Body = m.SysFlag&^SysCompressed, m.Body[:0]
 		}
 		messages = append(messages, m)
 	}

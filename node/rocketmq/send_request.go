@@ -101,6 +101,9 @@ func prepareSend(d *decoder, r *request) (any, error) {
 	if number >= len(codecs) {
 		return nil, illegal("compression type %d is not zlib, LZ4 or zstd", number)
 	}
+	if len(r.Body) == 0 {
+		return nil, illegal("the compressed body is missing") // the readers of LZ4 and zstd would not mind
+	}
 	m.codec = codecs[number]
 	return m, nil
 }
