@@ -92,10 +92,10 @@ func (c *catalog) isBundled(p partition.Piece, b batch.Batch) (found bool) {
 	return found
 }
 
-// pieces may overlap other reads, which Pebble allows.
-func (c *catalog) pieces(list byte, id controller.PartitionID) iter.Seq[partition.Piece] {
+// pieces may be narrowed to those whose keys go on with some numbers. It may overlap other reads, which Pebble allows.
+func (c *catalog) pieces(list byte, id controller.PartitionID, numbers ...uint64) iter.Seq[partition.Piece] {
 	return func(yield func(partition.Piece) bool) {
-		prefix := catalogKey(list, uint64(id))
+		prefix := catalogKey(list, append([]uint64{uint64(id)}, numbers...)...)
 		err := c.store.Scan(prefix, index.PrefixEnd(prefix), func(_, value []byte) bool {
 			r := codec.NewReader(value)
 			return yield(partition.Piece{

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"tercet/node"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/group"
@@ -32,10 +33,13 @@ func must(t *testing.T, err error) {
 }
 
 // run starts a node with small segments, which takes no checkpoint before it stops.
-func run(t *testing.T, dir string) *writer {
+func run(t *testing.T, dir string, changes ...func(*node.Config)) *writer {
 	t.Helper()
 	config := writerConfig(1)
 	config.SegmentBytes, config.CheckpointInterval, config.Upkeep.CleanInterval = 64<<10, 1<<50, 1<<50
+	for _, change := range changes {
+		change(&config)
+	}
 	w, err := startWriter(dir, config)
 	must(t, err)
 	return w

@@ -2,7 +2,7 @@
 //
 // Both jobs start with a survey. It restores the last checkpoint if the index is sound, applies the entries
 // after it, or else all that survive, and notes in a scratch catalog where each batch lies. Memory so grows
-// with partitions and groups, and not with messages.
+// with partitions, groups and held messages, and not with the messages in topics.
 package offline
 
 import (
@@ -57,6 +57,8 @@ type Report struct {
 	Partitions int   `json:"partitions"`
 	Messages   int64 `json:"messages"`
 	Bytes      int64 `json:"bytes"`
+	// HeldMessages counts the delayed and undecided messages, which are in no topic yet.
+	HeldMessages int `json:"held_messages,omitempty"`
 	// GroupOffsets counts the committed offsets that a salvage kept.
 	GroupOffsets int       `json:"group_offsets,omitempty"`
 	Problems     []Problem `json:"problems"`

@@ -1,6 +1,7 @@
 package offline
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/group"
+	"tercet/node/partition"
 	"tercet/storage/batch"
 	"tercet/storage/disk"
 )
@@ -88,9 +90,8 @@ func checkTarget(dataDir, newDir string) error {
 
 // A moved is where a partition went.
 type moved struct {
-	topic string
+	topic *controller.Topic
 	index int32
-	id    controller.PartitionID
 	// A committed offset beyond safe could skip a message.
 	safe int64
 }
@@ -120,7 +121,8 @@ func salvageInto(dataDir string, aside bool, work string) (*Report, error) {
 
 func (s *survey) copyTo(w *writer) error {
 	moves := map[controller.PartitionID]moved{}
-	for _, topic := range s.topics() {
+	topics := s.topics()
+	for _, topic := range topics {
 		made, err := w.createTopic(topic)
 		if err != nil {
 			return fmt.Errorf("topic %q: %w", topic.Name, err)
@@ -139,7 +141,7 @@ func (s *survey) copyTo(w *writer) error {
 				return err
 			}
 			out.finish(s.state.gleaner.Partition(p.ID).From, r.next)
-			move := moved{topic: topic.Name, index: index, id: made.Partitions[i].ID, safe: r.next}
+			move := moved{topic: made, index: index, safe: r.next}
 			if r.renumbered != none {
 				move.safe = r.renumbered
 				s.Renumbered = append(s.Renumbered, &Messages{topic.Name, index, r.renumbered, r.next - 1})
@@ -148,7 +150,32 @@ func (s *survey) copyTo(w *writer) error {
 		}
 	}
 	s.copyOffsets(w, moves)
-	return w.wait()
+	s.copyNotes(w)
+	if err := s.copyStrays(w, topics); err != nil {
+		return err
+	}
+	// These come last, because one that is due takes its partition's next offset at once.
+	err := s.readHeld(topics, func(h partition.Waiting, body batch.Batch) error {
+		move := moves[h.Target]
+		return w.hold(move.topic, move.index, body, partition.Hold{DueMillis: h.DueMillis, Undecided: h.Undecided, Token: h.Token})
+	})
+	return cmp.Or(err, w.wait())
+}
+
+// copyNotes copies those that are about no topic.
+func (s *survey) copyNotes(w *writer) {
+	sources := []*state{s.state}
+	if s.hints != nil && (s.state.controller == nil || s.state.controllerLossy) {
+		sources = []*state{s.hints, s.state}
+	}
+	for _, source := range sources {
+		if source.controller == nil {
+			continue
+		}
+		for _, key := range source.controller.NoteKeys("") {
+			w.setNote(controller.Note{Key: key, Text: source.controller.Note(key)})
+		}
+	}
 }
 
 func (s *survey) copyOffsets(w *writer, moves map[controller.PartitionID]moved) {
@@ -167,10 +194,10 @@ func (s *survey) copyOffsets(w *writer, moves map[controller.PartitionID]moved) 
 			}
 			if o.Offset > move.safe {
 				s.note("group %q goes back from offset %d to %d of topic %q, partition %d, so that it skips nothing",
-					name, o.Offset, move.safe, move.topic, move.index)
+					name, o.Offset, move.safe, move.topic.Name, move.index)
 			}
 			// The old epochs mean nothing to the new node.
-			o.Partition, o.Offset, o.LeaderEpoch = move.id, min(o.Offset, move.safe), -1
+			o.Partition, o.Offset, o.LeaderEpoch = move.topic.Partitions[move.index].ID, min(o.Offset, move.safe), -1
 			offsets = append(offsets, o)
 		}
 		s.GroupOffsets += len(offsets)

@@ -112,21 +112,26 @@ func (s *survey) topics() []*controller.Topic {
 		if named[p.ID] || p.Dropped || trusted && st.controller.WasDropped(p.ID) {
 			continue
 		}
-		name := fmt.Sprintf("salvaged-%d", p.ID)
-		for topics[name] != nil {
-			name += "_"
-		}
-		topics[name] = &controller.Topic{
-			Name: name, Partitions: []controller.Partition{{ID: p.ID}},
-			Config: controller.TopicConfig{"max.message.bytes": strconv.Itoa(controller.MaxBatchBytes), "retention.ms": "-1"},
-		}
-		s.note("topic %q stands for a partition whose own topic cannot be named", name)
+		topic := inventTopic(fmt.Sprintf("salvaged-%d", p.ID), p.ID, func(name string) bool { return topics[name] != nil })
+		topics[topic.Name] = topic
+		s.note("topic %q stands for a partition whose own topic cannot be named", topic.Name)
 	}
 	var sorted []*controller.Topic
 	for _, name := range slices.Sorted(maps.Keys(topics)) {
 		sorted = append(sorted, topics[name])
 	}
 	return sorted
+}
+
+// inventTopic describes one that takes any batch, and keeps it for ever.
+func inventTopic(name string, id controller.PartitionID, taken func(name string) bool) *controller.Topic {
+	for taken(name) {
+		name += "_"
+	}
+	return &controller.Topic{
+		Name: name, Partitions: []controller.Partition{{ID: id}},
+		Config: controller.TopicConfig{"max.message.bytes": strconv.Itoa(controller.MaxBatchBytes), "retention.ms": "-1"},
+	}
 }
 
 func lastID(topic *controller.Topic) controller.PartitionID {

@@ -36,6 +36,8 @@ type survey struct {
 	latest  map[controller.PartitionID]int64
 	now     int64
 	bundled map[controller.PartitionID]bool
+	// copiedHoldings has the holding logs of which the log has bundles.
+	copiedHoldings map[controller.PartitionID]bool
 }
 
 // openSurvey reads the superblock and the index. Scratch is a directory that is yet to be made.
@@ -43,6 +45,7 @@ func openSurvey(dataDir string, aside bool, scratch string) (*survey, error) {
 	s := &survey{
 		Report: &Report{Problems: []Problem{}, Notes: []string{}}, dir: frozenDir{path: filepath.Join(dataDir, "log")},
 		latest: map[controller.PartitionID]int64{}, bundled: map[controller.PartitionID]bool{},
+		copiedHoldings: map[controller.PartitionID]bool{},
 	}
 	if aside {
 		s.dir.suffix = commitlog.AsideSuffix
@@ -196,7 +199,11 @@ func (s *survey) addBundle(find commitlog.Find) {
 		if !intact && !whole {
 			return
 		}
-		s.state.gleaner.Partition(p.Partition)
+		if partition.IsHolding(p.Partition) {
+			s.copiedHoldings[p.Partition] = true
+		} else {
+			s.state.gleaner.Partition(p.Partition)
+		}
 		if !trusted && whole {
 			p.Base = partition.Adrift
 		} else if intact {

@@ -9,14 +9,15 @@ import (
 
 	"tercet/node"
 	"tercet/node/broker"
+	"tercet/node/partition"
 	"tercet/node/shard"
 	"tercet/storage"
 	"tercet/storage/batch"
 	"tercet/storage/commitlog"
 )
 
-// Verify checks the superblock, the index, the log after the checkpoint and every batch that has not been
-// deleted. With aside, it checks the files that a rebuild set aside. Damage is in the report, not the error.
+// Verify checks the superblock, the index, the log after the checkpoint and every batch that is stored or
+// held. With aside, it checks the files that a rebuild set aside. Damage is in the report, not the error.
 func Verify(dataDir string, aside bool) (*Report, error) {
 	lock, err := lockSource(dataDir)
 	if err != nil {
@@ -46,7 +47,8 @@ func Verify(dataDir string, aside bool) (*Report, error) {
 	if len(s.Problems) == 0 {
 		s.tryRecovery()
 	}
-	for _, topic := range s.topics() {
+	topics := s.topics()
+	for _, topic := range topics {
 		s.Topics++
 		for index, p := range topic.Partitions {
 			if s.state.groups[p.Shard] == nil && p.Shard != 0 {
@@ -57,7 +59,7 @@ func Verify(dataDir string, aside bool) (*Report, error) {
 			}
 		}
 	}
-	return s.Report, nil
+	return s.Report, s.readHeld(topics, func(partition.Waiting, batch.Batch) error { return nil })
 }
 
 // tryRecovery runs the node's own, which has the last word on whether it would start.

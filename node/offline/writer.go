@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"math"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -16,6 +18,7 @@ import (
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/group"
+	"tercet/node/partition"
 	"tercet/storage/batch"
 	"tercet/storage/disk"
 	"tercet/storage/index"
@@ -54,7 +57,7 @@ func (noNetwork) Close()                                          {}
 func writerConfig(nodeID int32) node.Config {
 	config := node.DefaultConfig()
 	config.NodeID, config.Cluster = nodeID, map[int32]string{nodeID: config.PeerAddress}
-	config.TailBytes, config.Upkeep.ReserveBytes = 8<<20, 0
+	config.TailBytes, config.Upkeep.ReserveBytes, config.MaxHeld = 8<<20, 0, math.MaxInt
 	return config
 }
 
@@ -80,6 +83,10 @@ func startWriter(dir string, config node.Config) (*writer, error) {
 		w.loop.Stop()
 		return nil, err
 	}
+	w.loop.Post(func() {
+		// No producer can reach this node, so giving up on a half message is left to the next.
+		w.node.Broker().OnUndecided(func(broker.HeldMessage) (time.Duration, bool) { return config.RocketMQ.CheckInterval, false })
+	})
 	return w, nil
 }
 
@@ -153,7 +160,21 @@ func (w *writer) createTopic(old *controller.Topic) (*controller.Topic, error) {
 	if err := w.wait(); err != nil {
 		return nil, err
 	}
+	for _, key := range slices.Sorted(maps.Keys(old.Notes)) {
+		w.setNote(controller.Note{Topic: &made.ID, Key: key, Text: old.Notes[key]})
+	}
 	return made, nil
+}
+
+func (w *writer) setNote(note controller.Note) {
+	w.submit(0, func(done func(error)) { w.node.Broker().SetNote(note, writeTimeout, done) })
+}
+
+func (w *writer) hold(topic *controller.Topic, index int32, body batch.Batch, hold partition.Hold) error {
+	w.submit(len(body), func(done func(error)) {
+		w.node.Broker().Hold(topic, index, body, hold, writeTimeout, func(_ broker.HoldID, err error) { done(err) })
+	})
+	return context.Cause(w.ctx)
 }
 
 func (w *writer) commit(name string, offsets []group.Offset) {

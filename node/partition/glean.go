@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"bytes"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -74,20 +73,29 @@ type Gleaner struct {
 	// HighestCreated is the highest id that any shard was ordered to create.
 	HighestCreated controller.PartitionID
 
-	found      func(Piece)
-	shards     map[shard.ID]*gleanedShard
+	found  func(Piece)
+	shards map[shard.ID]*gleanedShard
+	// partitions has no holding logs.
 	partitions map[controller.PartitionID]*Gleaned
+	strays     strays
 }
 
 type gleanedShard struct {
 	*Gleaner
 	machine *Machine
 	lossy   bool
+	// rescued is set once it has applied an entry whose time is not known.
+	rescued bool
+	// tracing takes over the held messages from the machine once a command about them may have been missed.
+	tracing *tracing
 }
 
 // NewGleaner calls found for each batch that is applied, in order.
 func NewGleaner(found func(Piece)) *Gleaner {
-	return &Gleaner{found: found, shards: map[shard.ID]*gleanedShard{}, partitions: map[controller.PartitionID]*Gleaned{}}
+	return &Gleaner{
+		found: found, shards: map[shard.ID]*gleanedShard{}, partitions: map[controller.PartitionID]*Gleaned{},
+		strays: strays{seen: map[uint64]bool{}},
+	}
 }
 
 // NewMachine returns a shard's machine, in place of any earlier one.
@@ -119,8 +127,11 @@ func (g *Gleaner) Lose(id shard.ID) (affected []controller.PartitionID) {
 		return nil
 	}
 	s.lossy = true
+	s.startTracing()
 	for _, p := range s.machine.Partitions() {
-		g.partitions[p.id].adrift, affected = true, append(affected, p.id)
+		if !IsHolding(p.id) {
+			g.partitions[p.id].adrift, affected = true, append(affected, p.id)
+		}
 	}
 	return affected
 }
@@ -129,12 +140,14 @@ func (s *gleanedShard) Save(shard.StateWriter) {}
 
 func (s *gleanedShard) Restore(key, value []byte) error {
 	err := s.machine.Restore(key, value)
-	if err == nil && key[0] == keyPartition {
-		p := s.machine.partitions[controller.PartitionID(binary.BigEndian.Uint64(key[1:]))]
+	if err != nil || key[0] != keyPartition {
+		return err
+	}
+	if p := s.machine.partitions[controller.PartitionID(binary.BigEndian.Uint64(key[1:]))]; !IsHolding(p.id) {
 		*s.Partition(p.id) = Gleaned{ID: p.id, Span: Span{From: p.start, To: p.end}, home: s}
 		s.HighestCreated = max(s.HighestCreated, p.id)
 	}
-	return err
+	return nil
 }
 
 func (s *gleanedShard) Apply(at *shard.Applying, command []byte) []byte {
@@ -148,17 +161,16 @@ func (s *gleanedShard) Apply(at *shard.Applying, command []byte) []byte {
 		}
 		return s.machine.Apply(at, command)
 	}
-	r.Version(formatVersion)
-	id := controller.PartitionID(r.Uint())
-	p := s.machine.partitions[id]
-	if r.Err() != nil || p == nil && (!s.lossy || s.Partition(id).Dropped) {
+	if verb >= verbHold {
+		s.applyHeld(at, command)
 		return nil
 	}
-	known := s.Partition(id)
-	if p == nil {
-		p, known.home, known.adrift = newPartition(id), s, true
-		s.machine.partitions[id] = p
+	r.Version(formatVersion)
+	id := controller.PartitionID(r.Uint())
+	if r.Err() != nil || s.open(id) == nil {
+		return nil
 	}
+	p, known := s.open(id), s.Partition(id)
 	switch b := batch.Batch(command[len(command)-r.Len():]); {
 	case verb == verbAppend && len(b) >= batch.HeaderSize && b.ProducerID() >= 0 && (known.adrift || known.doubtful):
 		if _, _, err := p.screen(b); err != nil {
@@ -176,8 +188,27 @@ func (s *gleanedShard) Apply(at *shard.Applying, command []byte) []byte {
 		return nil
 	}
 	s.machine.Apply(at, command)
+	s.report(p)
+	return nil
+}
+
+// open returns an ordinary partition of the shard, or nil. A lost entry may have made one that is not known.
+func (s *gleanedShard) open(id controller.PartitionID) *Partition {
+	if IsHolding(id) {
+		return nil
+	}
+	if s.machine.partitions[id] == nil && s.lossy && !s.Partition(id).Dropped {
+		known := s.Partition(id)
+		s.machine.partitions[id], known.home, known.adrift = newPartition(id), s, true
+	}
+	return s.machine.partitions[id]
+}
+
+// report passes on the batches that an ordinary partition has just taken, and forgets them.
+func (s *gleanedShard) report(p *Partition) {
+	known := s.Partition(p.id)
 	for _, e := range p.recent {
-		piece := e.piece(id)
+		piece := e.piece(p.id)
 		if known.adrift {
 			piece.Base = Adrift
 		} else {
@@ -186,90 +217,4 @@ func (s *gleanedShard) Apply(at *shard.Applying, command []byte) []byte {
 		s.found(piece)
 	}
 	p.recent, p.unsavedProducers, known.From = nil, nil, max(known.From, p.start)
-	return nil
-}
-
-// Rescue applies the commands of a damaged entry, if the damage lies in batches whose counts still hold.
-// Otherwise it changes nothing, and reports false.
-func (g *Gleaner) Rescue(id shard.ID, commands []shard.Command) bool {
-	s, explained := g.shards[id], false
-	var touched []controller.PartitionID
-	for _, c := range commands {
-		if c.Kind == shard.KindGroups {
-			continue
-		}
-		partition, b := parseAppend(c.Body)
-		if s == nil || c.Kind != shard.KindPartitions || b == nil || s.machine.partitions[partition] == nil {
-			return false
-		}
-		const lastOffsetDeltaAt = 23
-		if b.Count() < 1 || int32(binary.BigEndian.Uint32(b[lastOffsetDeltaAt:])) != b.Count()-1 {
-			return false
-		}
-		explained, touched = explained || b.Verify() != nil, append(touched, partition)
-	}
-	if !explained {
-		return false
-	}
-	for _, partition := range touched {
-		g.partitions[partition].doubtful = true
-	}
-	for _, c := range commands {
-		if c.Kind == shard.KindPartitions {
-			s.Apply(&c.Applying, c.Body)
-		}
-	}
-	return true
-}
-
-func parseAppend(command []byte) (controller.PartitionID, batch.Batch) {
-	r := codec.NewReader(command)
-	verb := r.Byte()
-	r.Version(formatVersion)
-	id := controller.PartitionID(r.Uint())
-	if r.Err() != nil || verb != verbAppend || r.Len() < batch.HeaderSize {
-		return 0, nil
-	}
-	return id, command[len(command)-r.Len():]
-}
-
-// Carve searches bytes that no checksum vouches for, and applies the appends whose batches are intact.
-func (g *Gleaner) Carve(damaged []byte, place commitlog.Place, timeMillis int64) {
-	const lengthAt, lengthEnd = 8, 12
-	for at := 0; ; {
-		skip := bytes.Index(damaged[at:], []byte{verbAppend, formatVersion})
-		if skip < 0 {
-			return
-		}
-		start := at + skip
-		at = start + 1
-		id, b := parseAppend(damaged[start:])
-		if b == nil {
-			continue
-		}
-		size := lengthEnd + int(binary.BigEndian.Uint32(b[lengthAt:]))
-		if size < batch.HeaderSize || size > len(b) {
-			continue
-		}
-		end := len(damaged) - len(b) + size
-		var frame codec.Writer
-		frame.Count(end - start)
-		if !bytes.HasSuffix(damaged[:start], frame.Buf) && b[:size].Verify() != nil {
-			continue
-		}
-		// Going on from its end keeps a message's contents from passing for a command.
-		at = end
-		if b[:size].Verify() != nil {
-			continue
-		}
-		where := place.Slice(start, end-start)
-		if known := g.Partition(id); known.home != nil {
-			known.adrift = true
-			known.home.Apply(&shard.Applying{TimeMillis: timeMillis, Place: where}, damaged[start:end])
-		} else {
-			g.found(Piece{
-				Partition: id, Base: Adrift, Count: int64(b.Count()), StoredAt: timeMillis, Place: place.Slice(end-size, size),
-			})
-		}
-	}
 }
