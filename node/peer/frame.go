@@ -29,7 +29,10 @@ const (
 	// Smaller byte strings are cheaper to copy than to send from their own buffer.
 	minSharedBytes = 2 << 10
 
+	// The two differ in nothing but the number. The first release does not check its peers' feature level, so the
+	// second is what makes it hang up before it is sent an entry that it would misread.
 	protocolVersion = 1
+	protocolRaised  = 2
 )
 
 var pingFrame = []byte{0, 0, 0, 1, framePing}

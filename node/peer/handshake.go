@@ -52,9 +52,9 @@ func (m *Mesh) refuse(in *inbound, p *remote, cause error) {
 func (m *Mesh) checkHello(in *inbound, h *hello) error {
 	node := h.From.Node()
 	switch {
-	case h.Protocol != protocolVersion:
+	case h.Protocol != protocolVersion && h.Protocol != protocolRaised:
 		return fmt.Errorf("node %d speaks peer protocol %d, and this release speaks %d",
-			node, h.Protocol, protocolVersion)
+			node, h.Protocol, protocolRaised)
 	case h.To != m.Self.Node():
 		return fmt.Errorf("node %d expects node %d at this address, but this is node %d; correct --cluster",
 			node, h.To, m.Self.Node())

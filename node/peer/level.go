@@ -15,6 +15,13 @@ const (
 // level is the highest that the sender can apply. The first release does not say.
 func (h *hello) level() int { return max(h.Level, levelFirst) }
 
+func (m *Mesh) protocol() int {
+	if m.genesis != nil && m.genesis.FeatureLevel > levelFirst {
+		return protocolRaised
+	}
+	return protocolVersion
+}
+
 // CheckLevel refuses a cluster that has moved beyond this release.
 func (g *Genesis) CheckLevel() error {
 	if g.FeatureLevel > FeatureLevel {

@@ -76,7 +76,7 @@ func (l *link) dial() {
 func (l *link) greet() {
 	m := l.mesh
 	h := hello{
-		Protocol: protocolVersion, From: m.Self, To: l.node, Lane: l.lane, Level: FeatureLevel,
+		Protocol: m.protocol(), From: m.Self, To: l.node, Lane: l.lane, Level: FeatureLevel,
 		Founders: m.founders, Genesis: m.genesis, Rebuilding: m.Rebuilding, Profile: m.Profile,
 	}
 	l.send(h.encode())

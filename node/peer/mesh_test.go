@@ -20,6 +20,7 @@ type testMesh struct {
 	world    *world.World
 	log      strings.Builder
 	adopted  []*Genesis
+	raised   []int
 	received []string
 	closed   []int32
 }
@@ -36,6 +37,7 @@ func startMesh(t *testing.T, w *world.World, node int32, genesis *Genesis) *test
 		Loop: process, Network: process, Logger: slog.New(slog.NewTextHandler(&m.log, nil)),
 		Self: NewID(node, 7), Profile: Profile{Rack: fmt.Sprint("rack", node)}, ShardsPerClass: int(node),
 		Addresses: map[int32]string{1: "n1:1", 2: "n2:1", 3: "n3:1"}, Decode: decodeText,
+		Raise: func(genesis *Genesis) { m.raised = append(m.raised, genesis.FeatureLevel) },
 		Adopt: func(genesis *Genesis) {
 			m.adopted = append(m.adopted, genesis)
 			process.After(time.Millisecond, func() { m.Join(genesis, m) })
@@ -120,7 +122,7 @@ func TestHandshakeRefusals(t *testing.T) {
 		own    *Genesis
 		change func(*hello)
 	}{
-		{"speaks peer protocol 2", founded(), func(h *hello) { h.Protocol++ }},
+		{"speaks peer protocol 3", founded(), func(h *hello) { h.Protocol = protocolRaised + 1 }},
 		{"expects node 3 at this address", founded(), func(h *hello) { h.To = 3 }},
 		{"lists nodes [1 2] and", founded(), func(h *hello) { h.Founders = []int32{1, 2} }},
 		{"node 2 lists nodes", founded(), func(h *hello) { h.From = NewID(2, 7) }},
