@@ -53,6 +53,9 @@ const (
 	xerialHeaderSize = 16
 )
 
+// maxSnappyRatio is more than a block can expand by: its densest element makes 64 bytes of 3.
+const maxSnappyRatio = 22
+
 // A decompressor keeps each codec's state, made on first use, and an output buffer.
 type decompressor struct {
 	input  bytes.Reader
@@ -62,6 +65,8 @@ type decompressor struct {
 	gzip   *gzip.Reader
 	lz4    *lz4.Reader
 	zstd   *zstd.Decoder
+	// cappedZstd stops at its output's capacity.
+	cappedZstd *zstd.Decoder
 }
 
 // decompress returns bytes that are good until the decompressor is released.
@@ -125,20 +130,32 @@ func (d *decompressor) readLZ4() error {
 	return err
 }
 
+// readZstd decodes in place, since a stream would first allocate whatever window its header names. A lower limit
+// can then be given only as the output's capacity.
 func (d *decompressor) readZstd(compressed []byte) (err error) {
-	if d.zstd == nil {
+	decoder, capped := &d.zstd, d.limit < MaxDecompressedBytes
+	if capped {
+		decoder = &d.cappedZstd
+	}
+	if *decoder == nil {
 		// With a concurrency of one, the decoder starts no goroutine and needs no Close.
-		d.zstd, err = zstd.NewReader(nil,
-			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressedBytes))
+		*decoder, err = zstd.NewReader(nil,
+			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressedBytes), zstd.WithDecodeAllCapLimit(capped))
 		if err != nil {
 			return err
 		}
 	}
-	if d.limit == MaxDecompressedBytes {
+	if capped {
+		var expanded []byte
+		if cap(d.output) < d.limit {
+			d.output = make([]byte, 0, d.limit)
+		}
+		expanded, err = d.cappedZstd.DecodeAll(compressed, d.output[:0:d.limit])
+		if err == nil {
+			_, err = d.Write(expanded) // it is usually there already
+		}
+	} else {
 		d.output, err = d.zstd.DecodeAll(compressed, d.output)
-	} else if err = d.zstd.Reset(&d.input); err == nil { // only a stream can be stopped at a lower limit
-		_, err = io.Copy(d, d.zstd)
-		_ = d.zstd.Reset(nil) // that cannot fail, and frees the decoder for DecodeAll
 	}
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
 		return d.overLimit()
@@ -169,6 +186,9 @@ func (d *decompressor) readSnappyBlock(block []byte) error {
 	size, err := snappy.DecodedLen(block)
 	if err != nil {
 		return err
+	}
+	if size <= d.limit && size > maxSnappyRatio*len(block) {
+		return snappy.ErrCorrupt
 	}
 	room, err := d.extend(size)
 	if err != nil {
