@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tercet/node/controller"
+	"tercet/node/group"
 	"tercet/node/peer"
 	"tercet/node/shard"
 	"tercet/node/upkeep"
@@ -16,6 +17,8 @@ import (
 	"tercet/storage/commitlog"
 	"tercet/storage/index"
 )
+
+const lockLife = 10 * time.Second
 
 // A testBroker is one node of a simulated cluster that has already formed, with no front end.
 type testBroker struct {
@@ -80,6 +83,7 @@ func (b *testBroker) start() {
 	must(b.t, err)
 	b.Broker = New(Options{
 		Loop: process, Logger: logger, Host: host, Mesh: mesh, AutoCreateTopics: true, DefaultPartitions: 2, MaxHeld: 1000,
+		Groups: group.Config{LockLife: lockLife},
 		Upkeep: upkeep.Options{Dir: b.machine.Disk(), SegmentBytes: 64 << 10, Config: upkeep.Config{
 			RepairRate: 1 << 20, ScrubRate: 1 << 20, ScrubInterval: time.Hour, CleanInterval: time.Minute,
 		}},

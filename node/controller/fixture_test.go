@@ -171,7 +171,7 @@ func (m *Machine) state() string {
 	for id, topic := range m.topicsByID {
 		byID[id] = *topic
 	}
-	return fmt.Sprint(m.counters, m.shards, string(encode(m.topics)), byID, owners)
+	return fmt.Sprint(m.counters, m.shards, string(encode(m.topics)), byID, owners, m.notes)
 }
 
 func idOf(name string) TopicID {

@@ -14,6 +14,7 @@ func FuzzApply(f *testing.F) {
 	var seeds [][]byte
 	for _, command := range []Command{
 		configured, assign("c", []int32{1, 2}), grow("a", 3), grow("a", 3, []int32{3, 1, 2}), remove("a"), {ReserveProducers: true},
+		note("", "key", "text"), note("a", "key", "text"),
 	} {
 		seeds = append(seeds, command.Encode())
 	}
@@ -37,6 +38,7 @@ func FuzzRestore(f *testing.F) {
 	fuzzseed.Add(f,
 		append([]byte{keyCounters}, encode(counters{Partition: 5, Producer: 1000})...),
 		append([]byte{keyShard}, encode(NewMachine(genesisOf(3, 2)).shards[0])...),
+		append([]byte{keyNote}, encode("text")...),
 		append([]byte{keyTopic}, encode(topic)...))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		m, again := NewMachine(genesisOf(3, 2)), NewMachine(genesisOf(3, 2))
@@ -46,6 +48,9 @@ func FuzzRestore(f *testing.F) {
 		m.savedShards = 0
 		for name := range m.topics {
 			m.unsavedTopics[name] = struct{}{}
+		}
+		for key := range m.notes {
+			m.unsavedNotes[key] = struct{}{}
 		}
 		store, changes := index.NewMemory(), new(index.Batch)
 		m.Save(shard.StateWriter{Batch: changes})

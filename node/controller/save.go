@@ -72,7 +72,7 @@ func (m *Machine) Restore(key, value []byte) error {
 	case keyNote:
 		var text string
 		err := decode(value, &text)
-		m.notes[string(key[1:])] = text
+		(&Note{Key: string(key[1:]), Text: text}).writeTo(m.notes)
 		return err
 	}
 	return codec.ErrMalformed

@@ -16,6 +16,7 @@ const (
 	session   = 10 * time.Second
 	rebalance = time.Minute
 	delay     = time.Second
+	lockLife  = time.Minute
 )
 
 // failer is what *testing.T and *rapid.T have in common.
@@ -68,6 +69,8 @@ type fixture struct {
 	queue []*proposal
 	// overloaded refuses new commands.
 	overloaded bool
+	// guests is whether any node has one.
+	guests bool
 }
 
 type proposal struct {
@@ -109,7 +112,10 @@ func newFixture(t failer) *fixture {
 func (f *fixture) elect() *Coordinator {
 	deposed := f.c
 	f.term++
-	config := Config{InitialRebalanceDelay: delay, MinSessionTimeout: 6 * time.Second}
+	config := Config{
+		InitialRebalanceDelay: delay, MinSessionTimeout: 6 * time.Second, LockLife: lockLife,
+		HasGuests: func(string) bool { return f.guests },
+	}
 	f.c = NewCoordinator(f.loop, slog.New(slog.DiscardHandler), config, f.machine, replica{f, f.term}, f.term)
 	return deposed
 }

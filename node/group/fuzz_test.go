@@ -23,7 +23,8 @@ func wantRestorable(t *testing.T, m *Machine) {
 		}
 		return true
 	})
-	if err != nil || !reflect.DeepEqual(restored.asModel(), m.asModel()) || restored.used != m.used {
+	if err != nil || !reflect.DeepEqual(restored.asModel(), m.asModel()) || restored.used != m.used ||
+		!reflect.DeepEqual(restored.locks, m.locks) || restored.lockCount != m.lockCount {
 		t.Fatalf("%+v was restored as %+v, %v", m.asModel(), restored.asModel(), err)
 	}
 }
@@ -32,9 +33,13 @@ func FuzzApply(f *testing.F) {
 	commit := commitCommand(verbCommit, modelTerm, "a", []Offset{{Partition: 1, Offset: 5, Metadata: "m"}, {Partition: 300}})
 	fuzzseed.Add(f, commit, membershipCommand(modelTerm, "a", rapid.Custom(drawMembership).Example(1)),
 		deleteCommand(modelTerm, "a"), controller.EncodeOrder(controller.OrderDrop, []controller.PartitionID{1}))
+	lock := lockCommand(verbLock, "a", Holder{"x", 5}, 1, 300)
+	fuzzseed.Add(f, lock, lockCommand(verbUnlock, "a", Holder{"x", 6}, 300),
+		commitCommand(verbGuestCommit, modelTerm, "b", []Offset{{Partition: 1}}), commitCommand(verbResume, modelTerm, "a", []Offset{{Partition: 1}}))
 	f.Fuzz(func(t *testing.T, command []byte) {
 		m, at := NewMachine(), &shard.Applying{Term: modelTerm}
 		m.Apply(at, commit)
+		m.Apply(at, lock)
 		used := m.used
 		if resultError(m.Apply(at, command)) != nil && m.used != used {
 			t.Fatal("a refused command changed the state")
@@ -47,6 +52,7 @@ func FuzzApply(f *testing.F) {
 func FuzzRestore(f *testing.F) {
 	pair := func(key, value []byte) []byte { return append(append([]byte{byte(len(key))}, key...), value...) }
 	fuzzseed.Add(f, pair(groupKey("b"), rapid.Custom(drawMembership).Example(1).encode()),
+		pair(partitionKey(keyLock, offsetID{"a", 300}), Holder{"x", 5}.value()),
 		pair(partitionKey(keyOffset, offsetID{"a", 300}), offsetValue(Offset{Offset: 5, Metadata: "m", CommitTimeMillis: 9})))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		if len(input) == 0 || int(input[0]) >= len(input) {
@@ -58,6 +64,11 @@ func FuzzRestore(f *testing.F) {
 		}
 		if m.Restore(key, value) != nil {
 			return
+		}
+		for name, locks := range m.locks {
+			for id := range locks {
+				m.dirtyLocks[offsetID{group: name, partition: id}] = struct{}{}
+			}
 		}
 		for name, g := range m.groups {
 			m.dirtyGroups[name] = struct{}{}

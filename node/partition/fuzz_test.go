@@ -15,9 +15,13 @@ func FuzzApply(f *testing.F) {
 	fuzzseed.Add(f, appendCommand(1, sent(1, 0, 2, 2)), appendCommand(1, timed(3)), Trim{Offset: 1}.Command(1),
 		SkipCommand(1, 9), controller.EncodeOrder(controller.OrderEnsure, []controller.PartitionID{1, 2}),
 		controller.EncodeOrder(controller.OrderDrop, []controller.PartitionID{1}))
+	fuzzseed.Add(f, heldCommands()...)
 	f.Fuzz(func(t *testing.T, command []byte) {
 		steady, restless := newReplica(t, 1), newReplica(t, 1)
-		for _, next := range [][]byte{appendCommand(1, sent(1, 0, 0, 2)), command, command, Trim{Offset: -1}.Command(1)} {
+		for _, next := range [][]byte{
+			appendCommand(1, sent(1, 0, 0, 2)), holdCommand(1, Hold{}), holdCommand(1, half), command, command, Trim{Offset: -1}.Command(1),
+			releaseCommand(0), controller.EncodeOrder(controller.OrderDrop, []controller.PartitionID{2}),
+		} {
 			if a, b := steady.apply(next), restless.apply(next); !bytes.Equal(a, b) {
 				t.Fatalf("the result is %x, and %x after a restart", a, b)
 			}
