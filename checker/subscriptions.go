@@ -103,10 +103,10 @@ func (h *History) settledBy(group string) map[uint64]bool {
 	return settled
 }
 
-// owed returns the slots of the final read that a group had to get. It may have passed an offset in a loss
-// window, while another message lay there.
+// owed returns the slots of the final read that a group had to get. Retention may have come first, even after
+// that read. And the group may have passed an offset in a loss window, while another message lay there.
 func (h *History) owed(group *Subscription, l *log) (owed []*slot) {
-	var floor int64
+	floor := max(l.drain.First, l.startAtLeast(never))
 	for _, start := range h.freshStarts {
 		if start.Group == group.Group && start.Partition == l.partition {
 			floor = max(floor, start.Offset)
@@ -126,7 +126,7 @@ func (h *History) owed(group *Subscription, l *log) (owed []*slot) {
 	}
 	for _, s := range l.slots {
 		if s.final && s.send != nil && group.wants(s.message()) && !passed[s.Offset] &&
-			s.Offset >= max(floor, l.drain.First) && s.Offset < l.drain.End {
+			s.Offset >= floor && s.Offset < l.drain.End {
 			owed = append(owed, s)
 		}
 	}

@@ -79,6 +79,12 @@ var subscriptionTwins = []twin{
 		s.RecordFreshStart(FreshStart{"group", orders, either[int64](broken, 1, 2)})
 		s.handle(3)
 	}},
+	{"skipped beyond what was trimmed", AtLeastOnce, "message 2", func(s *story, broken bool) {
+		s.subscribed(false)
+		s.RecordRetention(Retention{Topic: orders.Topic, Age: time.Second})
+		s.RecordStartRead(StartRead{Span: span(2000, 2001), Partition: orders, Offset: either[int64](broken, 1, 2)})
+		s.handle(3)
+	}},
 	{"handled out of order", HandledInOrder, "tried offset 1", func(s *story, broken bool) {
 		s.subscribed(true)
 		s.handle(either(broken, []uint64{1, 3, 2}, []uint64{1, 2, 1, 2, 3})...)

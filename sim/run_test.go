@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"tercet/checker"
@@ -70,15 +71,59 @@ func TestRivalHistoriesMeet(t *testing.T) {
 
 func TestMix(t *testing.T) { mustPass(t, scenario.Mix(), 12) }
 
+func TestRocketMix(t *testing.T) { mustPass(t, scenario.RocketMix(), 6) }
+
 func TestASeedNamesOneRun(t *testing.T) {
 	t.Parallel()
-	plan := planOf(t, scenario.Mix(), 1)
-	first := sim.Run(plan, 1).Hash
-	if recorded := sim.Record(plan, 1).Hash; recorded != first {
-		t.Errorf("hash %x, but %x with recording on", first, recorded)
+	kafka := planOf(t, scenario.Mix(), 1)
+	rocket := parse(t, everyFeature+"fault = [{kind = 'crash', target = 'next', at = '5s', every = '9s', for = '3s'},\n"+
+		"{kind = 'pause', target = 'name-server', at = '8s', for = '4s'}]")
+	for _, plan := range []scenario.Plan{kafka, rocket} {
+		first := sim.Run(plan, 1).Hash
+		if recorded := sim.Record(plan, 1).Hash; recorded != first {
+			t.Errorf("hash %x, but %x with recording on", first, recorded)
+		}
+		if sim.Run(plan, 2).Hash == first {
+			t.Error("another seed gave the same hash")
+		}
 	}
-	if sim.Run(plan, 2).Hash == first {
-		t.Error("another seed gave the same hash")
+}
+
+const everyFeature = "nodes = 3\nworkload.rocketmq = {enabled = true, name_servers = 2, batch_percent = 10, timer_percent = 20, " +
+	"transaction_percent = 20, request_percent = 20, late_percent = 30, groups = 1, orderly_groups = 1, group_members = 2, " +
+	"fail_percent = 15, moving_group = true, client_lifetime_ms = 10000}\n"
+
+func TestNameServersSufferEveryKindOfFaultThatFitsThem(t *testing.T) {
+	t.Parallel()
+	keys := everyFeature
+	kinds := []scenario.Kind{
+		scenario.Crash, scenario.PowerLoss, scenario.Pause, scenario.Partition, scenario.PartialPartition,
+		scenario.CutOutbound, scenario.CutInbound,
+	}
+	for i, kind := range kinds {
+		keys += fmt.Sprintf("[[fault]]\nkind = '%s'\ntarget = 'name-servers'\nat = '%ds'\nfor = '4s'\n", kind, 3+6*i)
+	}
+	result := sim.Run(parse(t, keys), 1)
+	if len(result.Violations) > 0 {
+		t.Fatal(result.Verdict())
+	}
+	for _, kind := range kinds {
+		if result.Faults[kind] != 1 {
+			t.Errorf("%s fired %d times", kind, result.Faults[kind])
+		}
+	}
+}
+
+func TestUnmetExpectationsFail(t *testing.T) {
+	t.Parallel()
+	result := sim.Run(parse(t, "nodes = 1\nduration = '15s'\nmin_duration = '0s'\nmin_acked = 1\n"+
+		"workload.rocketmq = {enabled = true, timer_percent = 40, max_delay_ms = 3000}\n"+
+		"expect = {sends_resume = '1s', timers_within = '1s', at_least = {sends-saved-by-another-broker = 1}}\n"+
+		"fault = [{kind = 'crash', target = 'all', at = '5s', for = '9s'}]"), 1)
+	for _, want := range []string{"0 of 1 sends-saved-by-another-broker", "with no broker's fault in the 1s before", "late, and the limit is 1s"} {
+		if !strings.Contains(result.Verdict(), want) {
+			t.Errorf("want %q in: %s", want, result.Verdict())
+		}
 	}
 }
 
@@ -121,10 +166,12 @@ func TestEveryKindOfFaultFiresAndHeals(t *testing.T) {
 
 func TestEmptyRunsFail(t *testing.T) {
 	const short = "nodes = 1\nduration = '5s'\nmin_duration = '0s'\n"
-	for promise, keys := range map[string]string{
-		sim.EnoughWork: short + "workload.messages_per_second = 1",
-		sim.FaultsFire: short + "min_acked = 1\nfault = [{kind = 'crash', target = 'all', at = '500ms', for = '1m'},\n" +
-			"{kind = 'pause', target = 'leader', at = '1s', for = '1s'}]\n",
+	for keys, promise := range map[string]string{
+		short + "workload.messages_per_second = 1": sim.EnoughWork,
+		short + "min_acked = 1\nworkload.rocketmq = {enabled = true, producers = 1, messages_per_second = 1, " +
+			"batch_percent = 100, timer_percent = 1}": sim.EnoughWork,
+		short + "min_acked = 1\nfault = [{kind = 'crash', target = 'all', at = '500ms', for = '1m'},\n" +
+			"{kind = 'pause', target = 'leader', at = '1s', for = '1s'}]\n": sim.FaultsFire,
 	} {
 		result := sim.Run(parse(t, keys), 1)
 		broken := func(v checker.Violation) bool { return v.Promise == promise }

@@ -129,7 +129,7 @@ func (c *client) newApp(topics ...string) thread {
 		id:      fmt.Sprintf("%s@%d", c.name, c.w.rocket.lastProcess),
 		dialect: pick(c.rng, java4, java5, golang),
 		// JSON is the default, but costs a run several times as much.
-		binary:  chance(c.rng, 90),
+		binary:  chance(c.rng, 95),
 		routing: c.newRouting(topics),
 	}
 	return thread{c, a}

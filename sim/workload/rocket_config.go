@@ -7,8 +7,8 @@ import (
 
 // The brokers' settings that the RocketMQ clients count on. They are RocketMQ's, scaled down to fit a run.
 const (
-	LockLife      = 6 * time.Second
-	MemberLife    = 8 * time.Second
+	LockLife      = 9 * time.Second
+	MemberLife    = 16 * time.Second
 	CheckAfter    = time.Second
 	CheckInterval = 700 * time.Millisecond
 	MaxChecks     = 4
@@ -30,6 +30,8 @@ type RocketConfig struct {
 	HeartbeatMillis int  `toml:"name_server_heartbeat_ms"`
 	Alias           bool `toml:"alias"`
 	RoutePollMillis int  `toml:"route_poll_ms"`
+	// SilenceBroker ends the run by pausing one of three or more nodes, which the name servers must then drop.
+	SilenceBroker bool `toml:"silence_broker"`
 
 	// Producers send MessagesPerSecond together. The percentages are of their sends, and the rest are plain.
 	Producers          int `toml:"producers"`
@@ -60,22 +62,23 @@ func DrawRocket(rng *rand.Rand) RocketConfig {
 	c := RocketConfig{
 		NameServers:        pick(rng, 0, 0, 1, 2),
 		ListEmbedded:       chance(rng, 50),
-		HeartbeatMillis:    pick(rng, 500, 1000, 1000),
+		HeartbeatMillis:    pick(rng, 500, 1000, 2000, 2000),
 		Alias:              chance(rng, 80),
-		RoutePollMillis:    pick(rng, 1500, 3000, 6000),
+		RoutePollMillis:    pick(rng, 2000, 5000, 8000),
 		Producers:          between(rng, 1, 2),
-		MessagesPerSecond:  between(rng, 8, 14),
+		MessagesPerSecond:  between(rng, 5, 8),
 		BatchPercent:       pick(rng, 0, 10, 10),
 		TimerPercent:       pick(rng, 0, 15, 15, 35),
 		TransactionPercent: pick(rng, 0, 15, 15, 35),
 		RequestPercent:     pick(rng, 0, 10),
 		MaxDelayMillis:     pick(rng, 1500, 4000, 10_000),
 		LatePercent:        pick(rng, 0, 20, 50),
-		Groups:             pick(rng, 0, 1, 1, 1),
-		OrderlyGroups:      pick(rng, 0, 1),
-		GroupMembers:       pick(rng, 1, 2, 2, 3),
+		Groups:             pick(rng, 0, 1, 1),
+		OrderlyGroups:      pick(rng, 0, 0, 0, 1),
+		GroupMembers:       pick(rng, 1, 2, 2, 2, 2, 3),
 		FailPercent:        pick(rng, 0, 5, 5, 15),
-		MovingGroup:        chance(rng, 25),
+		MovingGroup:        chance(rng, 20),
+		SilenceBroker:      chance(rng, 20),
 		LifetimeMillis:     pick(rng, 0, 8000, 20_000),
 	}
 	if c.Groups == 0 {

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	rebalanceInterval = 2 * time.Second
-	persistInterval   = time.Second
+	rebalanceInterval = 4 * time.Second
+	persistInterval   = 3 * time.Second
 )
 
 // A subscription is a group of RocketMQ push consumers.
@@ -90,7 +90,7 @@ func runSubscriber(c *client, s *subscription) {
 func (c *client) startConsumer(s *subscription) (thread, *consumer) {
 	t := c.newApp(s.allTopics()...)
 	member := &consumer{
-		subscription: s, unsettled: true, batch: pick(c.rng, 8, 32, 32), rest: millis(pick(c.rng, 50, 200, 400)),
+		subscription: s, unsettled: true, batch: pick(c.rng, 8, 32, 32), rest: millis(pick(c.rng, 100, 400, 800)),
 	}
 	c.w.rocket.consumers = append(c.w.rocket.consumers, member)
 	data := consumerData{Group: s.name, ConsumeType: "CONSUME_PASSIVELY", Model: "CLUSTERING", From: "CONSUME_FROM_FIRST_OFFSET"}

@@ -9,7 +9,7 @@ import (
 )
 
 // recheck is the pause between the finisher's looks at what it waits for.
-const recheck = 300 * time.Millisecond
+const recheck = 400 * time.Millisecond
 
 // awaitReleases waits until no node holds a message. Every shard must have taken a write since healing, so that
 // some replica has applied all that was accepted.

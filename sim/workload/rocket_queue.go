@@ -10,7 +10,7 @@ import (
 
 const (
 	// pullWait is how long a broker may hold a pull.
-	pullWait = 3 * time.Second
+	pullWait = 5 * time.Second
 	// backlog is how far behind its queue's end a pull must be to count as catching up.
 	backlog = 200
 )

@@ -50,12 +50,12 @@ func runSurveyor(c *client) {
 	t.exit(false)
 }
 
-// surveyNameServers checks them all with every broker alive, and then with one silent.
+// surveyNameServers checks them all with every broker alive, and perhaps with one silent.
 func (c *client) surveyNameServers() {
 	c.goal = "survey the name servers"
 	t, env := c.newApp(), c.w.env.RocketMQ
 	t.survey(-1)
-	if len(env.Brokers) >= 3 {
+	if c.w.rocket.SilenceBroker && len(env.Brokers) >= 3 {
 		silent := c.rng.IntN(len(env.Brokers))
 		resume := env.Silence(silent)
 		c.sleep(missedHeartbeats * millis(c.w.rocket.HeartbeatMillis))
