@@ -247,8 +247,8 @@ func TestNewerFormatsAreRefused(t *testing.T) {
 		"version 3, and this release reads version 1": func(r *rig, p placed) {
 			r.editEnvelope(segmentFile(p.place.Segment), 12, 3)
 		},
-		"unknown flags 0x2": func(r *rig, _ placed) {
-			r.editEnvelope(superblockFile, 76, 2)
+		"unknown flags 0x4": func(r *rig, _ placed) {
+			r.editEnvelope(superblockFile, 76, 4)
 			r.flip(superblockFile, block)
 		},
 		"kind 128":  func(r *rig, p placed) { r.editHeader(p, 12, 128) },

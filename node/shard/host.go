@@ -118,6 +118,13 @@ func (h *Host) Genesis() *peer.Genesis { return h.genesis }
 func (h *Host) SetGenesis(genesis *peer.Genesis) {
 	h.genesis = genesis
 	h.Store.Log.Append(commitlog.Record{Kind: recordGenesis, Body: encodeGenesis(genesis)})
+	h.noteLevel()
+}
+
+func (h *Host) noteLevel() {
+	if h.genesis.FeatureLevel >= peer.LevelRocketMQ {
+		h.Store.Log.NoteUpgrade()
+	}
 }
 
 // Adopt stores the genesis on an empty node.
@@ -140,6 +147,7 @@ func (h *Host) Start(mesh *peer.Mesh, observer Observer) {
 	for _, r := range h.replicas.values {
 		r.start()
 	}
+	h.noteLevel() // a crash may have come before the superblock had it
 	mesh.Join(h.genesis, h)
 }
 

@@ -45,6 +45,7 @@ type Log struct {
 	files      *fileCache
 	writer     *writer         // belongs to the flush in flight
 	superblock *superblockFile // belongs to the update in flight
+	upgraded   uint32          // flagUpgraded, once it has been asked for
 
 	end             Position // where the next record goes
 	written, synced Position
@@ -290,6 +291,12 @@ func (l *Log) Distrust(done func()) {
 	l.queueSuperblock()
 }
 
+// NoteUpgrade keeps the first release from opening the log again.
+func (l *Log) NoteUpgrade() {
+	l.upgraded = flagUpgraded
+	l.queueSuperblock()
+}
+
 // updateSuperblock runs beside the flushes, so that no Sync waits for it.
 func (l *Log) updateSuperblock() {
 	l.superblockTimer = nil
@@ -298,6 +305,7 @@ func (l *Log) updateSuperblock() {
 	}
 	l.superblockStale, l.superblockBusy = false, true
 	synced, checkpoint := l.synced, l.checkpoint
+	l.superblock.stored.Flags |= l.upgraded
 	distrusted := l.onDistrusted
 	if distrusted != nil {
 		l.superblock.stored.Flags |= flagUnsynced
@@ -337,14 +345,14 @@ func (l *Log) closeFiles() {
 	if l.failed {
 		return
 	}
-	synced, checkpoint := l.synced, l.checkpoint
+	synced, checkpoint, upgraded := l.synced, l.checkpoint, l.upgraded
 	var err error
 	l.loop.Offload(func() {
 		l.files.close()
 		if l.writer == nil {
 			return
 		}
-		l.superblock.stored.Flags = 0
+		l.superblock.stored.Flags = l.superblock.stored.Flags&^flagUnsynced | upgraded
 		// Both copies, so that either alone vouches for the whole log.
 		if err = l.superblock.write(synced, checkpoint); err == nil {
 			err = l.superblock.write(synced, checkpoint)

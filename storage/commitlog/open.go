@@ -172,9 +172,9 @@ func (l *Log) startBoot(r *recovery, end Position, checkpoint uint64) (err error
 	next.Boot++
 	// The number after the last one may have gone to a draft that has left no trace.
 	next.Claimed = slices.Max(append(r.segments, next.Claimed, next.Synced.Segment, end.Segment)) + 2
-	next.Identity, next.Flags = l.identity, 0
+	next.Identity, next.Flags = l.identity, next.Flags&flagUpgraded
 	if l.async {
-		next.Flags = flagUnsynced
+		next.Flags |= flagUnsynced
 	}
 	super, err := openSuperblockFile(r.dir, next)
 	if err != nil {

@@ -14,8 +14,12 @@ const (
 	superblockMagic = "TRCT-SUP"
 )
 
-// flagUnsynced is set from the start of a boot that acknowledges before it syncs, until a clean stop.
-const flagUnsynced = 1
+const (
+	// flagUnsynced is set from the start of a boot that acknowledges before it syncs, until a clean stop.
+	flagUnsynced = 1
+	// flagUpgraded stays for ever. The first release does not know it, and so stops before it writes anything.
+	flagUpgraded = 2
+)
 
 // An Identity says whose log this is.
 type Identity struct {
@@ -118,7 +122,7 @@ func readSuperblock(dir disk.Dir) (superblock, error) {
 		cause = fmt.Errorf("no copy is intact: %w", cause)
 		return superblock{}, &DamageError{File: superblockName, Cause: cause}
 	}
-	if newest.Flags&^flagUnsynced != 0 {
+	if newest.Flags&^(flagUnsynced|flagUpgraded) != 0 {
 		return superblock{}, fmt.Errorf("%w: it has the unknown flags %#x", ErrNewerFormat, newest.Flags)
 	}
 	return newest, nil
