@@ -31,8 +31,8 @@ type place struct {
 // outcome is how a send ended.
 type outcome struct {
 	place
-	started time.Time
-	failure string
+	started, ended time.Time
+	failure        string
 }
 
 // receipt is one delivery to a RocketMQ consumer.
@@ -69,10 +69,10 @@ func (a *agent) handle(event string, fields []string) (err error) {
 	case "sent":
 		var at place
 		_, err = fmt.Sscan(rest, &millis, &at.queue, &at.offset)
-		a.outcomes[name] = outcome{place: at, started: time.UnixMilli(millis)}
+		a.outcomes[name] = outcome{place: at, started: time.UnixMilli(millis), ended: time.Now()}
 	case "failed":
 		_, err = fmt.Sscan(rest, &millis)
-		a.outcomes[name] = outcome{started: time.UnixMilli(millis), failure: rest}
+		a.outcomes[name] = outcome{started: time.UnixMilli(millis), ended: time.Now(), failure: rest}
 	case "got":
 		var got receipt
 		var bodyErr, propertiesErr error

@@ -125,20 +125,26 @@ func (s *stream) verify(kills []time.Time) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	failed := 0
+	var failed, inexcusable []string
+	var slowest time.Duration
 	for body, sent := range s.outcomes {
 		_, isTimer := s.due[body]
 		excused := slices.ContainsFunc(kills, func(kill time.Time) bool { return sent.started.Sub(kill).Abs() < grace })
+		slowest = max(slowest, sent.ended.Sub(sent.started))
 		switch record := log[sent.place]; {
 		case sent.failure != "":
-			if failed++; !excused {
-				r.Errorf("%s: %s failed, though the kills were at %v: %s", s.topic, body, unixMillis(kills), sent.failure)
+			if failed = append(failed, body); !excused {
+				inexcusable = append(inexcusable, sent.failure)
 			}
 		case isTimer && copies[body] != 1:
 			r.Errorf("%s holds %s %d times", s.topic, body, copies[body])
 		case !isTimer && (record == nil || string(record.Value) != body):
 			r.Errorf("%s: %s was acknowledged at %v, which holds %v", s.topic, body, sent.place, record)
 		}
+	}
+	if len(inexcusable) > 0 {
+		r.Errorf("%s: %d sends failed well apart from the kills at %v, from\n%s\nto\n%s",
+			s.topic, len(inexcusable), unixMillis(kills), slices.Min(inexcusable), slices.Max(inexcusable))
 	}
 	for _, mode := range []string{concurrently, inOrder} {
 		var next [streamQueues]int64
@@ -155,7 +161,8 @@ func (s *stream) verify(kills []time.Time) {
 			next[got.queue] = got.offset + 1
 		}
 	}
-	r.Logf("%s: %d sends, %d failed; %d timers; %d records, %d and %d (orderly) deliveries", s.topic, s.asked, failed,
+	r.Logf("%s: %d sends, %d failed, slowest %v; %d timers; %d records, %d and %d (orderly) deliveries",
+		s.topic, s.asked, len(failed), slowest.Round(time.Millisecond),
 		len(s.due), len(log), len(s.receipts[s.group(concurrently)]), len(s.receipts[s.group(inOrder)]))
 }
 

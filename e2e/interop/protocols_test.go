@@ -10,9 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,7 +18,11 @@ import (
 	"tercet/e2e/cluster"
 )
 
-const sharedQueues, sharedDepth = 3, 40
+const (
+	sharedQueues, sharedDepth = 3, 40
+	// largestBatch has room for a record that no RocketMQ frame can hold.
+	largestBatch = 16 << 20
+)
 
 // crossing is a topic and a group of one name, which a RocketMQ client and franz-go both use.
 type crossing struct {
@@ -48,11 +50,11 @@ func TestRocketMQWithKafka(t *testing.T) {
 					a := r.startAgent(client, shared.NameServers(), stockPoll)
 					for _, name := range slices.Sorted(maps.Keys(cases)) {
 						c := crossing{r, a, fmt.Sprint(name, "-", i), r.newClient(
-							kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(32<<20))}
-						r.createRoutedTopic(c.name, sharedQueues, shared.Nodes)
-						start := time.Now()
+							kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(largestBatch))}
+						r.must(shared.CreateTopic(t.Context(), c.name, sharedQueues,
+							map[string]*string{"max.message.bytes": new(fmt.Sprint(largestBatch))}))
+						r.awaitRoutes(c.name, shared.Nodes)
 						cases[name](c)
-						t.Logf("%s took %v", name, time.Since(start).Round(time.Millisecond))
 					}
 				}
 			}
@@ -189,10 +191,6 @@ func (c crossing) fields() {
 
 // Records that RocketMQ cannot carry as they are lie between ordinary ones.
 func (c crossing) awkwardRecords() {
-	limit := fmt.Sprint(32 << 20)
-	_, err := kadm.NewClient(c.kafka).AlterTopicConfigs(c.Context(),
-		[]kadm.AlterConfig{{Name: "max.message.bytes", Value: &limit}}, c.name)
-	c.must(err)
 	awkward := []struct {
 		record  kgo.Record
 		body    string
@@ -202,7 +200,7 @@ func (c crossing) awkwardRecords() {
 		{kgo.Record{Value: []byte("b"), Headers: headers("bad\x02name", "x", "good", "kept")}, "b", true},
 		{kgo.Record{Value: []byte("c"), Headers: headers("bad", strings.Repeat("x", 40_000), "good", "kept")}, "c", true},
 		{kgo.Record{Value: []byte("d"), Key: bytes.Repeat([]byte{1, 2}, 20_000), Headers: headers("good", "kept")}, "d", true},
-		{kgo.Record{Value: make([]byte, 17<<20), Headers: headers("good", "kept")}, "", true},
+		{kgo.Record{Value: make([]byte, largestBatch-4096), Headers: headers("good", "kept")}, "", true},
 		{kgo.Record{Value: nil, Headers: headers("", "", "empty", "", "good", "kept")}, "", false},
 		{kgo.Record{Value: []byte("e"), Headers: headers("binary", "\xff\xfe\x00", "good", "kept")}, "e", false},
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"tercet/e2e/cluster"
 )
@@ -91,12 +92,16 @@ func checkFeatures(r *rig, near, far, levels string) {
 			return nil
 		}, "check", near, far, levels)
 		r.mu.Lock()
-		program.mayExit = true
+		program.killed = true // how it ends is judged below, so that the others are still heard
 		r.mu.Unlock()
+		watchdog := time.AfterFunc(2*cluster.Patience, program.kill)
+		defer watchdog.Stop()
 		programs = append(programs, program)
 	}
 	for _, program := range programs {
-		r.must(program.process.Wait()) // each check has its own patience
+		if err := program.process.Wait(); err != nil {
+			r.Errorf("%s: %v", program.name, err)
+		}
 		program.stop()
 	}
 	for _, client := range clients {

@@ -62,7 +62,7 @@ final class Admin {
 
   private static void cluster(Scene s) throws Exception {
     String address = run(s, "clusterList").find("DefaultCluster \\S+ 0 (\\S+) V\\d\\S+ [\\d.]+\\(").group(1);
-    run(s, "brokerStatus -b %s", address).has("brokerVersionDesc ?: V\\d", "putTps ?: [\\d.]+ ", "bootTimestamp ?: \\d{13}");
+    run(s, "brokerStatus -b %s", address).has("brokerVersionDesc ?: V\\d", "putTps ?: [\\d.]+", "bootTimestamp ?: \\d{13}");
     run(s, "brokerStatus -c DefaultCluster").has(address + " brokerVersionDesc");
   }
 
@@ -77,9 +77,10 @@ final class Admin {
     Checks.await(() -> run(s, "topicRoute -t %s", s.topic).has("\"readQueueNums\":3"));
     run(s, "topicStatus -t %s", s.topic).has("\\S+ 0 0 3 ", "\\S+ 2 0 0");
 
+    run(s, "updateTopic -c DefaultCluster -t %s-kept -r 1 -w 1", s.topic);
     run(s, "deleteTopic -c DefaultCluster -t %s", s.topic)
         .has("delete topic .* from cluster .* success", "delete topic .* from NameServer success");
-    Checks.await(() -> run(s, "topicList").has("TBW102$").lacks(s.topic + "\n"));
+    Checks.await(() -> run(s, "topicList").has(s.topic + "-kept$").lacks(s.topic + "\n"));
   }
 
   private static void messages(Scene s) throws Exception {
@@ -173,12 +174,17 @@ final class Admin {
 
   private static void resetOnline(Scene s) throws Exception {
     Halves halves = sendHalves(s);
-    Inbox inbox = s.read();
+    DefaultMQPushConsumer member = s.member(s.far);
+    Inbox inbox = new Inbox().listen(member, s.topic);
     inbox.await(10);
     Consuming.awaitCommitted(s, 10);
     run(s, "resetOffsetByTime -g %s -t %s -s %d", s.group, s.topic, halves.between()).has("\\S+ 0 3", "\\S+ 1 3");
     List<String> expected = new ArrayList<>(inbox.bodies().subList(0, 10));
     expected.addAll(halves.late());
+    Checks.await(() -> {
+      member.resume(); // a rebalance, for which 4.9 would wait up to 20 s after it has dropped the queues
+      Checks.same("deliveries", inbox.all().size(), expected.size());
+    });
     inbox.expect(expected);
   }
 }

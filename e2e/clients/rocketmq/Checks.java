@@ -21,6 +21,14 @@ final class Checks {
 
   private Checks() {}
 
+  /** The clients' threads would keep the JVM running. */
+  static void exitIfThisThreadFails() {
+    Thread.currentThread().setUncaughtExceptionHandler((thread, failure) -> {
+      failure.printStackTrace();
+      Runtime.getRuntime().halt(1);
+    });
+  }
+
   static void emit(Object... fields) {
     EVENTS.println(Stream.of(fields).map(String::valueOf).collect(Collectors.joining(" ")));
   }

@@ -14,6 +14,7 @@ final class Main {
   private Main() {}
 
   public static void main(String[] args) throws Exception {
+    Checks.exitIfThisThreadFails();
     System.setOut(new PrintStream(PRINTED, true));
     if (args[0].equals("obey")) {
       new Agent(args[1], Integer.parseInt(args[2])).obey();

@@ -5,7 +5,9 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
@@ -13,6 +15,8 @@ import org.apache.rocketmq.client.producer.selector.SelectMessageQueueByHash;
 import org.apache.rocketmq.common.MixAll;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.remoting.RPCHook;
+import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 
 /** Checks each way to send. */
 final class Sending {
@@ -142,13 +146,27 @@ final class Sending {
   private static void compressed(Scene s) throws Exception {
     s.createTopic(1);
     Inbox inbox = s.read();
-    for (String codec : List.of("ZLIB", "LZ4", "ZSTD")) {
+    Map<String, Byte> firstBytes = Map.of("ZLIB", (byte) 0x78, "LZ4", (byte) 0x04, "ZSTD", (byte) 0x28);
+    for (String codec : firstBytes.keySet()) {
+      Set<Byte> onTheWire = ConcurrentHashMap.newKeySet();
+      RPCHook tap = new RPCHook() {
+        @Override
+        public void doBeforeRequest(String address, RemotingCommand request) {
+          if (request.getBody() != null) {
+            onTheWire.add(request.getBody()[0]);
+          }
+        }
+
+        @Override
+        public void doAfterResponse(String address, RemotingCommand request, RemotingCommand response) {}
+      };
       // This property is the one way to choose a codec that both versions have. A producer reads it when made.
       System.setProperty(MixAll.MESSAGE_COMPRESS_TYPE, codec);
-      DefaultMQProducer producer = new DefaultMQProducer(s.group + codec);
+      DefaultMQProducer producer = new DefaultMQProducer(s.group + codec, tap);
       System.clearProperty(MixAll.MESSAGE_COMPRESS_TYPE);
       String body = String.join(" ", Scene.numbered(codec, 20_000));
       s.start(producer, s.near).send(s.message(body));
+      Checks.require(onTheWire.contains(firstBytes.get(codec)), "the client did not use " + codec);
       Checks.await(() -> Checks.require(!inbox.of(body).isEmpty(), "the " + codec + " body has not arrived whole"));
     }
     Checks.same("deliveries", inbox.all().size(), 3);

@@ -35,6 +35,7 @@ class Application {
   private static final String RUN = "spring-" + ProcessHandle.current().pid();
 
   public static void main(String[] args) throws Exception {
+    Checks.exitIfThisThreadFails();
     System.setOut(System.err); // Spring logs there
     createTopics(args[1]);
     ApplicationContext context = SpringApplication.run(Application.class, "--run=" + RUN, "--logging.level.root=warn",
@@ -57,7 +58,7 @@ class Application {
     producer.setMqClientApiTimeout(TIMEOUT_MILLIS);
     producer.start();
     for (String topic : List.of("-orders", "-steps", "-payments", "-questions")) {
-      producer.createTopic("DefaultCluster", RUN + topic, 2, null);
+      Checks.await(() -> producer.createTopic("DefaultCluster", RUN + topic, 2, null));
       Checks.await(() -> producer.fetchPublishMessageQueues(RUN + topic));
     }
     producer.shutdown();
