@@ -141,6 +141,7 @@ func TestLocksExcludeOutliveTheCoordinatorAndExpire(t *testing.T) {
 	coordinator.crash()
 	wantEqual(t, "b's locks after a failover", b.lock("b", 0, 1, 2), []int{2})
 	cl.pass(8 * time.Second)
+	wantEqual(t, "and within the life of a's", b.lock("b", 0, 1), nil)
 	wantEqual(t, "a renews one", a.lock("a", 1), []int{1})
 	cl.pass(4 * time.Second)
 	wantEqual(t, "b takes the other", b.lock("b", 0, 1), []int{0})

@@ -249,7 +249,7 @@ func TestABadFilterIsRefusedWhereverItComes(t *testing.T) {
 }
 
 func TestAConsumerOfManyLargeMessagesIsNotCutOff(t *testing.T) {
-	c := startNode(t)
+	c := startNode(t, func(config *node.Config) { config.ReplyBytes = 1 << 30 }) // so that all are read at once
 	c.createTopic("t", 1)
 	c.ok(send("t", string(make([]byte, maxBody))))
 	var posted []int32
