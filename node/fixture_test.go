@@ -17,6 +17,7 @@ import (
 	"tercet/storage/disk"
 	"tercet/storage/index"
 	"tercet/transport"
+	"tercet/transport/probe"
 )
 
 // A member is one node in a simulated world, through all of its lives.
@@ -26,6 +27,9 @@ type member struct {
 	host   *world.Host
 	config node.Config
 	data   dataDir
+	probe  probe.Probe
+	// onApply, if set, hears of each entry.
+	onApply func()
 
 	node  *node.Node
 	fatal error
@@ -71,6 +75,12 @@ func (m *member) start() {
 		},
 		Logger: slog.New(slog.NewTextHandler(&m.log, nil)),
 		Fatal:  func(err error) { m.fatal = err },
+		Probe:  m.probe,
+		OnApply: func(uint32, uint64, uint64, uint64) {
+			if m.onApply != nil {
+				m.onApply()
+			}
+		},
 	})
 }
 
@@ -104,7 +114,7 @@ func (m *member) await(what string, condition func() bool) {
 	}
 }
 
-// A client is one Kafka connection.
+// A client is one connection. Both protocols start a frame with its length.
 type client struct {
 	*member
 	conn  transport.Conn
@@ -113,12 +123,17 @@ type client struct {
 
 func (m *member) dial() *client {
 	m.t.Helper()
+	return m.dialTo(m.config.KafkaAddress)
+}
+
+func (m *member) dialTo(address string) *client {
+	m.t.Helper()
 	host := m.world.Host("client")
 	if host.Process() == nil {
 		host.Start()
 	}
 	c := &client{member: m}
-	host.Process().Dial(m.config.KafkaAddress, func(conn transport.Conn, err error) {
+	host.Process().Dial(address, func(conn transport.Conn, err error) {
 		if err == nil {
 			c.conn = conn
 			conn.Start(c, c, transport.Window{Frames: 1, Bytes: 1 << 20})
@@ -138,7 +153,7 @@ func (*client) FrameSize(prefix []byte) (int, error) {
 
 func (c *client) Receive(frame any, size int) {
 	c.conn.Release(size)
-	c.reply = frame.([]byte)[8:]
+	c.reply = frame.([]byte)
 }
 
 // ask sends the request in the version that it holds, and waits for the reply.
@@ -148,6 +163,7 @@ func ask[R kmsg.Response](c *client, request kmsg.Request) R {
 	c.conn.Send(kmsg.NewRequestFormatter(kmsg.FormatterClientID("test")).AppendRequest(nil, request, 1))
 	c.await("it answers "+kmsg.NameForKey(request.Key()), func() bool { return c.reply != nil })
 	response := request.ResponseKind()
+	c.reply = c.reply[8:]
 	if response.IsFlexible() {
 		c.reply = c.reply[1:]
 	}

@@ -32,13 +32,19 @@ func openFiles(t *testing.T, path string, life uint64, changes ...func(*node.Con
 	for _, change := range changes {
 		change(&m.config)
 	}
+	m.openFiles(path)
+	return m.dial()
+}
+
+func (m *member) openFiles(path string) {
+	t := m.t
+	t.Helper()
 	dir, err := disk.OpenDir(filepath.Join(path, "log"))
 	must(t, err)
 	pebble, err := index.OpenPebble(filepath.Join(path, "index"), index.PebbleOptions{})
 	must(t, err)
 	m.data = dataDir{dir, pebble}
 	startAll(m)
-	return m.dial()
 }
 
 // makeGolden runs three lives. The first ends with a checkpoint, and the last with a crash, so
@@ -158,28 +164,35 @@ func checkAndContinue(t *testing.T, path string) {
 	c.stop()
 }
 
-// Every later release must read this directory. Add another for a new version; never change it.
-// It is zipped because the log pads each write to a block.
-func TestFormatVersion1(t *testing.T) {
-	archive, err := zip.OpenReader("testdata/format-v1.zip")
+// Every later release must read these directories. Add another for a new version; never change one.
+// They are zipped because the log pads each write to a block.
+func unzipGolden(t *testing.T, name string) (path string) {
+	archive, err := zip.OpenReader(filepath.Join("testdata", name))
 	must(t, err)
 	defer archive.Close()
-	path := t.TempDir()
+	path = t.TempDir()
 	must(t, os.CopyFS(path, archive))
-	checkAndContinue(t, path)
+	return path
 }
+
+func keepIfAsked(t *testing.T, path string) {
+	if *writeGolden == "" {
+		return
+	}
+	file, err := os.OpenFile(*writeGolden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	must(t, err)
+	archive := zip.NewWriter(file)
+	must(t, archive.AddFS(os.DirFS(path)))
+	must(t, archive.Close())
+	must(t, file.Close())
+}
+
+func TestFormatVersion1(t *testing.T) { checkAndContinue(t, unzipGolden(t, "format-v1.zip")) }
 
 // To keep a new version: go test ./node -run CurrentFormat -write-golden testdata/format-vN.zip
 func TestCurrentFormat(t *testing.T) {
 	path := t.TempDir()
 	makeGolden(t, path)
-	if *writeGolden != "" {
-		file, err := os.OpenFile(*writeGolden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-		must(t, err)
-		archive := zip.NewWriter(file)
-		must(t, archive.AddFS(os.DirFS(path)))
-		must(t, archive.Close())
-		must(t, file.Close())
-	}
+	keepIfAsked(t, path)
 	checkAndContinue(t, path)
 }
