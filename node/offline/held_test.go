@@ -43,7 +43,8 @@ func message(number int) batch.Batch {
 }
 
 func numberOf(b batch.Batch) (number int) {
-	_, _ = fmt.Sscanf(string(b[bytes.Index(b, []byte("<m ")):]), "<m %4d>", &number)
+	_, rest, _ := bytes.Cut(b, []byte("<m "))
+	_, _ = fmt.Sscanf(string(rest), "%4d>", &number)
 	return number
 }
 
@@ -129,9 +130,9 @@ func populateHeld(t *testing.T) string {
 	doomed.half(99)
 	h.writeAll(0)
 	bridge := h.half(bridging)
-	must(t, h.stop())
+	// An audit takes a checkpoint. A restart would too, but would also start the cleaner.
+	h.do(func(_ *broker.Broker, done func(error)) { h.node.Audit(func(_ []node.ShardAudit, err error) { done(err) }) })
 
-	h.writer = runUncleaned(t, dir)
 	h.writeAll(second)
 	h.decide(bridge, bridging, true)
 	h.setNote(controller.Note{Key: "replayed", Text: "3"})

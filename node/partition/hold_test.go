@@ -11,6 +11,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/shard"
 	"tercet/node/timer"
+	"tercet/storage/batch"
 	"tercet/storage/codec"
 	"tercet/storage/commitlog"
 	"tercet/storage/index"
@@ -195,6 +196,50 @@ func TestRestartsAndGleanersAgreeOnHeldMessages(t *testing.T) {
 			t.Fatalf("it gleaned %+v, and partitions up to %d", waiting, gleaner.HighestCreated)
 		}
 	})
+}
+
+func TestAGleanerFollowsHeldMessagesPastALostEntry(t *testing.T) {
+	var appended []controller.PartitionID
+	g := NewGleaner(func(p Piece) {
+		if !IsHolding(p.Partition) && p.Base == Adrift {
+			appended = append(appended, p.Partition)
+		}
+	})
+	machine := g.NewMachine(heldShard)
+	apply := func(head []byte, body string) {
+		if body != "" {
+			head = slices.Concat(head, batch.Pack(1, batch.Record{Value: []byte(body)}.Content()))
+		}
+		machine.Apply(&shard.Applying{Term: 1, Place: commitlog.Place{Length: uint32(len(head))}}, head)
+	}
+	hold := func(target controller.PartitionID, token uint32, body string) {
+		apply(Hold{Undecided: true, Token: token}.Head(controller.Partition{ID: target, Shard: heldShard}), body)
+	}
+	apply(controller.EncodeOrder(controller.OrderEnsure, []controller.PartitionID{1, 2}), "")
+	hold(1, 10, "zero")
+	hold(1, 11, "one")
+	g.Lose(heldShard) // it committed 0, decided 1, and held 2
+	hold(2, 13, "three")
+	hold(1, 14, "four")
+	hold(1, 15, "five")
+	apply(DecideCommand(heldShard, 2, 12, true), "")
+	apply(DecideCommand(heldShard, 4, 14, false), "")
+	apply(warden.MoveHead(5), "five")
+	apply(Warden{Shard: heldShard, Term: 2}.ReleaseHead(5), "five")
+	for range 2 {
+		apply(warden.ReleaseHead(0), "zero")
+		apply(warden.ReleaseHead(2), "two")
+		apply(warden.ReleaseHead(3), "three")
+	}
+	var undecided []uint32
+	for _, w := range g.Waiting() {
+		if undecided = append(undecided, w.Token); !w.Undecided {
+			t.Errorf("%+v was committed", w)
+		}
+	}
+	if !slices.Equal(appended, []controller.PartitionID{1, 2}) || !slices.Equal(undecided, []uint32{11, 15}) || len(g.Strays()) != 1 {
+		t.Errorf("it appended to %v, and left the tokens %v and %d strays", appended, undecided, len(g.Strays()))
+	}
 }
 
 // Whatever the bytes, a gleaner must name only places within them.
