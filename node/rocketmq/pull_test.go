@@ -249,9 +249,10 @@ func TestABadFilterIsRefusedWhereverItComes(t *testing.T) {
 }
 
 func TestAConsumerOfManyLargeMessagesIsNotCutOff(t *testing.T) {
-	c := startNode(t, func(config *node.Config) { config.ReplyBytes = 1 << 30 }) // so that all are read at once
+	c := startNode(t, func(config *node.Config) { config.ReplyBytes = 256 << 20 }) // more than one connection may have
 	c.createTopic("t", 1)
 	c.ok(send("t", string(make([]byte, maxBody))))
+	c.world.Tuning.Latency, c.world.Tuning.SplitChance = 20*time.Millisecond, 0 // the pulls arrive together, over a slow link
 	var posted []int32
 	for range 20 {
 		posted = append(posted, c.post(pull("t", 0)))
