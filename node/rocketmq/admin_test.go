@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"tercet/node/remoting"
 	"tercet/storage/batch"
 )
@@ -55,6 +57,13 @@ func TestPermissionsAndShrinkingChangeRoutesAndKeepMessages(t *testing.T) {
 	c.want(remoting.NoTopic, last)
 	shape(6, 6, 6)
 	wantEqual(t, "the queue that came back", bodies(c.drain(with(pull("t", 0), "queueId", 3))), []string{"kept", "kept"})
+
+	shape(2, 2, 4)
+	grow := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "t", Count: 7}}}
+	wantEqual(t, "Kafka's answer", askKafka[*kmsg.CreatePartitionsResponse](cl.nodes[0], grow).Topics[0].ErrorCode, 0)
+	cl.eventually("partitions from Kafka are in the route", func() bool {
+		return fmt.Sprint(cl.nodes[2].route("t").QueueDatas) == "[{4 7 7} {0 0 7}]"
+	})
 }
 
 func TestUpdateTopicRefusals(t *testing.T) {

@@ -62,7 +62,7 @@ func (s *Server) shapeTopic(name string, wanted nameserver.Queues, done func(err
 		}
 		note := controller.Note{Topic: &topic.ID, Key: topicNote}
 		if all := int32(len(topic.Partitions)); wanted != (nameserver.Queues{Read: all, Write: all, Perm: readWrite}) {
-			note.Text = fmt.Sprintf(queueFormat, wanted.Read, wanted.Write, wanted.Perm)
+			note.Text = fmt.Sprintf(queueFormat, wanted.Read, wanted.Write, wanted.Perm, all)
 		}
 		s.Broker.SetNote(note, adminTimeout, done)
 	}

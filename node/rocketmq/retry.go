@@ -60,7 +60,7 @@ func retryOf(failed located, id string) batch.Content {
 			added = append(added, h)
 		}
 	}
-	record.Headers = append(added, slices.DeleteFunc(record.Headers, func(h batch.Header) bool { return h.Key == originHeader })...)
+	record.Headers = slices.Concat(added, slices.DeleteFunc(record.Headers, func(h batch.Header) bool { return h.Key == originHeader }))
 	return record.Content()
 }
 

@@ -18,9 +18,10 @@ const (
 	// the properties of a whole batch.
 	topicMessageBytes = 2 * maxMessageBytes
 
-	// topicNote holds a topic's queue counts and permission, if they are not simply those of its partitions.
+	// topicNote holds a topic's queue counts and permission, if they are not simply those of its partitions, and how
+	// many of those it then had.
 	topicNote   = "rocketmq"
-	queueFormat = "read %d, write %d, perm %d"
+	queueFormat = "read %d, write %d, perm %d, of %d"
 	readWrite   = remoting.PermRead | remoting.PermWrite
 )
 
@@ -29,7 +30,11 @@ func Describe(topic *controller.Topic) nameserver.Queues {
 	count := int32(len(topic.Partitions))
 	queues := nameserver.Queues{Read: count, Write: count, Perm: readWrite}
 	if note := topic.Notes[topicNote]; note != "" {
-		_, _ = fmt.Sscanf(note, queueFormat, &queues.Read, &queues.Write, &queues.Perm) // this package wrote it
+		noted := count
+		_, _ = fmt.Sscanf(note, queueFormat, &queues.Read, &queues.Write, &queues.Perm, &noted) // this package wrote it
+		if noted != count {
+			queues.Read, queues.Write = count, count // it has grown through Kafka, and no partition may go unread
+		}
 	}
 	return queues
 }
