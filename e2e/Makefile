@@ -16,7 +16,7 @@ CLASSES := $(JAVA)/Driver.class $(ROCKETMQ:=/Main.class) $(SPRING)/Application.c
 .PHONY: interop bench chaos lint drivers
 
 interop: drivers
-	go test ./history
+	go test ./history ./bench
 	go test -count=1 -timeout=30m -parallel=8 -v ./interop $(ARGS)
 
 bench:

@@ -23,24 +23,8 @@ type Kafka struct {
 
 // InstallKafka copies Kafka's Maven artifacts into cache, unless they are there.
 func InstallKafka(ctx context.Context, cache string) (Kafka, error) {
-	home := filepath.Join(cache, "kafka-"+KafkaVersion)
-	pom, marker := filepath.Join(home, "pom.xml"), filepath.Join(home, "installed")
-	kafka := Kafka{classPath: filepath.Join(home, "lib", "*")}
-	if _, err := os.Stat(marker); err == nil {
-		return kafka, nil
-	}
-	if err := os.MkdirAll(home, 0o750); err != nil {
-		return Kafka{}, err
-	}
-	if err := os.WriteFile(pom, kafkaPOM, 0o600); err != nil {
-		return Kafka{}, err
-	}
-	err := run(ctx, "mvn", "--quiet", "--batch-mode", "-f", pom, "-Dkafka.version="+KafkaVersion,
-		"dependency:copy-dependencies", "-DoutputDirectory=lib")
-	if err != nil {
-		return Kafka{}, fmt.Errorf("installing Kafka, which needs Maven and Java 17: %w", err)
-	}
-	return kafka, os.WriteFile(marker, nil, 0o600)
+	classPath, err := installJars(ctx, cache, "kafka", KafkaVersion, kafkaPOM)
+	return Kafka{classPath: classPath}, err
 }
 
 // The last three settings only remove waits: for a first rebalance, and for a deleted topic's files to go.
