@@ -131,7 +131,9 @@ func populateHeld(t *testing.T) string {
 	h.writeAll(0)
 	bridge := h.half(bridging)
 	// An audit takes a checkpoint. A restart would too, but would also start the cleaner.
-	h.do(func(_ *broker.Broker, done func(error)) { h.node.Audit(func(_ []node.ShardAudit, err error) { done(err) }) })
+	h.do(func(_ *broker.Broker, done func(error)) {
+		h.node.Audit(func(_ []node.ShardAudit, err error) { done(err) })
+	})
 
 	h.writeAll(second)
 	h.decide(bridge, bridging, true)
