@@ -35,7 +35,7 @@ func checkSendFailures(h *History, v *verdict) {
 	for _, failure := range h.sendFailures {
 		excuses := func(outage time.Duration) bool { return failure.End >= outage && failure.Start < outage+grace }
 		if grace > 0 && !slices.ContainsFunc(h.outages, excuses) {
-			v.broken(AsExpected, "a send of %s failed %s, with no broker's fault in the %v before: %s",
+			v.broken(SendsResume, "a send of %s failed %s, with no broker's fault in the %v before: %s",
 				failure.Client, failure.Span, grace, failure.Cause)
 		}
 	}

@@ -126,7 +126,7 @@ func (m held) checkTimer(h *History, v *verdict) {
 	case h.expected.TimersWithin > 0 && m.Outcome == Accepted:
 		_, accepted := h.readings(Span{m.End, m.End})
 		if late := stamp - max(m.hold.Until, accepted+m.hold.Delay); late > h.expected.TimersWithin {
-			v.broken(AsExpected, "%s was released %v late, and the limit is %v", m, late, h.expected.TimersWithin)
+			v.broken(TimersPrompt, "%s was released %v late, and the limit is %v", m, late, h.expected.TimersWithin)
 		}
 	}
 }

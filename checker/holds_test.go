@@ -84,7 +84,7 @@ var holdTwins = []twin{
 		s.hold(tenSeconds, Accepted)
 		s.release(either(broken, 10.9, 11), 50)
 	}},
-	{"timer late", AsExpected, "late", func(s *story, broken bool) {
+	{"timer late", TimersPrompt, "late", func(s *story, broken bool) {
 		s.Expect(Expectations{TimersWithin: time.Second})
 		s.hold(tenSeconds, Accepted)
 		s.release(either(broken, 13.1, 13), 50)

@@ -184,7 +184,7 @@ var subscriptionTwins = []twin{
 	{"new topic not listed", RoutesConverge, `lacked ["orders"]`, func(s *story, broken bool) {
 		s.RecordSurvey(Survey{Listed: either(broken, nil, []string{"orders"}), Actual: []string{"orders"}})
 	}},
-	{"send fails long after a crash", AsExpected, "refused", func(s *story, broken bool) {
+	{"send fails long after a crash", SendsResume, "refused", func(s *story, broken bool) {
 		s.Expect(Expectations{SendsResume: time.Second})
 		s.RecordOutage(10 * time.Second)
 		s.RecordSendFailure(SendFailure{span(either(broken, 11, 10.9), 13), "producer", "refused"})
