@@ -117,7 +117,7 @@ func TestNameServersSufferEveryKindOfFaultThatFitsThem(t *testing.T) {
 func TestUnmetExpectationsFail(t *testing.T) {
 	t.Parallel()
 	result := sim.Run(parse(t, "nodes = 1\nduration = '15s'\nmin_duration = '0s'\nmin_acked = 1\n"+
-		"workload.rocketmq = {enabled = true, timer_percent = 40, max_delay_ms = 3000}\n"+
+		"workload.rocketmq = {enabled = true, timer_percent = 40, max_delay_ms = 3000, client_lifetime_ms = 0}\n"+
 		"expect = {sends_resume = '1s', timers_within = '1s', at_least = {sends-saved-by-another-broker = 1}}\n"+
 		"fault = [{kind = 'crash', target = 'all', at = '5s', for = '9s'}]"), 1)
 	for _, want := range []string{"0 of 1 sends-saved-by-another-broker", "with no broker's fault in the 1s before", "late, and the limit is 1s"} {

@@ -138,7 +138,8 @@ func drawFault(rng *rand.Rand, kind Kind, nodes int) Fault {
 func (p *Plan) addRocketMQ(rng *rand.Rand) {
 	w := &p.Workload
 	w.RocketMQ.Enabled = true
-	w.MessagesPerSecond, w.Topics, w.Scratch = w.MessagesPerSecond/3, min(w.Topics, 2), w.Scratch && percent(rng, 50)
+	w.MessagesPerSecond, w.Topics, w.Scratch = w.MessagesPerSecond/2, min(w.Topics, 2), w.Scratch && percent(rng, 50)
+	w.MaxBatchMessages *= 3
 	w.IdempotentProducers, w.PlainProducers = 1, min(w.PlainProducers, pick(rng, 0, 1))
 	w.Consumers, w.Groups = pick(rng, 0, 1), min(w.Groups, pick(rng, 0, 0, 0, 1))
 	w.OffsetReaders, w.ProbeIntervalMillis, w.FailoverProbes = 1, 2*w.ProbeIntervalMillis, min(w.FailoverProbes, 10)
