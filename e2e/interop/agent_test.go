@@ -102,17 +102,23 @@ func (a *agent) send(topic, body string, properties url.Values) {
 	a.tell("send", topic, body, properties.Encode())
 }
 
-// mustSend waits for the acknowledgement.
-func (a *agent) mustSend(topic, body string, properties url.Values) place {
+// trySend waits for the outcome, and keeps it out of the agent's record.
+func (a *agent) trySend(topic, body string, properties url.Values) (result outcome) {
 	a.rig.Helper()
-	a.send(topic, body, properties)
-	var result outcome
+	a.tell("send", topic, body, properties.Encode())
 	a.rig.await(func() error {
 		if result = a.outcomes[body]; result.started.IsZero() {
 			return fmt.Errorf("%s is still sending %s", a.name, body)
 		}
+		delete(a.outcomes, body)
 		return nil
 	})
+	return result
+}
+
+func (a *agent) mustSend(topic, body string, properties url.Values) place {
+	a.rig.Helper()
+	result := a.trySend(topic, body, properties)
 	if result.failure != "" {
 		a.rig.Fatalf("%s could not send %s: %s", a.name, body, result.failure)
 	}

@@ -16,7 +16,7 @@ import (
 
 const (
 	streamQueues   = 4
-	streamInterval = 25 * time.Millisecond
+	streamInterval = 100 * time.Millisecond
 	// grace is how long after a kill a send may still start and fail.
 	grace = time.Second
 )
@@ -45,7 +45,9 @@ func (r *rig) startStream(client rocketClient, poll int, nameServers *cluster.Cl
 // flow starts the sends, once every client is past its start, and waits until every consumer has had some.
 func flow(streams []*stream) {
 	for _, s := range streams {
-		s.mustSend(s.topic, "first", nil)
+		for i := range 20 {
+			s.trySend(s.topic, fmt.Sprint("warm", i), nil) // a cold JVM can use up a send's 3 s by itself
+		}
 	}
 	for _, s := range streams {
 		ctx, cancel := context.WithCancel(s.rig.Context())
@@ -264,11 +266,14 @@ func TestRocketMQLosingNameServers(t *testing.T) {
 			s.join(s.group(topic), topic, "*", concurrently, endless)
 		}
 		for _, s := range streams {
-			s.mustSend(topic, topic, nil)
-			r.mu.Lock()
-			delete(s.outcomes, topic) // the stream's own topic does not hold it
-			s.asked--
-			r.mu.Unlock()
+			// Java 5.3.3 tries one name server for each request, so each dead one can cost it a send to a new topic.
+			sent := false
+			for try := 0; s.name == rocketJava5.name && try < 2 && !sent; try++ {
+				sent = s.trySend(topic, topic, nil).failure == ""
+			}
+			if !sent {
+				s.mustSend(topic, topic, nil)
+			}
 		}
 		for _, s := range streams {
 			s.awaitReceipts(s.group(topic), len(streams))

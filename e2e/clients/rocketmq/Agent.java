@@ -47,7 +47,11 @@ final class Agent {
       String[] fields = line.split(" ", -1);
       switch (fields[0]) {
         case "send" -> senders.execute(() -> send(producer, fields[1], fields[2], fields[3]));
-        case "join" -> join(fields[1], fields[2], fields[3], fields[4].equals("orderly"), Long.parseLong(fields[5]));
+        case "join" -> {
+          // 5.3.3 tries one name server for each request, so a start fails if it happens on a dead one.
+          Checks.await(
+              () -> join(fields[1], fields[2], fields[3], fields[4].equals("orderly"), Long.parseLong(fields[5])));
+        }
         case "leave" -> {
           members.remove(fields[1]).shutdown();
           Checks.emit("left", fields[1]);
@@ -78,7 +82,10 @@ final class Agent {
   private void join(String group, String topic, String tags, boolean orderly, long end) throws Exception {
     DefaultMQPushConsumer member = configure(new DefaultMQPushConsumer(group));
     member.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
-    members.put(group, member);
+    DefaultMQPushConsumer failed = members.put(group, member);
+    if (failed != null) {
+      failed.shutdown();
+    }
     Inbox inbox = new Inbox(delivery -> {
       MessageExt got = delivery.message();
       if (got.getQueueOffset() >= end) {

@@ -32,11 +32,14 @@ final class Scene {
 
   /** The cluster under test. Its name servers {@code far} give routes to other nodes than {@code near} do. */
   record Target(String near, String far, List<Long> levels, DefaultMQAdminExt admin, DefaultMQProducer producer) {
-    static Target connect(String near, String far, List<Long> levels) throws MQClientException {
+    static Target connect(String near, String far, List<Long> levels) throws Exception {
       DefaultMQAdminExt admin = configure(new DefaultMQAdminExt(TIMEOUT_MILLIS), near);
       admin.start();
       DefaultMQProducer producer = configure(new DefaultMQProducer("checks"), near);
       producer.start();
+      // In a cold JVM, a first connection that many threads wait for can outlast the client's fixed 3 s.
+      Checks.await(admin::examineBrokerClusterInfo);
+      Checks.await(() -> producer.fetchPublishMessageQueues(CLUSTER));
       return new Target(near, far, levels, admin, producer);
     }
   }
