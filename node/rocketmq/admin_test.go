@@ -206,3 +206,16 @@ func TestALocatorNamesOneMessageOnEveryNodeAndNeverAnother(t *testing.T) {
 		c.want(remoting.NotFound, view(held))
 	})
 }
+
+func TestALookUpGivesTheNewestOfAllQueues(t *testing.T) {
+	c := startNode(t)
+	c.createTopic("t", 2)
+	for queue := range 2 {
+		for range 3 {
+			c.ok(with(send("t", fmt.Sprint("queue ", queue), "KEYS", "k"), "e", queue))
+		}
+		c.pass(time.Second)
+	}
+	found := c.ok(request(remoting.QueryMessage, "topic", "t", "key", "k", "maxNum", 2, "beginTimestamp", 0, "endTimestamp", int64(1)<<62))
+	wantEqual(t, "the newest", bodies(c.messages(found)), []string{"queue 1", "queue 1"})
+}

@@ -20,8 +20,9 @@ const (
 	// each of its queues.
 	windowFrames = 8192
 	windowBytes  = 16 << 20
-	// maxUnanswered bounds the requests of all connections together.
-	maxUnanswered = 100_000
+	// maxUnanswered bounds the requests of all connections together. Idle pulls must leave room for the rest.
+	maxUnanswered         = 100_000
+	maxUnansweredForPulls = 75_000
 	// A client with slowBytes to read is sent no messages until it has, and one with maxUnsentBytes is cut off.
 	slowBytes      = 1 << 20
 	maxUnsentBytes = 64 << 20
@@ -74,11 +75,23 @@ func (c *connection) Receive(message any, size int) {
 		c.finishCall(r.Opaque, r.Command)
 	case r.refused != nil:
 		r.fail(r.refused)
-	case s.unanswered > maxUnanswered:
-		r.fail(refuse(remoting.Unavailable, "this node has %d unanswered requests", maxUnanswered))
-	default:
+	case s.hasRoomFor(r):
 		r.handle(s, r)
+	case r.Code == remoting.QueryOffset:
+		r.drop() // see queryOffset
+	default:
+		r.fail(refuse(remoting.Unavailable, "this node has %d unanswered requests", s.unanswered))
 	}
+}
+
+func (s *Server) hasRoomFor(r *request) bool {
+	switch r.Code {
+	case remoting.ListConsumers: // it is answered at once, and a refusal would cost a consumer its queues
+		return true
+	case remoting.Pull, remoting.LitePull:
+		return s.unanswered <= maxUnansweredForPulls
+	}
+	return s.unanswered <= maxUnanswered
 }
 
 // Closed hears that the client has gone, or sent something that the decoder refused.

@@ -243,3 +243,21 @@ func FuzzRequest(f *testing.F) {
 		witness.ok(request(remoting.GetRuntimeInfo))
 	})
 }
+
+// A client takes an error about its offset to mean that it has none, and skips its backlog.
+func TestIdlePullsLeaveRoomForOtherRequests(t *testing.T) {
+	c := startNode(t)
+	c.createTopic("t", 1)
+	c.fill("t", 10)
+	c.ok(commit("t", 3))
+	for range 13 {
+		idle := c.member.dial()
+		for range 7700 {
+			idle.post(heldPull("t", 10))
+		}
+	}
+	c.pass(time.Second)
+	c.want(remoting.Unavailable, pull("t", 0))
+	wantEqual(t, "the stored offset", c.stored("t"), 3)
+	c.ok(send("t", "x"))
+}

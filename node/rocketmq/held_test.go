@@ -175,3 +175,13 @@ func TestASendToTheRetryTopicIsDeadPastTheLimitOrAtItUnderLocks(t *testing.T) {
 	c.pass(2 * time.Second)
 	wantEqual(t, "retries", bodies(c.drain(pull("%RETRY%g", 0))), []string{"at the limit", "under it, locked"})
 }
+
+// An orderly consumer that cannot give a message up never gets past it.
+func TestAConsumerMayReturnWhateverItWasGiven(t *testing.T) {
+	c := startNode(t)
+	c.createTopic("t", 1)
+	c.ok(send("t", "x", "p", strings.Repeat("v", 31_990)))
+	given := c.messages(c.ok(pull("t", 0)))[0].Properties.With("RETRY_TOPIC", "t")
+	c.ok(with(send("%RETRY%g", strings.Repeat("x", 5<<20)), "i", given, "j", 17, "l", 16))
+	wantEqual(t, "dead letters", c.end("%DLQ%g"), 1)
+}

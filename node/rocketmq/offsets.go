@@ -1,6 +1,7 @@
 package rocketmq
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -24,9 +25,8 @@ func offsetField(offset int64) remoting.Fields {
 
 // queryOffset never answers an outage with an error, which a client would take for "no offset", and skip its backlog.
 func (s *Server) queryOffset(r *request) {
-	name, index := r.args.Text("topic"), r.args.Int32("queueId")
-	g := s.groupOf(r, "consumerGroup")
-	if g == nil {
+	groupName, name, index := r.args.Text("consumerGroup"), r.args.Text("topic"), r.args.Int32("queueId")
+	if r.failed(nil) {
 		return
 	}
 	failed := func(err error) bool {
@@ -43,7 +43,8 @@ func (s *Server) queryOffset(r *request) {
 		return true
 	}
 	s.useQueue(name, index, func(q queue, err error) {
-		if failed(err) {
+		g, refused := s.group(groupName)
+		if failed(cmp.Or(refused, err)) {
 			return
 		}
 		g.enqueueFor(r, func(next func()) {

@@ -92,8 +92,10 @@ type search struct {
 	limit      int
 	// unread holds what is left of each queue, in the order of their turns.
 	unread []unreadSpan
-	found  []searchResult
-	bytes  int
+	// turnsLeft counts those that have yet to be read in this round. A search has enough only after a whole one.
+	turnsLeft int
+	found     []searchResult
+	bytes     int
 }
 
 type unreadSpan struct {
@@ -145,10 +147,13 @@ func (q *search) isOver() bool {
 }
 
 func (q *search) nextStep() {
-	if len(q.unread) == 0 || len(q.found) >= q.limit {
-		q.finishSearch(true)
-		return
+	if q.turnsLeft == 0 {
+		if q.turnsLeft = len(q.unread); q.turnsLeft == 0 || len(q.found) >= q.limit {
+			q.finishSearch(true)
+			return
+		}
 	}
+	q.turnsLeft--
 	step := q.unread[0]
 	if q.unread = q.unread[1:]; step.To-step.From > searchStep {
 		q.unread = append(q.unread, unreadSpan{step.queue, partition.Span{From: step.From, To: step.To - searchStep}})

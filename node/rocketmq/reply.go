@@ -27,7 +27,7 @@ func (s *Server) sendReply(r *request) {
 		longFields.template: a.Text(names.template), longFields.templateQueues: a.Text(names.templateQueues),
 		longFields.sysFlag: a.Text(names.sysFlag), longFields.born: a.Text(names.born), longFields.flag: a.Text(names.flag),
 	}
-	if r.failed(checkMessage(properties, r.Body)) {
+	if r.failed(checkMessage(fields[longFields.topic], properties, r.Body)) {
 		return
 	}
 	if client == "" {

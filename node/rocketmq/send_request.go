@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -85,7 +86,7 @@ func prepareSend(d *decoder, r *request) (any, error) {
 	if a.Err != nil {
 		return nil, illegal("%v", a.Err)
 	}
-	if err := cmp.Or(checkMessage(m.properties, r.Body), m.readInstructions()); err != nil {
+	if err := cmp.Or(checkMessage(m.topicName, m.properties, r.Body), m.readInstructions()); err != nil {
 		return nil, err
 	}
 	switch {
@@ -110,12 +111,20 @@ func prepareSend(d *decoder, r *request) (any, error) {
 	return m, nil
 }
 
-func checkMessage(properties remoting.Properties, body []byte) error {
-	switch {
-	case len(body) > maxMessageBytes:
-		return illegal("the body has %d bytes, and may have %d", len(body), maxMessageBytes)
-	case len(properties) > maxSentProperties:
-		return illegal("the properties have %d bytes, and may have %d", len(properties), maxSentProperties)
+// limitsOf lets a consumer return whatever it was given, since an orderly one has no other way past a message.
+func limitsOf(topic string) (maxProperties, maxBody int) {
+	if strings.HasPrefix(topic, remoting.RetryPrefix) {
+		return 2 * remoting.MaxPropertiesBytes, maxCarriedBody
+	}
+	return maxSentProperties, maxMessageBytes
+}
+
+func checkMessage(topic string, properties remoting.Properties, body []byte) error {
+	switch maxProperties, maxBody := limitsOf(topic); {
+	case len(body) > maxBody:
+		return illegal("the body has %d bytes, and may have %d", len(body), maxBody)
+	case len(properties) > maxProperties:
+		return illegal("the properties have %d bytes, and may have %d", len(properties), maxProperties)
 	case properties.Get(originHeader) != "":
 		return illegal("the property %s is the broker's own", originHeader)
 	}
@@ -186,7 +195,7 @@ func (m *sending) unpackBatch() error {
 	}
 	for _, entry := range entries {
 		one := sending{origin: m.origin, properties: entry.Properties}
-		if err := cmp.Or(checkMessage(entry.Properties, entry.Body), one.readInstructions()); err != nil {
+		if err := cmp.Or(checkMessage(m.topicName, entry.Properties, entry.Body), one.readInstructions()); err != nil {
 			return err
 		}
 		if one.flag = entry.Flag; one.isHeld() {
@@ -200,11 +209,12 @@ func (m *sending) unpackBatch() error {
 // inflate stores the body as it was before the producer compressed it, which is what every reader can read. It
 // runs off the loop.
 func (m *sending) inflate() error {
-	err := batch.Decompress(m.codec, m.Body, maxMessageBytes, func(body []byte) {
+	_, maxBody := limitsOf(m.topicName)
+	err := batch.Decompress(m.codec, m.Body, maxBody, func(body []byte) {
 		m.contents = []batch.Content{contentOf(m.origin, m.properties, body)}
 	})
 	if err != nil {
-		return illegal("the compressed body is damaged, or expands to more than %d bytes: %v", maxMessageBytes, err)
+		return illegal("the compressed body is damaged, or expands to more than %d bytes: %v", maxBody, err)
 	}
 	return nil
 }

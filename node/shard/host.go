@@ -85,7 +85,9 @@ type Host struct {
 	channels     table[route, *channel]
 	pendingBytes int
 
-	questions []openQuestion
+	// questions holds the open ones by number, and asked counts them all.
+	questions map[uint64]openQuestion
+	asked     uint64
 	// conditions holds those of the other nodes.
 	conditions    table[int32, condition]
 	full, stalled bool
@@ -140,7 +142,7 @@ func (h *Host) Adopt(genesis *peer.Genesis, done func()) {
 // Start sets the recovered replicas running. The node must have joined a cluster.
 func (h *Host) Start(mesh *peer.Mesh, observer Observer) {
 	h.mesh, h.observer = mesh, observer
-	h.flushFunc = h.flush
+	h.flushFunc, h.questions = h.flush, map[uint64]openQuestion{}
 	h.boot = h.Store.Log.Boot()<<32 | uint64(h.Loop.Rand().Uint32())
 	h.tickClock()
 	h.checkpoints.startedAt = h.Loop.Uptime()

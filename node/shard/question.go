@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -27,7 +28,7 @@ type exchange struct {
 }
 
 type openQuestion struct {
-	number   uint64
+	serial   uint64
 	node     int32
 	deadline time.Duration
 	done     func(answer []byte, answered bool)
@@ -51,8 +52,8 @@ func (h *Host) ask(node int32, subject byte, body []byte, timeout time.Duration,
 		h.Loop.Later(func() { done(nil, false) })
 		return
 	}
-	h.questions = append(h.questions,
-		openQuestion{number: question.number, node: node, deadline: h.Loop.Uptime() + timeout, done: done})
+	h.asked++
+	h.questions[question.number] = openQuestion{serial: h.asked, node: node, deadline: h.Loop.Uptime() + timeout, done: done}
 }
 
 func (h *Host) sendExchange(node int32, e exchange) bool {
@@ -82,7 +83,10 @@ func (h *Host) receiveExchange(from int32, e *exchange) {
 	}
 	switch {
 	case e.isAnswer:
-		h.closeQuestions(e.body, true, func(q openQuestion) bool { return q.number == e.number && q.node == from })
+		if q, open := h.questions[e.number]; open && q.node == from {
+			delete(h.questions, e.number)
+			q.done(e.body, true)
+		}
 	case e.subject == subjectStanding:
 		reply(h.answerStanding(e.body))
 	case e.subject == subjectObserver:
@@ -93,24 +97,25 @@ func (h *Host) receiveExchange(from int32, e *exchange) {
 }
 
 func (h *Host) abandonQuestions(node int32) {
-	h.closeQuestions(nil, false, func(q openQuestion) bool { return q.node == node })
+	h.giveUp(func(q openQuestion) bool { return q.node == node })
 }
 
 func (h *Host) tickQuestions() {
 	now := h.Loop.Uptime()
-	h.closeQuestions(nil, false, func(q openQuestion) bool { return now >= q.deadline || !h.mesh.Alive(q.node) })
+	h.giveUp(func(q openQuestion) bool { return now >= q.deadline || !h.mesh.Alive(q.node) })
 }
 
-func (h *Host) closeQuestions(answer []byte, answered bool, matches func(openQuestion) bool) {
-	var closed []openQuestion
-	h.questions = slices.DeleteFunc(h.questions, func(q openQuestion) bool {
+// giveUp fails the matching questions, in the order in which they were asked.
+func (h *Host) giveUp(matches func(openQuestion) bool) {
+	closed := map[uint64]openQuestion{}
+	maps.DeleteFunc(h.questions, func(_ uint64, q openQuestion) bool {
 		if !matches(q) {
 			return false
 		}
-		closed = append(closed, q)
+		closed[q.serial] = q
 		return true
 	})
-	for _, q := range closed {
-		q.done(answer, answered)
+	for _, serial := range slices.Sorted(maps.Keys(closed)) {
+		closed[serial].done(nil, false)
 	}
 }
