@@ -41,7 +41,7 @@ func runNameServer(s *settings) error {
 		return err
 	}
 	loop, logger, limits := realtime.New(), newLogger(s), tcp.DefaultLimits()
-	limits.Connections = connectionLimit(limits.Connections)
+	limits.AllConnections = connectionLimit(limits.AllConnections)
 	listening := make(chan error)
 	loop.Post(func() {
 		_, err := tcp.New(loop, limits, logger).Listen(address, nameserver.New(loop, logger).Accept)

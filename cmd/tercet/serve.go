@@ -149,7 +149,7 @@ func (sv *server) newEnv(s *settings) (node.Env, error) {
 	shares := divideMemory(s.memory)
 	limits := tcp.DefaultLimits()
 	limits.BudgetBytes = shares.requests
-	limits.Connections = connectionLimit(limits.Connections)
+	limits.AllConnections = connectionLimit(limits.AllConnections)
 	indexFailed := func(err error) { sv.fatal(node.Diagnose(sv.config, logDir, err)) }
 	return node.Env{
 		Loop:    sv.loop,

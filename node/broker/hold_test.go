@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -128,4 +130,44 @@ func TestANodeHoldsOnlyWhatItHasRoomFor(t *testing.T) {
 	wantError(t, err, partition.ErrTooManyHeld)
 	q.pass(2 * time.Second)
 	q.hold("second", partition.Hold{DelayMillis: 1000})
+}
+
+// spoil changes every copy of the text on the node's disk.
+func (b *testBroker) spoil(text string) {
+	names, err := b.machine.Disk().List()
+	must(b.t, err)
+	for _, name := range names {
+		file, err := b.machine.Disk().Open(name)
+		must(b.t, err)
+		size, err := file.Size()
+		must(b.t, err)
+		if contents := make([]byte, min(size, 1<<20)); size > 0 {
+			_, err = file.ReadAt(contents, 0)
+			must(b.t, err)
+			must(b.t, file.WriteAt([][]byte{bytes.ReplaceAll(contents, []byte(text), make([]byte, len(text)))}, 0))
+		}
+		must(b.t, errors.Join(file.Sync(), file.Close()))
+	}
+}
+
+func TestALostTimerIsGivenUpOnlyAfterItsTopicsRetention(t *testing.T) {
+	q := startCluster(t, 1)[0].newQueue(1)
+	q.hold("to be damaged", partition.Hold{DelayMillis: 20_000})
+	q.hold("behind it", partition.Hold{DelayMillis: 20_000})
+	q.await(q.host.Stop)
+	q.machine.Process().Crash()
+	q.spoil("to be damaged")
+	startAll(q.testBroker)
+
+	const day = 24 * time.Hour
+	q.machine.JumpClock(6 * day)
+	q.pass(5 * time.Second)
+	q.wantTexts("behind it")
+	if held := q.HeldMessages(); held != 1 {
+		t.Fatalf("%d are held within the retention", held)
+	}
+	q.machine.JumpClock(2 * day)
+	holding := q.led[q.Shard].partitions.Partition(partition.HoldingID(q.Shard))
+	q.until("the holding log is empty", func() bool { return q.HeldMessages() == 0 && holding.Start() == holding.End() })
+	q.wantTexts("behind it")
 }

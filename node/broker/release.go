@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -22,6 +23,9 @@ const (
 	releaseTimeout   = 10 * time.Second
 	// releaseRetry is the wait for a message whose body could not be read, or whose command failed.
 	releaseRetry = time.Second
+	// leastMourning is how long past its time a message whose body is lost is kept, whatever its topic's retention.
+	leastMourning = 24 * time.Hour
+	lossLogPause  = time.Minute
 )
 
 // A releaser is a shard's part in that, for one term.
@@ -29,7 +33,8 @@ type releaser struct {
 	queue *timer.Queue
 	busy  bool
 	// moveAfter keeps a body that cannot be moved from being tried without pause.
-	moveAfter time.Duration
+	moveAfter  time.Duration
+	quietUntil time.Duration
 }
 
 // A selection gathers the messages of one round.
@@ -136,6 +141,8 @@ func (b *Broker) proposeRound(led *ledShard, due []timer.Held, restamped []batch
 				ID: HoldID{Shard: id, Number: h.ID}, Target: h.Target, Checks: int(h.Checks), Batch: bodies[h.ID],
 			})
 			propose(nil, warden.PostponeCommand(h.ID, b.host.NowMillis()+again.Milliseconds(), asked), answered)
+		case isLost(bodies, h) && b.mourn(led, h):
+			propose(nil, warden.DiscardCommand(h.ID), answered)
 		}
 	}
 	moved := func(_ int64, err error) {
@@ -155,7 +162,31 @@ func (b *Broker) proposeRound(led *ledShard, due []timer.Held, restamped []batch
 	answered(0, nil)
 }
 
-// readBodies gives those that it can read, by id. Neighbours in the holding log share a read.
+func isLost(bodies map[int64]batch.Batch, h timer.Held) bool {
+	body, listed := bodies[h.ID]
+	return listed && body == nil
+}
+
+// mourn logs a message that is due and has no good copy, and reports whether to give it up. Until then it pins the
+// holding log. It goes only when no replica can still have it, and retention would have deleted it anyway.
+func (b *Broker) mourn(led *ledShard, h timer.Held) (giveUp bool) {
+	r, where := led.replica, append(b.describe(h.Target), "due", time.UnixMilli(h.DueMillis).UTC())
+	topic, _ := b.TopicOfPartition(h.Target)
+	isAbsent := func(node int32) bool { return !b.Alive(node) }
+	if topic != nil && topic.Retention().Millis >= 0 && !r.Repairing() && !r.PeerRepairing() && !slices.ContainsFunc(r.Seats(), isAbsent) &&
+		b.host.NowMillis()-h.DueMillis > max(topic.Retention().Millis, leastMourning.Milliseconds()) {
+		b.options.Logger.Error("giving up a delayed or undecided message that no replica can read", where...)
+		return true
+	}
+	if now := b.loop.Uptime(); now >= led.releaser.quietUntil {
+		led.releaser.quietUntil = now + lossLogPause
+		b.options.Logger.Error("a delayed or undecided message is due, and no live replica can read it", where...)
+	}
+	return false
+}
+
+// readBodies gives those that it can read, by id, and nil for those that are damaged. Neighbours in the
+// holding log share a read.
 func (b *Broker) readBodies(led *ledShard, messages []timer.Held, done func(map[int64]batch.Batch)) {
 	schedule, holding := led.partitions.Held(), led.partitions.Partition(partition.HoldingID(led.replica.ID()))
 	messages = slices.SortedFunc(slices.Values(messages), func(a, b timer.Held) int { return cmp.Compare(a.Position, b.Position) })
@@ -173,7 +204,10 @@ func (b *Broker) readBodies(led *ledShard, messages []timer.Held, done func(map[
 			Span:     partition.Span{From: from, To: from + int64(len(run))},
 			MaxBytes: int(last.Position-run[0].Position) + int(last.Bytes), AtLeastOne: true,
 		}
-		b.keeper.Read(led.replica, holding, request, func(batches []partition.Stored, _ error) {
+		b.keeper.Read(led.replica, holding, request, func(batches []partition.Stored, err error) {
+			if errors.Is(err, partition.ErrDamaged) {
+				bodies[run[0].ID] = nil
+			}
 			for _, stored := range batches {
 				if at := stored.BaseOffset - from; at >= 0 && at < int64(len(run)) {
 					bodies[run[at].ID] = stored.Batch

@@ -45,6 +45,9 @@ func parseCommand(command []byte) (c parsed, ok bool) {
 	case verbPostpone:
 		c.held.ID, c.term, c.held.DueMillis, _ = r.Int(), r.Uint(), r.Int(), r.Bool()
 		return c, r.Finish() == nil
+	case verbDiscard:
+		c.held.ID, c.term = r.Int(), r.Uint()
+		return c, r.Finish() == nil
 	default:
 		return c, false
 	}

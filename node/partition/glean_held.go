@@ -124,7 +124,7 @@ func (s *gleanedShard) trace(c parsed, at *shard.Applying) {
 		} else if w != nil {
 			delete(t.waiting, w.ID)
 		}
-	case c.verb != verbPostpone && c.term == at.Term && !t.released[c.held.ID]:
+	case c.batch != nil && c.term == at.Term && !t.released[c.held.ID]:
 		s.traceBody(c, at)
 	}
 }

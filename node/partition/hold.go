@@ -22,6 +22,7 @@ import (
 //	release   id | term | batch                                    appends it to its target
 //	move      id | term | batch                                    appends it to the holding log again
 //	postpone  id | term | due | counted                            sets when to ask about it next
+//	discard   id | term                                            forgets one whose body is lost
 //
 // The term is that of the leader that read the batch. After a reform, the id could name another message.
 const (
@@ -30,6 +31,7 @@ const (
 	verbRelease  byte = 21
 	verbMove     byte = 22
 	verbPostpone byte = 23
+	verbDiscard  byte = 24
 )
 
 // holdingBit marks the ids of holding logs, which the controller's never reach.
@@ -103,6 +105,9 @@ func (k Warden) PostponeCommand(id, dueMillis int64, counted bool) []byte {
 	return w.Buf
 }
 
+// DiscardCommand forgets a message whose body no replica has.
+func (k Warden) DiscardCommand(id int64) []byte { return k.command(verbDiscard, id).Buf }
+
 // Held is the shard's schedule. The caller must not change it.
 func (m *Machine) Held() *timer.Schedule { return m.held }
 
@@ -141,10 +146,13 @@ func (m *Machine) applyHeld(verb byte, id controller.PartitionID, r *codec.Reade
 		return 0, ErrNotHeld
 	case verb == verbPostpone:
 		return 0, m.postpone(h, r)
+	case verb == verbDiscard && r.Finish() == nil:
+		m.held.Remove(h.ID)
+		return 0, nil
 	}
 	e, ok := rest()
 	switch {
-	case !ok:
+	case !ok || verb == verbDiscard:
 		return 0, codec.ErrMalformed
 	case verb == verbMove:
 		m.held.Remove(h.ID)

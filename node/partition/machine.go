@@ -131,7 +131,7 @@ func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 	id := controller.PartitionID(r.Uint())
 	p := m.partitions[id]
 	switch {
-	case r.Err() != nil || verb < verbAppend || verb > verbPostpone:
+	case r.Err() != nil || verb < verbAppend || verb > verbDiscard:
 		return encodeResult(0, codec.ErrMalformed)
 	case verb >= verbHold:
 		return encodeResult(m.applyHeld(verb, id, r, command, at))

@@ -20,12 +20,7 @@ type visitor func(offset, millis int64, content batch.Content) bool
 // scan visits the records of about maxBytes of batches, from the offset on. It is the only way in which this
 // package reads a partition, so it is where memory is bounded. Its errors are those of [broker.Broker.Fetch].
 func (s *Server) scan(q queue, offset int64, maxBytes int, visit visitor, done func(scanResult, error)) {
-	s.reads.enter(func() {
-		if !s.Replies.HasRoom() && !s.closed {
-			s.reads.leave()
-			s.Loop.After(egress.Retry, func() { s.scan(q, offset, maxBytes, visit, done) })
-			return
-		}
+	s.whenRoom(func() {
 		s.Broker.Fetch(q.partition(), offset, maxBytes, func(fetched broker.Fetched, err error) {
 			result, size := scanResult{Bounds: fetched.Bounds, next: offset}, 0
 			finish := func() {
@@ -47,6 +42,19 @@ func (s *Server) scan(q queue, offset int64, maxBytes int, visit visitor, done f
 			s.Loop.Offload(func() { result.next, err = visitAll(fetched.Batches, offset, visit) }, finish)
 		})
 	})
+}
+
+// whenRoom enters the turnstile for reads and waits for the budget inside it, so that only a few readers poll.
+func (s *Server) whenRoom(read func()) {
+	var try func()
+	try = func() {
+		if s.Replies.HasRoom() || s.closed {
+			read()
+		} else {
+			s.Loop.After(egress.Retry, try)
+		}
+	}
+	s.reads.enter(try)
 }
 
 func visitAll(batches []partition.Stored, from int64, visit visitor) (next int64, err error) {

@@ -97,8 +97,6 @@ func prepareSend(d *decoder, r *request) (any, error) {
 	case sysFlag&remoting.SysCompressed == 0:
 		m.contents = []batch.Content{contentOf(m.origin, m.properties, r.Body)}
 		return m, nil
-	case len(r.Body) == 0:
-		return nil, illegal("the compressed body is empty")
 	}
 	codecs, number := [...]batch.Codec{batch.Zlib, batch.LZ4, batch.Zstd, batch.Zlib}, int(sysFlag>>remoting.SysCodecShift&7)
 	if number >= len(codecs) {

@@ -199,6 +199,26 @@ func TestTheConnectionLimit(t *testing.T) {
 	s.connect(wide)
 }
 
+func TestListenersShareALimitButCannotLockEachOtherOut(t *testing.T) {
+	first := newServer(t, func(l *Limits) { l.AllConnections = assuredConnections + 1 })
+	other, err := first.network.Listen("127.0.0.1:0", func(c transport.Conn) { first.accepted <- c })
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer first.do(other.Close)
+	second := &server{t: t, loop: first.loop, network: first.network, accepted: first.accepted, listener: other.(*listener)}
+	for _, s := range []*server{first, second} {
+		for range assuredConnections {
+			s.connect(wide)
+		}
+	}
+	for _, s := range []*server{first, second} {
+		if _, err := s.dial().Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+			t.Fatalf("a connection over the shared limit got %v", err)
+		}
+	}
+}
+
 func TestDialListenAndCloseTheListener(t *testing.T) {
 	s := newServer(t, nil)
 	dial := func() (conn transport.Conn, err error) {

@@ -7,6 +7,7 @@ package tcp
 import (
 	"errors"
 	"log/slog"
+	"math"
 	"net"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,8 @@ const (
 	maxAcceptPause = time.Second
 
 	refusalLogInterval = 10 * time.Second
+
+	assuredConnections = 64
 )
 
 // Loop is the part of the real loop that the network needs.
@@ -36,6 +39,9 @@ type Loop interface {
 type Limits struct {
 	// Connections is the most that one listener keeps open. Further ones are closed at once.
 	Connections int
+	// AllConnections is that for all listeners together. Each may have a few beyond it, so that one's clients
+	// cannot lock another's out.
+	AllConnections int
 	// BudgetBytes is shared by the large frames of all Budgeted connections.
 	BudgetBytes int
 	// ReadStall is how long a sender may be silent in the middle of a frame.
@@ -53,13 +59,14 @@ type Limits struct {
 // DefaultLimits are the limits that docs/configuration.md states.
 func DefaultLimits() Limits {
 	return Limits{
-		Connections:  10_000,
-		BudgetBytes:  128 << 20,
-		ReadStall:    30 * time.Second,
-		PaceBytes:    256 << 10,
-		PaceInterval: time.Second,
-		WriteStall:   5 * time.Minute,
-		Linger:       2 * time.Second,
+		Connections:    10_000,
+		AllConnections: math.MaxInt,
+		BudgetBytes:    128 << 20,
+		ReadStall:      30 * time.Second,
+		PaceBytes:      256 << 10,
+		PaceInterval:   time.Second,
+		WriteStall:     5 * time.Minute,
+		Linger:         2 * time.Second,
 	}
 }
 
@@ -69,6 +76,8 @@ type Network struct {
 	limits Limits
 	budget *budget
 	logger *slog.Logger
+	// open is the sum over its listeners.
+	open atomic.Int64
 }
 
 var _ transport.Network = (*Network)(nil)
@@ -120,7 +129,6 @@ func (l *listener) Close() {
 
 func (l *listener) run() {
 	logger := l.network.logger.With("address", l.socket.Addr().String())
-	limit := l.network.limits.Connections
 	pause := minAcceptPause
 	var lastRefusalLog time.Time
 	for {
@@ -135,21 +143,31 @@ func (l *listener) run() {
 			continue
 		}
 		pause = minAcceptPause
-		if l.open.Load() < int64(limit) {
+		if l.hasRoom() {
 			l.admit(socket.(*net.TCPConn))
 			continue
 		}
 		_ = socket.Close()
 		if time.Since(lastRefusalLog) > refusalLogInterval {
 			lastRefusalLog = time.Now()
-			logger.Warn("refusing connections: the limit is reached", "limit", limit)
+			logger.Warn("refusing connections: the limit is reached", "on_this_port", l.open.Load(), "on_all", l.network.open.Load())
 		}
 	}
 }
 
+func (l *listener) hasRoom() bool {
+	limits, own := l.network.limits, l.open.Load()
+	return own < int64(limits.Connections) && (own < assuredConnections || l.network.open.Load() < int64(limits.AllConnections))
+}
+
+func (l *listener) count(change int64) {
+	l.network.open.Add(change)
+	l.open.Add(change)
+}
+
 func (l *listener) admit(socket *net.TCPConn) {
-	l.open.Add(1)
-	c := newConn(l.network, socket, func() { l.open.Add(-1) })
+	l.count(1)
+	c := newConn(l.network, socket, func() { l.count(-1) })
 	l.network.loop.Post(func() {
 		if l.closed {
 			c.Close()
