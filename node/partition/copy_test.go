@@ -246,3 +246,23 @@ func TestAnHeirErasesThePartitionsThatItLacks(t *testing.T) {
 		}
 	}
 }
+
+// A repair first verifies, and would take the batch for mended.
+func TestVerifyingSeesALostRunWhoseBatchesAreStillRemembered(t *testing.T) {
+	s := newColdHistory(t, 3)
+	s.settle()
+	if len(s.Partition(1).recent) != 3 {
+		t.Fatalf("%d batches are remembered", len(s.Partition(1).recent))
+	}
+	var loss index.Batch
+	loss.Delete(runKey(1, 2))
+	must(t, s.index.Commit(&loss))
+	s.await(func(done func()) {
+		s.reader.Verify(s.Partition(1), Request{Span: Span{From: 0, To: 3}, AtLeastOne: true}, func(_ Bundle, err error) {
+			if !errors.Is(err, ErrNotCopied) {
+				t.Errorf("verifying gave %v", err)
+			}
+			done()
+		})
+	})
+}

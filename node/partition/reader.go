@@ -84,7 +84,7 @@ func (r *Reader) Read(p *Partition, request Request, done func(Bundle, error)) {
 	r.read(p, request, true, done)
 }
 
-// Verify is Read that believes only the disk.
+// Verify is Read that believes only the disk and the index.
 func (r *Reader) Verify(p *Partition, request Request, done func(Bundle, error)) {
 	r.read(p, request, false, done)
 }
@@ -113,6 +113,10 @@ func (r *Reader) read(p *Partition, request Request, useCache bool, done func(Bu
 		}
 	}
 	v, wanted := p.view(r.Store.Index), selection{Request: request}
+	if !useCache {
+		// The last batches are also remembered here, which would hide their loss from the index.
+		v.recent = v.recent[firstAfter(v.recent, p.indexed.To):]
+	}
 	var err error
 	locate := func() { err = v.follow(request.From, wanted.add) }
 	load := func() {
@@ -122,7 +126,7 @@ func (r *Reader) read(p *Partition, request Request, useCache bool, done func(Bu
 		}
 		r.load(Bundle{ID: p.id, extents: wanted.extents}, useCache, finish)
 	}
-	if p.recentFrom(request.From) != nil {
+	if len(v.recent) > 0 && request.From >= v.recent[0].base {
 		locate()
 		load()
 		return
