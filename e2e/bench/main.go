@@ -80,7 +80,7 @@ func parseFlags() (*bench, error) {
 	flag.IntVar(&b.trials, "trials", 5, "failovers of each kind")
 	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long a throughput run produces")
 	flag.DurationVar(&b.warmup, "warmup", 0,
-		"how long to warm up Kafka (default 2m, or 5m on 3 nodes) and each RocketMQ that takes sends (default 40s)")
+		"how long to warm up Kafka (default 2m, or 5m on 3 nodes) and each RocketMQ that takes sends (default 2m)")
 	flag.DurationVar(&b.idle, "idle", 5*time.Second, "how long a node idles before its memory is read")
 	flag.IntVar(&b.retentionMB, "retention-mb", 10_000, "what passes through a topic limited to a twentieth of it")
 	flag.IntVar(&b.largeMB, "large-mb", 10_000, "what the large store holds; the small one holds a tenth")

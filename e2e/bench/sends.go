@@ -16,7 +16,7 @@ import (
 const (
 	sendQueues = 8
 	// rocketMQWarmup is for each RocketMQ broker.
-	rocketMQWarmup = 40 * time.Second
+	rocketMQWarmup = 2 * time.Minute
 )
 
 // sendSeries is the runs of one broker with one number of senders.
