@@ -183,3 +183,22 @@ func TestNodesThatRaceToCreateATopicGetTheSameOne(t *testing.T) {
 		t.Errorf("got ids %x, and %+v", ids, topic)
 	}
 }
+
+// Raft reports a leader only if it differs from the last that it reported.
+func TestAFollowerThatForgetsAndHearsItsLeaderInOneTurnStillReads(t *testing.T) {
+	brokers := startCluster(t, 3)
+	leader := brokers[0].host.Leader(shard.ControllerID).Node
+	follower := brokers[leader%3]
+	process := follower.machine.Process()
+	process.Pause()
+	process.After(0, func() { follower.host.PeerClosed(leader) })
+	must(t, follower.world.RunUntil(func() bool { return process.Uptime() > time.Second }, time.Minute))
+	process.Resume()
+	follower.pass(time.Second)
+	follower.await(func(done func()) {
+		follower.Refresh(func(err error) {
+			must(t, err)
+			done()
+		})
+	})
+}

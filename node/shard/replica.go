@@ -207,8 +207,15 @@ func (r *Replica) flush() {
 				r.send(m)
 			}
 		}
-		if ready.SoftState != nil || r.term != term {
-			r.changeRole(ready.SoftState, r.term != term)
+		state := ready.SoftState
+		if state == nil && r.leader == 0 {
+			// Raft reports no change if the leader was forgotten and heard again since the last Ready.
+			if status := r.raft.BasicStatus(); status.Lead != raft.None {
+				state = &status.SoftState
+			}
+		}
+		if state != nil || r.term != term {
+			r.changeRole(state, r.term != term)
 		}
 		if committed != nil {
 			r.applyAll(committed)
