@@ -51,11 +51,12 @@ func (c *consumer) countHandling(r *rocket, q *queue) {
 	}
 }
 
-// fails draws the application's result. A message that has failed once is likely to again.
+// fails draws the application's result. A message that has failed once is likely to again, and sure to
+// until the run has the dead letter that it needs.
 func (c *consumer) fails(t thread, m *remoting.Message, spent int) bool {
 	switch {
 	case spent > 0:
-		return chance(t.rng, 60)
+		return chance(t.rng, 60) || t.w.rocket.tally[deadLetters] == 0
 	case m.Properties.Get(remoting.PropertyTags) == "":
 		return chance(t.rng, c.failPercent) && chance(t.rng, 15) // Kafka's producers send several times as much
 	}
