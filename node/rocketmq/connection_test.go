@@ -251,7 +251,7 @@ func TestIdlePullsLeaveRoomForOtherRequests(t *testing.T) {
 	c.fill("t", 10)
 	c.ok(commit("t", 3))
 	for range 13 {
-		idle := c.member.dial()
+		idle := c.dial()
 		for range 7700 {
 			idle.post(heldPull("t", 10))
 		}
