@@ -88,6 +88,11 @@ var (
 	ReaderAheadOfReplica = mark("a consumer is ahead of the replica that serves it")
 	HeldReleased         = mark("a held message is released")
 	HeldMoved            = mark("a held message is moved within the holding log")
+
+	HoldingsReclaimed = mark("a new leader learns of deliveries that a node still holds")
+	LeasesLost        = mark("what a node held is given to others")
+	GrantsRecalled    = mark("a consumer gives back messages that it has no room for")
+	DeadLettered      = mark("a message is moved to another queue")
 )
 
 // A Switch names a choice that the simulator may make for the node.
@@ -102,7 +107,10 @@ const (
 	CleanEarly      Switch = "clean early"
 	MoveAnySegment  Switch = "rewrite a segment that is mostly live"
 	MoveHeld        Switch = "move a held message that pins little"
+	ReopenSession   Switch = "have a node report its consumers again"
 )
 
 // Switches lists every switch.
-var Switches = []Switch{CheckpointEarly, ForgetEntries, ResendCommands, HandOver, CleanEarly, MoveAnySegment, MoveHeld}
+var Switches = []Switch{
+	CheckpointEarly, ForgetEntries, ResendCommands, HandOver, CleanEarly, MoveAnySegment, MoveHeld, ReopenSession,
+}
