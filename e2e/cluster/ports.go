@@ -17,6 +17,7 @@ const (
 
 	remotingPort = 10911
 	namingPort   = 9876
+	amqpPort     = 5672
 
 	// Offsets keep every port above the default ones and below Linux's ephemeral range, where an
 	// outgoing connection could take the port of a node that is down.
@@ -24,8 +25,8 @@ const (
 	maxOffset = 17000
 )
 
-// basePorts are all that --port-offset moves: also AMQP.
-var basePorts = []int{kafkaPort, httpPort, peerPort, remotingPort, namingPort, 5672}
+// basePorts are all that --port-offset moves.
+var basePorts = []int{kafkaPort, httpPort, peerPort, remotingPort, namingPort, amqpPort}
 
 // reserved holds the ports given out so far, since a probe finds those of a killed node free.
 var reserved = struct {

@@ -159,3 +159,15 @@ func (n *Node) DiskBytes() (total int64, err error) {
 	})
 	return total, err
 }
+
+// AMQPAddress is where the node serves AMQP 0-9-1.
+func (n *Node) AMQPAddress() string { return address(amqpPort + n.offset) }
+
+// AMQPAddresses lists the nodes' AMQP addresses, as HOST:PORT.
+func (c *Cluster) AMQPAddresses() []string {
+	var addresses []string
+	for _, node := range c.Nodes {
+		addresses = append(addresses, node.AMQPAddress())
+	}
+	return addresses
+}
