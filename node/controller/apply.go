@@ -31,6 +31,8 @@ func (m *Machine) Apply(at *shard.Applying, encoded []byte) []byte {
 	case command.ReserveProducers:
 		result.FirstProducer = m.counters.Producer
 		m.counters.Producer += ProducerBlock
+	case command.Topology != nil:
+		result.Err = m.changeTopology(at, command.Topology)
 	default:
 		result.Err = m.change(at, command)
 	}
@@ -47,13 +49,13 @@ func (m *Machine) change(at *shard.Applying, command Command) error {
 		return nil
 	}
 	orders := m.orders(p)
-	// One change sends a shard at most two orders.
-	if slices.ContainsFunc(orders, func(o order) bool { return at.Undelivered(o.target)+2 > shard.MaxUndelivered }) {
+	// One change sends a shard at most two orders, unless it concerns queues too.
+	if slices.ContainsFunc(orders, func(o order) bool { return at.Undelivered(o.target)+2 > shard.MaxUndelivered }) ||
+		len(m.queues.byTopic[p.topic.ID]) > 0 && m.anyOutboxFull(at) {
 		return shard.ErrOverloaded
 	}
-	for _, o := range orders {
-		at.Send(o.target, o.kind, o.body)
-	}
+	send(at, orders)
+	m.followTopic(at, p)
 	m.shards = p.shards
 	m.counters.Partition += PartitionID(len(p.added))
 	m.unsavedTopics[p.topic.Name] = struct{}{}

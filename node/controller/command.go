@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tercet/node/exchange"
 	"tercet/node/shard"
 	"tercet/storage/codec"
 )
@@ -24,6 +25,8 @@ type Command struct {
 	Grow   *Growth   `json:"grow,omitempty"`
 	Delete *TopicID  `json:"delete,omitempty"`
 	Note   *Note     `json:"note,omitempty"`
+	// Topology needs [peer.LevelAMQP].
+	Topology *Topology `json:"topology,omitempty"`
 	// ReserveProducers asks for [ProducerBlock] ids that nobody else will get.
 	ReserveProducers bool `json:"reserve_producers,omitempty"`
 }
@@ -58,6 +61,7 @@ type Result struct {
 var refusals = []error{
 	errMalformed, ErrTopicExists, ErrUnknownTopic, ErrInvalidName, ErrInvalidPartitions,
 	ErrInvalidReplication, ErrInvalidAssignment, ErrLimit, shard.ErrOverloaded,
+	ErrQueueExists, ErrUnknownQueue, exchange.ErrExists, exchange.ErrUnknown, exchange.ErrInUse, exchange.ErrFull,
 }
 
 func (r Result) encode() []byte {

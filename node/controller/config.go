@@ -130,7 +130,10 @@ func (t *Topic) MaxMessageBytes() int { return t.number(maxMessageBytesName, def
 func (t *Topic) MinInSync() int { return min(t.number(minInSyncName, 1), t.ReplicationFactor) }
 
 // Retention is how much of each partition is kept. -1 is no limit.
-type Retention struct{ Millis, Bytes int64 }
+type Retention struct {
+	Millis int64 `json:"millis"`
+	Bytes  int64 `json:"bytes"`
+}
 
 // Deletes reports whether old records may be deleted, by retention or on request.
 func (t *Topic) Deletes() bool {

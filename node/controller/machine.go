@@ -1,5 +1,5 @@
-// Package controller is the cluster's metadata: its topics, its shards, and which shard holds each
-// partition. It is the state machine of one Raft group, of which every node has a replica.
+// Package controller is the cluster's metadata: its topics, queues and exchanges, its shards, and which shard holds
+// each partition. It is the state machine of one Raft group, of which every node has a replica.
 //
 // Shards know nothing of topics. The controller tells them to create and drop partitions by id,
 // with orders that go through its replicated outbox.
@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"tercet/node/exchange"
 	"tercet/node/peer"
 	"tercet/node/shard"
 )
@@ -23,6 +24,9 @@ type Machine struct {
 	topics map[string]*Topic
 	notes  map[string]string
 
+	queues    queueTable
+	exchanges *exchange.Table
+
 	// Derived from topics.
 	topicsByID map[TopicID]*Topic
 	partitions map[PartitionID]partitionOwner
@@ -35,12 +39,15 @@ type Machine struct {
 
 var _ shard.Machine = (*Machine)(nil)
 
-// counters hold the next ids to give out. The JSON form is stored.
+// counters hold the next ids to give out, and what else is too small for a key of its own. The JSON form is stored.
 type counters struct {
 	Partition PartitionID `json:"partition"`
 	Producer  int64       `json:"producer"`
 	// Reform is that of the last command.
 	Reform uint64 `json:"reform,omitempty"`
+	// Queues counts all that have been made.
+	Queues uint64 `json:"queues,omitempty"`
+	Lives  []Life `json:"lives,omitempty"`
 }
 
 type partitionOwner struct {
@@ -55,6 +62,7 @@ func NewMachine(genesis *peer.Genesis) *Machine {
 		topics: map[string]*Topic{}, topicsByID: map[TopicID]*Topic{},
 		partitions: map[PartitionID]partitionOwner{}, unsavedTopics: map[string]struct{}{},
 		notes: map[string]string{}, unsavedNotes: map[string]struct{}{},
+		queues: newQueueTable(), exchanges: exchange.NewTable(),
 	}
 	layout := layout{genesis: genesis}
 	layout.class(m.defaultReplication())
@@ -85,7 +93,7 @@ func (m *Machine) Topics() []*Topic {
 
 // WasDropped reports whether the partition was made, and has been deleted since.
 func (m *Machine) WasDropped(id PartitionID) bool {
-	return id < m.counters.Partition && m.partitions[id].topic == nil
+	return id < m.counters.Partition && m.partitions[id].topic == nil && m.QueueOfPartition(id) == nil
 }
 
 // Count returns the numbers of topics and partitions.

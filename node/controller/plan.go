@@ -70,6 +70,9 @@ func (m *Machine) planGrowth(g *Growth) (plan, error) {
 	if topic == nil {
 		return plan{}, fmt.Errorf("%w: %.*q", ErrUnknownTopic, MaxNameBytes, g.Name)
 	}
+	if err := m.checkLanes(len(m.queues.byTopic[topic.ID]) * (int(g.Total) - len(topic.Partitions))); err != nil {
+		return plan{}, err
+	}
 	return m.planPartitions(*topic, int(g.Total), g.Assignment)
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"tercet/node/exchange"
 	"tercet/node/shard"
 	"tercet/storage/codec"
 )
@@ -16,6 +17,9 @@ const (
 	keyShard    byte = 2 // position
 	keyTopic    byte = 3 // name
 	keyNote     byte = 4 // key
+	keyQueue    byte = 5 // id
+	keyExchange byte = 6 // name
+	keyBinding  byte = 7 // identity
 )
 
 // Save implements [shard.Machine].
@@ -26,12 +30,7 @@ func (m *Machine) Save(w shard.StateWriter) {
 	}
 	m.savedShards = len(m.shards)
 	for _, name := range slices.Sorted(maps.Keys(m.unsavedTopics)) {
-		key := append([]byte{keyTopic}, name...)
-		if topic := m.topics[name]; topic != nil {
-			w.Set(key, encode(topic))
-		} else {
-			w.Delete(key)
-		}
+		store(w, append([]byte{keyTopic}, name...), m.topics[name])
 	}
 	clear(m.unsavedTopics)
 	for _, name := range slices.Sorted(maps.Keys(m.unsavedNotes)) {
@@ -42,6 +41,31 @@ func (m *Machine) Save(w shard.StateWriter) {
 		}
 	}
 	clear(m.unsavedNotes)
+	for _, id := range slices.Sorted(maps.Keys(m.queues.unsaved)) {
+		store(w, binary.BigEndian.AppendUint64([]byte{keyQueue}, uint64(id)), m.queues.byID[id])
+	}
+	clear(m.queues.unsaved)
+	m.exchanges.Save(
+		func(key string, x *exchange.Exchange) { store(w, append([]byte{keyExchange}, key...), x) },
+		func(key string, b *exchange.Binding) { store(w, append([]byte{keyBinding}, key...), b) },
+	)
+}
+
+// store deletes the key for a nil value.
+func store[T any](w shard.StateWriter, key []byte, value *T) {
+	if value != nil {
+		w.Set(key, encode(value))
+	} else {
+		w.Delete(key)
+	}
+}
+
+func restore[T any](value []byte, add func(*T) error) error {
+	decoded := new(T)
+	if err := decode(value, decoded); err != nil {
+		return err
+	}
+	return add(decoded)
 }
 
 // Restore implements [shard.Machine].
@@ -63,12 +87,15 @@ func (m *Machine) Restore(key, value []byte) error {
 		m.shards[m.savedShards-1] = s
 		return nil
 	case keyTopic:
-		topic := new(Topic)
-		if err := decode(value, topic); err != nil {
-			return err
-		}
-		m.put(topic)
-		return nil
+		return restore(value, func(topic *Topic) error { m.put(topic); return nil })
+	case keyQueue:
+		return restore(value, m.restoreQueue)
+	case keyExchange:
+		defer m.exchanges.MarkSaved()
+		return restore(value, m.exchanges.Declare)
+	case keyBinding:
+		defer m.exchanges.MarkSaved()
+		return restore(value, m.exchanges.Bind)
 	case keyNote:
 		var text string
 		err := decode(value, &text)
@@ -76,4 +103,12 @@ func (m *Machine) Restore(key, value []byte) error {
 		return err
 	}
 	return codec.ErrMalformed
+}
+
+func (m *Machine) restoreQueue(q *Queue) error {
+	if len(q.Partitions) == 0 || q.Lanes < 0 || q.Lanes > len(q.Partitions) {
+		return codec.ErrMalformed
+	}
+	m.queues.put(q)
+	return nil
 }

@@ -42,7 +42,7 @@ func (b Bundle) Batches() []Stored {
 	batches := make([]Stored, 0, len(b.extents))
 	for i, e := range b.extents {
 		if e.size() > 0 {
-			batches = append(batches, Stored{BaseOffset: e.base, Epoch: e.epoch, Batch: b.batches[i]})
+			batches = append(batches, Stored{BaseOffset: e.base, Epoch: e.epoch, StoredAt: e.storedAt, Batch: b.batches[i]})
 		}
 	}
 	return batches

@@ -74,6 +74,14 @@ func NewMachine() *Machine {
 // Partition returns the partition, or nil.
 func (m *Machine) Partition(id controller.PartitionID) *Partition { return m.partitions[id] }
 
+// Span returns the offsets that a partition holds, if it exists.
+func (m *Machine) Span(id controller.PartitionID) (span Span, exists bool) {
+	if p := m.partitions[id]; p != nil {
+		return Span{From: p.start, To: p.end}, true
+	}
+	return Span{}, false
+}
+
 // Partitions lists the partitions, by id.
 func (m *Machine) Partitions() []*Partition {
 	return slices.SortedFunc(maps.Values(m.partitions), func(a, b *Partition) int { return cmp.Compare(a.id, b.id) })

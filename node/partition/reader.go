@@ -38,7 +38,9 @@ func (m *Missing) Unwrap() []error { return []error{ErrDamaged, m.Cause} }
 type Stored struct {
 	BaseOffset int64
 	Epoch      int32
-	Batch      batch.Batch
+	// StoredAt is the shard's time when it was appended.
+	StoredAt int64
+	Batch    batch.Batch
 }
 
 // A Reader reads the partitions of one node. Its callbacks run at once if everything is in memory.

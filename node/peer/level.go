@@ -8,8 +8,10 @@ const (
 	levelFirst = 1
 	// LevelRocketMQ adds held messages, guests of groups, notes, and calls between brokers.
 	LevelRocketMQ = 2
+	// LevelAMQP adds queues, exchanges and bindings.
+	LevelAMQP = 3
 	// FeatureLevel is the highest level that this release can apply.
-	FeatureLevel = LevelRocketMQ
+	FeatureLevel = LevelAMQP
 )
 
 // level is the highest that the sender can apply. The first release does not say.

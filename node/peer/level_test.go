@@ -114,7 +114,7 @@ func TestARollingUpgrade(t *testing.T) {
 	w.Host("n3").Process().Crash()
 	old = startOldNode(t, w)
 	one.pester()
-	const want = "node 3 runs a release that stops at feature level 1, and the cluster is at 2; upgrade it"
+	want := fmt.Sprintf("node 3 runs a release that stops at feature level 1, and the cluster is at %d; upgrade it", FeatureLevel)
 	if one.Alive(3) || !strings.Contains(fmt.Sprint(one.Refusal()), want) {
 		t.Errorf("the refusal is %v", one.Refusal())
 	}

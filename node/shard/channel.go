@@ -85,11 +85,19 @@ func (h *Host) Submit(target ID, kind Kind, head, body []byte, timeout time.Dura
 	if kind != KindPartitions || cmd.size() < batch.HeaderSize {
 		limit += MaxCommandBytes
 	}
-	if len(c.pending) >= maxPendingCommands || h.pendingBytes > 0 && h.pendingBytes+cmd.size() > limit {
+	if len(c.pending) >= maxPendingCommands || !h.fits(cmd.size(), limit) {
 		h.Loop.Later(func() { done(nil, ErrOverloaded) })
 		return
 	}
 	c.add(call{command: cmd, deadline: h.Loop.Uptime() + max(timeout, 1), done: done})
+}
+
+func (h *Host) fits(size, limit int) bool { return h.pendingBytes == 0 || h.pendingBytes+size <= limit }
+
+// HasRoom reports whether [Host.Submit] would take messages of that size now, and leave room for other commands.
+func (h *Host) HasRoom(target ID, size int) bool {
+	c := h.channels.get(routeOf(sender(h.self), target))
+	return (c == nil || len(c.pending) < maxPendingCommands/2) && h.fits(size, h.PendingBytes)
 }
 
 func (h *Host) openChannel(from sender, boot uint64, target ID, base uint64) *channel {

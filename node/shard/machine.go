@@ -22,7 +22,8 @@ const (
 	KindController Kind = 1
 	KindPartitions Kind = 2
 	KindGroups     Kind = 3
-	kindCount           = 4
+	KindQueues     Kind = 4
+	kindCount           = 5
 )
 
 // The ways in which a command or a read can fail to get an answer.

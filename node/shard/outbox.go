@@ -73,6 +73,25 @@ func (r *Replica) Delivered(index uint64, kind Kind) bool {
 	return r.applied >= index
 }
 
+// DeliveredThrough reports whether this replica has applied the entry, and knows that the target has applied all
+// that it and those before it sent there.
+func (r *Replica) DeliveredThrough(target ID, index uint64) bool {
+	q := r.outbox.queues.get(target)
+	return r.applied >= index && (q == nil || len(q.letters) == 0 || q.letters[0].index > index)
+}
+
+// Undelivered sums up the commands that this shard has sent to the target, and that still wait.
+func (r *Replica) Undelivered(target ID) (count, bytes int) {
+	q := r.outbox.queues.get(target)
+	if q == nil {
+		return 0, 0
+	}
+	for _, l := range q.letters {
+		bytes += l.size()
+	}
+	return len(q.letters), bytes
+}
+
 // dispatchOutbox hands each new letter to a courier: the channel that the leader keeps to the
 // letter's target.
 func (r *Replica) dispatchOutbox() {
