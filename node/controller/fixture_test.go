@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"time"
 
 	"pgregory.net/rapid"
 
+	"tercet/node/exchange"
 	"tercet/node/peer"
 	"tercet/node/shard"
 	"tercet/sim/world"
@@ -93,6 +95,7 @@ func (r *rig) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Ma
 	}
 	machines[shard.KindPartitions] = listener{r, fmt.Sprint(id, "/partitions")}
 	machines[shard.KindGroups] = listener{r, fmt.Sprint(id, "/groups")}
+	machines[shard.KindQueues] = listener{r, fmt.Sprint(id, "/queues")}
 	return machines
 }
 
@@ -105,22 +108,32 @@ func (listener) Save(shard.StateWriter)    {}
 func (listener) Restore(_, _ []byte) error { return nil }
 
 func (l listener) Apply(_ *shard.Applying, order []byte) []byte {
-	ids, err := DecodeOrder(order)
+	var list any
+	var err error
+	switch order[0] {
+	case OrderSubscribe:
+		var subscriptions []Subscription
+		subscriptions, err = DecodeList[Subscription](order)
+		list = string(encode(subscriptions)[1:])
+	case OrderUnsubscribe:
+		list, err = DecodeList[QueueID](order)
+	default:
+		list, err = DecodeOrder(order)
+	}
 	must(l.rig.t, err)
-	verb := map[byte]string{OrderEnsure: "ensure ", OrderDrop: "drop "}[order[0]]
-	l.rig.heard[l.name] = append(l.rig.heard[l.name], fmt.Sprint(verb, ids))
+	verbs := map[byte]string{OrderEnsure: "ensure ", OrderDrop: "drop ", OrderSubscribe: "subscribe ", OrderUnsubscribe: "unsubscribe "}
+	l.rig.heard[l.name] = append(l.rig.heard[l.name], fmt.Sprint(verbs[order[0]], list))
 	return nil
 }
 
-// obey starts every shard, and waits until they have applied the orders of an entry.
+// obey starts every shard, and waits until they have applied the orders of an entry, and all before it.
 func (r *rig) obey(last Result) {
 	for _, s := range r.Shards() {
 		r.host.Ensure(s.ID, []peer.ID{r.host.Self()}, nil)
 	}
 	replica := r.host.Replica(shard.ControllerID)
 	must(r.t, r.world.RunUntil(func() bool {
-		return replica.Delivered(last.Index, shard.KindPartitions) &&
-			replica.Delivered(last.Index, shard.KindGroups)
+		return !slices.ContainsFunc(r.Shards(), func(s Shard) bool { return !replica.DeliveredThrough(s.ID, last.Index) })
 	}, time.Minute))
 }
 
@@ -171,7 +184,25 @@ func (m *Machine) state() string {
 	for id, topic := range m.topicsByID {
 		byID[id] = *topic
 	}
-	return fmt.Sprint(m.counters, m.shards, string(encode(m.topics)), byID, owners, m.notes)
+	return fmt.Sprint(m.counters, m.shards, string(encode(m.topics)), byID, owners, m.notes, m.topologyState())
+}
+
+// topologyState leaves out the index of each queue, since a restart adds an entry to the log.
+func (m *Machine) topologyState() string {
+	var queues []Queue
+	for _, q := range m.Queues() {
+		queues = append(queues, Queue{QueueSpec: q.QueueSpec, ID: q.ID, Partitions: q.Partitions})
+	}
+	t := &m.queues
+	byName, byPartition := map[exchange.Name]QueueID{}, map[PartitionID]QueueID{}
+	for name, q := range t.byName {
+		byName[name] = q.ID
+	}
+	for id, q := range t.byPartition {
+		byPartition[id] = q.ID
+	}
+	stored := encode([]any{queues, m.exchanges.Exchanges(), m.exchanges.Bindings()})
+	return fmt.Sprint(string(stored), byName, byPartition, t.byOwner, t.byTopic, t.lanes)
 }
 
 func idOf(name string) TopicID {
@@ -194,6 +225,73 @@ func grow(name string, total int32, assignment ...[]int32) Command {
 }
 
 func remove(name string) Command { return Command{Delete: new(idOf(name))} }
+
+func named(name string) exchange.Name { return exchange.Name{Vhost: "/", Name: name} }
+
+// queue makes a durable one with one lane, unless the edits say otherwise.
+func queue(name string, edits ...func(*QueueSpec)) Command {
+	spec := &QueueSpec{Name: named(name), Lanes: 1, Durable: true}
+	for _, edit := range edits {
+		edit(spec)
+	}
+	return Command{Topology: &Topology{CreateQueue: spec}}
+}
+
+func transient(s *QueueSpec)              { s.Durable = false }
+func lanes(count int) func(*QueueSpec)    { return func(s *QueueSpec) { s.Lanes = count } }
+func replicas(count int) func(*QueueSpec) { return func(s *QueueSpec) { s.Replicas = count } }
+func ownedBy(owner Owner) func(*QueueSpec) {
+	return func(s *QueueSpec) { s.Owner, s.Durable = &owner, false }
+}
+
+func reading(topic string) func(*QueueSpec) {
+	return func(s *QueueSpec) { s.Lanes, s.Topic = 0, new(idOf(topic)) }
+}
+
+// declare makes a direct exchange, with whatever else x has.
+func declare(name string, x exchange.Exchange) Command {
+	x.Name, x.Type = named(name), exchange.Direct
+	return Command{Topology: &Topology{CreateExchange: &x}}
+}
+
+func bind(source, queue string) Command {
+	return Command{Topology: &Topology{Bind: &exchange.Binding{Source: named(source), Destination: queue}}}
+}
+
+func link(source, destination string) Command {
+	command := bind(source, destination)
+	command.Topology.Bind.ToExchange = true
+	return command
+}
+
+func unbind(binding Command) Command {
+	return Command{Topology: &Topology{Unbind: binding.Topology.Bind}}
+}
+func deleteQueue(id QueueID) Command { return Command{Topology: &Topology{DeleteQueue: id}} }
+func release(owner Owner) Command    { return Command{Topology: &Topology{Release: &owner}} }
+func depart(life Life) Command       { return Command{Topology: &Topology{Depart: &life}} }
+
+func deleteExchange(name string, ifUnused bool) Command {
+	return Command{Topology: &Topology{DeleteExchange: &ExchangeDeletion{Name: named(name), IfUnused: ifUnused}}}
+}
+
+func arrive(life Life, peers ...Life) Command {
+	return Command{Topology: &Topology{Arrive: &Arrival{Life: life, Peers: peers}}}
+}
+
+// names lists the queues by id, then the exchanges, then the bindings.
+func (m *Machine) names() (all []string) {
+	for _, q := range m.Queues() {
+		all = append(all, q.Name.Name)
+	}
+	for _, x := range m.Exchanges().Exchanges() {
+		all = append(all, x.Name.Name+":")
+	}
+	for _, b := range m.Exchanges().Bindings() {
+		all = append(all, b.Source.Name+">"+b.Destination)
+	}
+	return all
+}
 
 func wantEqual[T any](t tester, what string, got, want T) {
 	t.Helper()

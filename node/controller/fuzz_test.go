@@ -3,6 +3,7 @@ package controller
 import (
 	"testing"
 
+	"tercet/node/exchange"
 	"tercet/node/shard"
 	"tercet/storage/index"
 	"tercet/transport/fuzzseed"
@@ -18,10 +19,28 @@ func FuzzApply(f *testing.F) {
 	} {
 		seeds = append(seeds, command.Encode())
 	}
+	fuzzApply(f, seeds, create("a", 2, Default))
+}
+
+func FuzzApplyTopology(f *testing.F) {
+	owner := Owner{Life{1, 5}, 9}
+	var seeds [][]byte
+	for _, command := range []Command{
+		queue("n", lanes(3), replicas(2)), queue("n", reading("a"), ownedBy(owner)), deleteQueue(3), grow("a", 3), remove("a"),
+		declare("y", exchange.Exchange{Delays: true}), deleteExchange("x", false), bind("x", "r"), link("x", "x"),
+		unbind(bind("x", "q")), release(owner), depart(owner.Life), arrive(Life{1, 6}, Life{2, 1}),
+	} {
+		seeds = append(seeds, command.Encode())
+	}
+	fuzzApply(f, seeds, create("a", 2, Default), queue("q", ownedBy(owner)), queue("r", reading("a"), transient),
+		declare("x", exchange.Exchange{Delays: true, AutoDelete: true}), bind("x", "q"))
+}
+
+func fuzzApply(f *testing.F, seeds [][]byte, first ...Command) {
 	fuzzseed.Add(f, seeds...)
 	f.Fuzz(func(t *testing.T, command []byte) {
 		r := newRig(t, genesisOf(3, 2))
-		r.do(create("a", 2, Default))
+		r.do(first...)
 		before := r.state()
 		if r.submit(command).Err != nil {
 			wantEqual(t, "the state after a refusal", r.state(), before)
@@ -39,7 +58,10 @@ func FuzzRestore(f *testing.F) {
 		append([]byte{keyCounters}, encode(counters{Partition: 5, Producer: 1000})...),
 		append([]byte{keyShard}, encode(NewMachine(genesisOf(3, 2)).shards[0])...),
 		append([]byte{keyNote}, encode("text")...),
-		append([]byte{keyTopic}, encode(topic)...))
+		append([]byte{keyTopic}, encode(topic)...),
+		append([]byte{keyQueue}, encode(Queue{QueueSpec: *queue("q").Topology.CreateQueue, ID: 1, Partitions: topic.Partitions})...),
+		append([]byte{keyExchange}, encode(declare("x", exchange.Exchange{Alternate: new("y")}).Topology.CreateExchange)...),
+		append([]byte{keyBinding}, encode(bind("amq.topic", "q").Topology.Bind)...))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		m, again := NewMachine(genesisOf(3, 2)), NewMachine(genesisOf(3, 2))
 		if len(input) == 0 || m.Restore(input[:1], input[1:]) != nil {
@@ -51,6 +73,17 @@ func FuzzRestore(f *testing.F) {
 		}
 		for key := range m.notes {
 			m.unsavedNotes[key] = struct{}{}
+		}
+		for id := range m.queues.byID {
+			m.queues.unsaved[id] = struct{}{}
+		}
+		restored := m.exchanges
+		m.exchanges = exchange.NewTable() // which has all that it is given unsaved
+		for _, x := range restored.Exchanges() {
+			must(t, m.exchanges.Declare(x))
+		}
+		for _, b := range restored.Bindings() {
+			must(t, m.exchanges.Bind(b))
 		}
 		store, changes := index.NewMemory(), new(index.Batch)
 		m.Save(shard.StateWriter{Batch: changes})

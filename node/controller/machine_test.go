@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"tercet/node/exchange"
 	"tercet/node/shard"
 	"tercet/storage/index"
 )
@@ -110,7 +111,7 @@ func TestApplyTakesAnyBytes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := newRig(t, genesisOf(3, 2))
 		for range 30 {
-			command := drawCommand(t).Encode()
+			command := drawAnyCommand(t).Encode()
 			from := rapid.IntRange(0, len(command)).Draw(t, "from")
 			to := rapid.IntRange(from, len(command)).Draw(t, "to")
 			before := r.state()
@@ -131,6 +132,11 @@ func TestRestoreRefusesWhatItCannotRead(t *testing.T) {
 		"a later version": {{keyCounters}, []byte("\x02{}")},
 		"cut JSON":        {{keyTopic, 'a'}, []byte("\x01{")},
 		"a missing shard": {{keyShard, 0, 0, 0, 2}, encode(Shard{ID: 2})},
+
+		"a queue with no partition": {{keyQueue}, encode(Queue{ID: 1})},
+		"a missing lane":            {{keyQueue}, encode(Queue{QueueSpec: QueueSpec{Lanes: 2}, Partitions: make([]Partition, 1)})},
+		"a built-in exchange":       {{keyExchange}, encode(declare("amq.direct", exchange.Exchange{}).Topology.CreateExchange)},
+		"a missing exchange":        {{keyBinding}, encode(bind("x", "q").Topology.Bind)},
 	} {
 		if NewMachine(genesisOf(1, 2)).Restore(pair[0], pair[1]) == nil {
 			t.Errorf("%s was accepted", name)
