@@ -102,3 +102,10 @@ func (b *bench) judged(what string, result float64, target string, met bool) []s
 func noted(what string, result float64) []string {
 	return []string{what, fmt.Sprintf("%.0f", result), "", ""}
 }
+
+func (b *bench) memoryFlags() []string { return []string{"--memory", fmt.Sprint(b.memoryMiB, "MiB")} }
+
+// judgedMemory holds a number of bytes to [bench.memoryFlags].
+func (b *bench) judgedMemory(what string, bytes float64) []string {
+	return b.judged(what+", MiB", bytes/mib, fmt.Sprint("< ", b.memoryMiB), bytes < float64(b.memoryMiB)*mib)
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -22,12 +23,17 @@ const (
 
 // usage is what a cluster's processes have used.
 type usage struct {
-	cpuSeconds   float64 // of all nodes together
-	rss, peakRSS float64 // of the largest node, in bytes
+	cpuSeconds    float64 // of all nodes together
+	rss, peakRSS  float64 // of the largest node, in bytes
+	clientSeconds float64 // of this program
 }
 
 func readUsage(c *cluster.Cluster) (usage, error) {
-	var total usage
+	var own unix.Rusage
+	if err := unix.Getrusage(unix.RUSAGE_SELF, &own); err != nil {
+		return usage{}, err
+	}
+	total := usage{clientSeconds: time.Duration(own.Utime.Nano() + own.Stime.Nano()).Seconds()}
 	for _, node := range c.Nodes {
 		process, err := procfs.NewProc(node.Process.PID())
 		if err != nil {
@@ -54,6 +60,19 @@ func prepareDisk(dir string, needed int64) error {
 	}
 	defer func() { _ = directory.Close() }()
 	return errors.Join(unix.Syncfs(int(directory.Fd())), checkRoom(dir, needed))
+}
+
+// guardDisk ends the context once the disk is short of room, since a run may take more than was foreseen.
+func guardDisk(parent context.Context, dir string) (context.Context, context.CancelCauseFunc) {
+	ctx, stop := context.WithCancelCause(parent)
+	go func() {
+		for sleep(ctx, time.Second) == nil {
+			if err := checkRoom(dir, 0); err != nil {
+				stop(err)
+			}
+		}
+	}()
+	return ctx, stop
 }
 
 func checkRoom(dir string, needed int64) error {

@@ -1,6 +1,6 @@
 // Command bench measures start-up, failover, throughput beside Apache Kafka, retention, large stores,
-// rebuilding, and sends and timers beside Apache RocketMQ. It prints Markdown tables, and exits with 1 if a target
-// is missed or with 2 if it cannot measure.
+// rebuilding, sends and timers beside Apache RocketMQ, and queues beside RabbitMQ. It prints Markdown tables, and
+// exits with 1 if a target is missed or with 2 if it cannot measure.
 // docs/performance.md has the method. Run it with `make bench`.
 package main
 
@@ -42,6 +42,9 @@ type bench struct {
 	senders, pendingTimers int
 	sendDuration           time.Duration
 
+	withRabbitMQ                bool
+	backlogMessages, idleQueues int
+
 	missed []string
 }
 
@@ -67,29 +70,35 @@ func main() {
 
 func parseFlags() (*bench, error) {
 	b := &bench{
-		cases: []string{"startup", "failover", "throughput", "retention", "large", "rebuild", "sends", "timers"},
+		cases: []string{
+			"startup", "failover", "throughput", "retention", "large", "rebuild", "sends", "timers",
+			"queues", "backlog", "queue-failover",
+		},
 		sizes: []int{1, 3},
 	}
 	flag.StringVar(&b.tercet.Binary, "tercet", "../bin/tercet", "the binary to measure")
-	flag.StringVar(&b.cache, "cache", "../.cache/e2e", "where Kafka and RocketMQ are installed")
+	flag.StringVar(&b.cache, "cache", "../.cache/e2e", "where Kafka, RocketMQ and RabbitMQ are installed")
 	flag.StringVar(&b.dir, "dir", "../.cache/e2e", "a directory on the disk to measure")
 	only := flag.String("case", "", fmt.Sprint("run only one of ", b.cases))
-	nodes := flag.Int("nodes", 0, "run start-up, throughput and sends only on 1 or only on 3 nodes")
+	nodes := flag.Int("nodes", 0, "run start-up, throughput, sends, queues and idle queues only on 1 or only on 3 nodes")
 	flag.BoolVar(&b.withKafka, "kafka", true, "compare with Kafka; without it, throughput has no target")
-	flag.IntVar(&b.runs, "runs", 3, "runs of each start-up, throughput and sends measurement")
-	flag.IntVar(&b.trials, "trials", 5, "failovers of each kind")
-	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long a throughput run produces")
+	flag.IntVar(&b.runs, "runs", 3, "runs of each start-up, throughput, sends and queues measurement")
+	flag.IntVar(&b.trials, "trials", 5, "failovers of each kind; a queue has at least 3")
+	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long a run of throughput or queues produces")
 	flag.DurationVar(&b.warmup, "warmup", 0,
 		"how long to warm up Kafka (default 2m, or 5m on 3 nodes) and each RocketMQ that takes sends (default 2m)")
 	flag.DurationVar(&b.idle, "idle", 5*time.Second, "how long a node idles before its memory is read")
 	flag.IntVar(&b.retentionMB, "retention-mb", 10_000, "what passes through a topic limited to a twentieth of it")
 	flag.IntVar(&b.largeMB, "large-mb", 10_000, "what the large store holds; the small one holds a tenth")
 	flag.IntVar(&b.rebuildMB, "rebuild-mb", 3000, "what each node holds when one is wiped")
-	flag.IntVar(&b.memoryMiB, "memory-mib", 1024, "the --memory of the node with a large store or with timers")
+	flag.IntVar(&b.memoryMiB, "memory-mib", 1024, "the --memory of a node with a large store, timers, a backlog or idle queues")
 	flag.BoolVar(&b.withRocketMQ, "rocketmq", true, "compare with RocketMQ; without it, sends have no target")
 	flag.IntVar(&b.senders, "senders", 64, "how many send at once, each waiting for its answer")
 	flag.DurationVar(&b.sendDuration, "send-duration", 3*time.Second, "how long a run of sends lasts")
 	flag.IntVar(&b.pendingTimers, "timers", 1_000_000, "how many timers are pending; a tenth as many fall due at once")
+	flag.BoolVar(&b.withRabbitMQ, "rabbitmq", true, "compare with RabbitMQ; without it, a queue's rate has no target")
+	flag.IntVar(&b.backlogMessages, "backlog", 10_000_000, "how many messages wait in one queue")
+	flag.IntVar(&b.idleQueues, "idle-queues", 50_000, "how many queues are declared and left idle")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
@@ -106,6 +115,8 @@ func parseFlags() (*bench, error) {
 		return nil, errors.New("-senders and -send-duration must be positive")
 	case b.pendingTimers < 1000:
 		return nil, errors.New("-timers must be at least 1000")
+	case b.backlogMessages < 1 || b.idleQueues < 1 || b.idle <= 0:
+		return nil, errors.New("-backlog, -idle-queues and -idle must be positive")
 	}
 	if *only != "" {
 		b.cases = []string{*only}
@@ -123,13 +134,19 @@ func (b *bench) run() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
+	ctx, stopGuard := guardDisk(ctx, b.dir)
+	defer stopGuard(nil)
 	measure := map[string]func(context.Context) error{
 		"startup": b.startup, "failover": b.failover, "throughput": b.throughput,
 		"retention": b.retention, "large": b.large, "rebuild": b.rebuild,
 		"sends": b.isolated("sends", b.sends), "timers": b.isolated("timers", b.timers),
+		"queues": b.queues, "backlog": b.backlog, "queue-failover": b.queueFailover,
 	}
 	for _, name := range b.cases {
 		if err := measure[name](ctx); err != nil {
+			if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
+				err = errors.Join(cause, err)
+			}
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +29,11 @@ var lastMessageID atomic.Uint64
 // newMessage makes a body of a new id and a window on noise that the id chooses.
 func newMessage() (id uint64, body []byte) {
 	id = lastMessageID.Add(1)
-	return id, slices.Concat(binary.BigEndian.AppendUint64(nil, id), noiseOf(id))
+	return id, appendBody(make([]byte, 0, valueBytes), id)
+}
+
+func appendBody(buffer []byte, id uint64) []byte {
+	return append(binary.BigEndian.AppendUint64(buffer, id), noiseOf(id)...)
 }
 
 func noiseOf(id uint64) []byte { return noise[id*1031%mib:][:valueBytes-idBytes] }
@@ -140,7 +143,7 @@ func (s *senders) sendOne(ctx context.Context, p rocketmq.Producer, into *sent) 
 	return fmt.Errorf("%d sends in a row failed: %w", maxFailuresInARow, err)
 }
 
-// during and times are limits for [senders.send].
+// during and times are limits for [senders.send] and a [flow].
 func during(duration time.Duration) func() bool {
 	deadline := time.Now().Add(duration)
 	return func() bool { return time.Now().Before(deadline) }

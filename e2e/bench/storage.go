@@ -107,10 +107,9 @@ func peakDiskBytes(ctx context.Context, node *cluster.Node) (peak int64, err err
 
 func (b *bench) large(ctx context.Context) error {
 	var rows [][]string
-	flags := []string{"--memory", fmt.Sprint(b.memoryMiB, "MiB")}
 	for _, storedMB := range []int{b.largeMB / 10, b.largeMB} {
 		log.Printf("a store of %d MB", storedMB)
-		err := b.withStore(ctx, 1, storedMB*mb, flags, func(c *cluster.Cluster) error {
+		err := b.withStore(ctx, 1, storedMB*mb, b.memoryFlags(), func(c *cluster.Cluster) error {
 			measured, err := b.measureStore(ctx, c, storedMB)
 			rows = append(rows, measured...)
 			return err
@@ -145,8 +144,7 @@ func (b *bench) measureStore(ctx context.Context, c *cluster.Cluster, storedMB i
 		if err != nil {
 			return nil, err
 		}
-		rows = append(rows, b.judged(fmt.Sprintf("%d MB: peak RSS while %s, MiB", storedMB, step.name),
-			used.peakRSS/mib, fmt.Sprint("< ", b.memoryMiB), used.peakRSS < float64(b.memoryMiB)*mib))
+		rows = append(rows, b.judgedMemory(fmt.Sprintf("%d MB: peak RSS while %s", storedMB, step.name), used.peakRSS))
 	}
 	return append(rows, b.judged(fmt.Sprintf("%d MB: ready after kill -9, ms", storedMB),
 		ready[0], fmt.Sprint("< ", largeReadyTargetMs), ready[0] < largeReadyTargetMs)), nil

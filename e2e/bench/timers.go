@@ -41,11 +41,10 @@ func (b burst) perSecond() float64 {
 func (b *bench) timers(ctx context.Context) error {
 	var rows [][]string
 	var bursts []burst
-	flags := []string{"--memory", fmt.Sprint(b.memoryMiB, "MiB")}
 	for _, queues := range timerQueues {
 		log.Printf("%d timers on %d queue(s)", b.pendingTimers, queues)
 		// A timer that falls due is written twice, and each has its properties.
-		err := b.withStore(ctx, 1, 2*b.pendingTimers*valueBytes, flags, func(c *cluster.Cluster) error {
+		err := b.withStore(ctx, 1, 2*b.pendingTimers*valueBytes, b.memoryFlags(), func(c *cluster.Cluster) error {
 			measured, released, err := b.measureTimers(ctx, tercetServer(c), queues)
 			rows, bursts = append(rows, measured...), append(bursts, released)
 			return err
@@ -92,8 +91,7 @@ func (b *bench) measureTimers(ctx context.Context, s server, queues int) (rows [
 	var rate float64
 	memory := func(what string, read func(usage) float64) error {
 		used, err := readUsage(c)
-		rows = append(rows, b.judged(label+what+", MiB", read(used)/mib, fmt.Sprint("< ", b.memoryMiB),
-			read(used) < float64(b.memoryMiB)*mib))
+		rows = append(rows, b.judgedMemory(label+what, read(used)))
 		return err
 	}
 	peak, current := func(u usage) float64 { return u.peakRSS }, func(u usage) float64 { return u.rss }
