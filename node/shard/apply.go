@@ -95,7 +95,7 @@ func (r *Replica) applyCommands(entry *pb.Entry, place commitlog.Place) (*receip
 		}
 		at := &Applying{
 			Index: entry.GetIndex(), Term: entry.GetTerm(), TimeMillis: r.timeMillis, outbox: &r.outbox,
-			Reform: r.members.epoch >> epochNodeBits, StampMillis: stamp,
+			Reform: r.Reform(), StampMillis: stamp,
 		}
 		in := r.inbox(e.sender)
 		if e.boot == in.boot && e.first < in.next {

@@ -104,11 +104,22 @@ func (r *Replica) dispatchOutbox() {
 		}
 		for n := courier.base + uint64(len(courier.pending)); n < q.first+uint64(len(q.letters)); n++ {
 			courier.add(call{command: q.letters[n-q.first].command, done: func([]byte, error) {
-				r.office.proposals = append(r.office.proposals, delivery{target: target, next: n + 1})
-				r.touch()
+				r.proposeDelivery(delivery{target: target, next: n + 1})
 			}})
 		}
 	}
+}
+
+// proposeDelivery lets the letters of one receipt share an entry.
+func (r *Replica) proposeDelivery(d delivery) {
+	o := r.office
+	if last := len(o.proposals) - 1; last >= 0 {
+		if earlier, is := o.proposals[last].(delivery); is && earlier.target == d.target {
+			o.proposals = o.proposals[:last]
+		}
+	}
+	o.proposals = append(o.proposals, d)
+	r.touch()
 }
 
 func (r *Replica) recallCouriers() {

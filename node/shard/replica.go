@@ -120,6 +120,9 @@ func (r *Replica) ID() ID { return r.id }
 // Term is the replica's Raft term.
 func (r *Replica) Term() uint64 { return r.term }
 
+// Reform is [Applying.Reform].
+func (r *Replica) Reform() uint64 { return r.members.epoch >> epochNodeBits }
+
 // Applied is the index of the last entry that the machines have seen.
 func (r *Replica) Applied() uint64 { return r.applied }
 

@@ -12,8 +12,8 @@ const maxVarint32Bytes = 5
 // MaxDecodedHeaders is where [Content.Record] stops. A header of two bytes takes forty when decoded.
 const MaxDecodedHeaders = 1 << 14
 
-// Each passes the records to visit until that returns false. A content is good only during its visit. It may
-// decompress, so call it off the loop.
+// Each passes the records to visit until that returns false. A content is good only during its visit, if the
+// batch is compressed. Call it off the loop then.
 func (b Batch) Each(visit func(offsetDelta int32, millis int64, content Content) bool) error {
 	return b.walk(new(int), visit)
 }
@@ -26,6 +26,26 @@ func (c Content) Record() Record {
 		record.Headers = append(record.Headers, Header{Key: string(fields.take(fields.varint32())), Value: fields.nullable()})
 	}
 	return record
+}
+
+// Value is the record's, without decoding the rest.
+func (c Content) Value() []byte {
+	fields := cursor{rest: c}
+	fields.nullable()
+	return fields.nullable()
+}
+
+// Header returns the value of the first header with the name, or nil.
+func (c Content) Header(name string) []byte {
+	fields := cursor{rest: c}
+	fields.nullable()
+	fields.nullable()
+	for count := fields.varint32(); count > 0 && !fields.failed; count-- {
+		if key, value := fields.take(fields.varint32()), fields.nullable(); string(key) == name {
+			return value
+		}
+	}
+	return nil
 }
 
 // walk checks each record's structure, and passes it to visit until that returns false.
