@@ -62,6 +62,7 @@ var refusals = []error{
 	errMalformed, ErrTopicExists, ErrUnknownTopic, ErrInvalidName, ErrInvalidPartitions,
 	ErrInvalidReplication, ErrInvalidAssignment, ErrLimit, shard.ErrOverloaded,
 	ErrQueueExists, ErrUnknownQueue, exchange.ErrExists, exchange.ErrUnknown, exchange.ErrInUse, exchange.ErrFull,
+	ErrStaleArrival,
 }
 
 func (r Result) encode() []byte {

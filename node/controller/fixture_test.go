@@ -279,6 +279,13 @@ func arrive(life Life, peers ...Life) Command {
 	return Command{Topology: &Topology{Arrive: &Arrival{Life: life, Peers: peers}}}
 }
 
+// succeed is the arrival of a life that has seen an earlier one of its node.
+func succeed(earlier, life Life, peers ...Life) Command {
+	command := arrive(life, peers...)
+	command.Topology.Arrive.Replaces = earlier.Number
+	return command
+}
+
 // names lists the queues by id, then the exchanges, then the bindings.
 func (m *Machine) names() (all []string) {
 	for _, q := range m.Queues() {

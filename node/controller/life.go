@@ -2,9 +2,13 @@ package controller
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 )
+
+// ErrStaleArrival refuses an [Arrival] that names the wrong life to replace.
+var ErrStaleArrival = errors.New("another run of the node has arrived since")
 
 // A Life is one run of one node. Its JSON form is stored.
 type Life struct {
@@ -22,6 +26,9 @@ type Owner struct {
 // An Arrival starts a life, and deletes the queues that the node's earlier ones owned.
 type Arrival struct {
 	Life
+	// Replaces is what [Machine.LastLife] gave. Lives have no order, so only this keeps an arrival that was delayed
+	// from ending a later life. A node that is refused for it looks again.
+	Replaces uint64 `json:"replaces,omitempty"`
 	// Peers is the lives that the node found running. If none of them has arrived, the whole cluster has been
 	// down, and what is not durable goes too.
 	Peers []Life `json:"peers,omitempty"`
@@ -29,6 +36,16 @@ type Arrival struct {
 
 // Lives lists the last to arrive of each node's, by node. The caller must not change it.
 func (m *Machine) Lives() []Life { return m.counters.Lives }
+
+// LastLife is the number of the node's last life to arrive, or zero.
+func (m *Machine) LastLife(node int32) uint64 {
+	for _, life := range m.counters.Lives {
+		if life.Node == node {
+			return life.Number
+		}
+	}
+	return 0
+}
 
 // OwningLives lists those that have queues.
 func (m *Machine) OwningLives() (lives []Life) {
@@ -54,10 +71,13 @@ func (m *Machine) ownedBy(matches func(Life) bool) (queues []*Queue) {
 }
 
 // arrive returns the queues to delete.
-func (m *Machine) arrive(a *Arrival) []*Queue {
+func (m *Machine) arrive(a *Arrival) ([]*Queue, error) {
 	lives := m.counters.Lives
 	if slices.Contains(lives, a.Life) {
-		return nil
+		return nil, nil
+	}
+	if a.Replaces != m.LastLife(a.Node) {
+		return nil, ErrStaleArrival
 	}
 	doomed := m.ownedBy(func(life Life) bool { return life.Node == a.Node && life != a.Life })
 	if !slices.ContainsFunc(a.Peers, func(peer Life) bool { return slices.Contains(lives, peer) }) {
@@ -71,5 +91,5 @@ func (m *Machine) arrive(a *Arrival) []*Queue {
 	lives = append(slices.DeleteFunc(slices.Clone(lives), func(life Life) bool { return life.Node == a.Node }), a.Life)
 	slices.SortFunc(lives, func(a, b Life) int { return cmp.Compare(a.Node, b.Node) })
 	m.counters.Lives = lives
-	return doomed
+	return doomed, nil
 }

@@ -32,8 +32,8 @@ func TestOwnedQueuesGoWithTheirOwner(t *testing.T) {
 		"another life vanishes":   {depart(nextOf1), all, both, both},
 		"an arrival is repeated":  {arrive(lifeOf1), all, both, both},
 		"a new node joins":        {arrive(Life{3, 1}, lifeOf1), all, []Life{lifeOf1, lifeOf2, {3, 1}}, both},
-		"a node restarts":         {arrive(nextOf1, lifeOf2), []string{"durable", "transient", "2a"}, []Life{nextOf1, lifeOf2}, both[1:]},
-		"it finds only new lives": {arrive(nextOf1, Life{2, 8}), []string{"durable", "2a"}, []Life{nextOf1, lifeOf2}, both[1:]},
+		"a node restarts":         {succeed(lifeOf1, nextOf1, lifeOf2), []string{"durable", "transient", "2a"}, []Life{nextOf1, lifeOf2}, both[1:]},
+		"it finds only new lives": {succeed(lifeOf1, nextOf1, Life{2, 8}), []string{"durable", "2a"}, []Life{nextOf1, lifeOf2}, both[1:]},
 	} {
 		r := livelyRig(t)
 		r.do(test.command)
@@ -42,6 +42,27 @@ func TestOwnedQueuesGoWithTheirOwner(t *testing.T) {
 		wantEqual(t, name+": lives", r.Lives(), test.lives)
 		wantEqual(t, name+": lives with queues", r.OwningLives(), test.owning)
 	}
+}
+
+func TestALateArrivalSparesTheLifeThatFollowedIt(t *testing.T) {
+	brief, current := Life{Node: 1, Number: 7}, Life{Node: 1, Number: 8}
+	r := livelyRig(t)
+	r.do(succeed(lifeOf1, current, lifeOf2), queue("new", ownedBy(Owner{current, 1})))
+	r.restart()
+	r.wantRefusal(succeed(lifeOf1, brief), ErrStaleArrival)
+	r.wantRefusal(arrive(lifeOf1, lifeOf2), ErrStaleArrival) // a repeat of one that was applied
+	r.do(succeed(lifeOf1, current))
+	wantEqual(t, "what is left", r.names(), []string{"durable", "transient", "2a", "new"})
+}
+
+func TestALifeThatALateArrivalOvertookArrivesAtItsNextTry(t *testing.T) {
+	brief, current := Life{Node: 1, Number: 7}, Life{Node: 1, Number: 8}
+	r := livelyRig(t)
+	r.do(succeed(lifeOf1, brief, lifeOf2))
+	r.wantRefusal(succeed(lifeOf1, current, lifeOf2), ErrStaleArrival)
+	wantEqual(t, "the last lives", []uint64{r.LastLife(1), r.LastLife(2), r.LastLife(3)}, []uint64{brief.Number, lifeOf2.Number, 0})
+	r.do(succeed(brief, current, lifeOf2))
+	wantEqual(t, "lives", r.Lives(), []Life{current, lifeOf2})
 }
 
 func TestALifeKeepsWhatItMadeBeforeItsArrival(t *testing.T) {
@@ -58,7 +79,7 @@ func TestOnlyWhatIsDurableOutlastsAnOutageOfEveryNode(t *testing.T) {
 		declare("idle", exchange.Exchange{Durable: true, AutoDelete: true}), bind("idle", "transient"),
 	)
 	nextOf1, nextOf2 := Life{Node: 1, Number: 7}, Life{Node: 2, Number: 7}
-	r.do(arrive(nextOf1, nextOf2), queue("new", transient), arrive(nextOf2, nextOf1))
+	r.do(succeed(lifeOf1, nextOf1, nextOf2), queue("new", transient), succeed(lifeOf2, nextOf2, nextOf1))
 	r.restart()
 	wantEqual(t, "what is left", r.names(), []string{"durable", "new", "kept:", "kept>durable"})
 }

@@ -58,13 +58,16 @@ func (m *Machine) changeTopology(at *shard.Applying, t *Topology) (err error) {
 	case t.DeleteExchange != nil:
 		err = m.exchanges.Delete(t.DeleteExchange.Name, t.DeleteExchange.IfUnused)
 	case t.DeleteQueue != 0:
-		if q := m.QueueByID(t.DeleteQueue); q != nil {
+		// A delay queue goes only with its exchange.
+		if q := m.QueueByID(t.DeleteQueue); q != nil && q.Delays() {
+			return exchange.ErrInUse
+		} else if q != nil {
 			doomed = append(doomed, q)
 		}
 	case t.Release != nil:
 		doomed = m.queues.list(m.queues.byOwner[*t.Release])
 	case t.Arrive != nil:
-		doomed = m.arrive(t.Arrive)
+		doomed, err = m.arrive(t.Arrive)
 	case t.Depart != nil:
 		doomed = m.ownedBy(func(life Life) bool { return life == *t.Depart })
 	default:

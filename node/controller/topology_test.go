@@ -55,6 +55,7 @@ func TestADelayingExchangeHasAQueueForAsLongAsItLasts(t *testing.T) {
 		held := r.Queue(DelayQueue(named("x")))
 		wantEqual(t, "which queues delay", []bool{held.Delays(), r.Queue(named("q")).Delays()}, []bool{true, false})
 		wantEqual(t, "where its messages go", held.DeadLetter, &DeadLetter{Exchange: "x"})
+		r.wantRefusal(deleteQueue(held.ID), exchange.ErrInUse)
 		r.do(test.command)
 		wantEqual(t, name, r.names(), test.left)
 	}
@@ -90,6 +91,7 @@ func TestTheStoredFormsOfTopology(t *testing.T) {
 		`"delete_queue":7`: deleteQueue(7),
 		`"release":{"node":1,"number":50,"connection":9}`:                  release(Owner{lifeOf1, 9}),
 		`"arrive":{"node":1,"number":50,"peers":[{"node":2,"number":50}]}`: arrive(lifeOf1, lifeOf2),
+		`"arrive":{"node":1,"number":7,"replaces":50}`:                     succeed(lifeOf1, Life{1, 7}),
 		`"depart":{"node":1,"number":50}`:                                  depart(lifeOf1),
 	} {
 		var read Command
@@ -114,6 +116,7 @@ func drawAnyCommand(t *rapid.T) Command {
 		bind(name, other), grow(name, int32(count)+2), unbind(bind(name, other)), unbind(link(name, other)),
 		deleteQueue(QueueID(rapid.IntRange(1, 12).Draw(t, "id"))), deleteExchange(name, flag.Draw(t, "if unused")),
 		release(owner), depart(owner.Life), arrive(owner.Life, lives.Draw(t, "peer")),
+		succeed(lives.Draw(t, "earlier"), owner.Life, lives.Draw(t, "peer")),
 	}).Draw(t, "command")
 }
 
@@ -195,11 +198,6 @@ func TestReplicasAndShardsAgreeOnTopologyWheneverTheyRestart(t *testing.T) {
 		var a, b Result
 		for range 50 {
 			command := drawAnyCommand(t)
-			if change := command.Topology; change != nil {
-				if q := steady.QueueByID(change.DeleteQueue); q != nil && q.Delays() {
-					command = deleteExchange(q.DeadLetter.Exchange, false) // no client can name that queue
-				}
-			}
 			a, b = steady.submit(command.Encode()), restless.submit(command.Encode())
 			wantEqual(t, "the result", b.Err, a.Err)
 			if rapid.IntRange(0, 5).Draw(t, "restart") == 0 {
