@@ -47,11 +47,12 @@ func (m *Machine) applyMove(at *shard.Applying, r *codec.Reader, command []byte)
 	v := Move{
 		Term: r.Uint(), Queue: controller.QueueID(r.Uint()), Partition: controller.PartitionID(r.Uint()), Offset: r.Int(), Last: r.Bool(),
 	}
-	for range min(r.Count(), MaxRoutes) {
+	count := r.Count()
+	for range min(count, MaxRoutes) {
 		v.Routes = append(v.Routes, Route{Shard: shard.ID(r.Uint()), Kind: shard.Kind(r.Byte()), Head: r.Bytes()})
 	}
 	switch {
-	case r.Err() != nil:
+	case r.Err() != nil || count > MaxRoutes:
 		return codec.ErrMalformed
 	case v.Term != at.Term:
 		return ErrStale

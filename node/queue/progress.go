@@ -37,7 +37,7 @@ func ProgressCommand(term uint64, all []Progress) []byte {
 }
 
 func (m *Machine) applyProgress(at *shard.Applying, r *codec.Reader) error {
-	if r.Uint() != at.Term {
+	if r.Uint() != at.Term && r.Err() == nil {
 		return ErrStale
 	}
 	for range r.Count() {
