@@ -7,11 +7,17 @@
 
 CACHE := $(abspath ../.cache/e2e)
 VENV := $(CACHE)/librdkafka
-JS := $(CACHE)/kafkajs
+AMQP_VENV := $(CACHE)/amqppython
+JS := $(CACHE)/nodejs
+SCRIPTS := $(JS)/amqplib.js $(JS)/kafkajs.js
 JAVA := $(CACHE)/java
 SPRING := $(CACHE)/spring
+AMQP_JAVA := $(CACHE)/amqpjava
+SUITE := $(CACHE)/amqp091-go
+SUITE_MODULE := github.com/rabbitmq/amqp091-go
 ROCKETMQ := $(CACHE)/rocketmq-4.9.8 $(CACHE)/rocketmq-5.3.3
-CLASSES := $(JAVA)/Driver.class $(ROCKETMQ:=/Main.class) $(SPRING)/Application.class
+CLASSES := $(JAVA)/Driver.class $(ROCKETMQ:=/Main.class) $(SPRING)/Application.class $(AMQP_JAVA)/PlainChecks.class
+MYPY := $(VENV)/bin/mypy --config-file clients/mypy.ini --cache-dir $(CACHE)/mypy
 
 .PHONY: interop bench chaos lint drivers
 
@@ -28,32 +34,42 @@ chaos:
 	$(CACHE)/chaos $(ARGS)
 
 # Java's linter is its compiler, which always runs with every warning fatal.
-lint: $(VENV)/linters-installed $(JS)/driver.js $(JS)/eslint.config.js $(JS)/tsconfig.json $(CLASSES)
-	$(VENV)/bin/ruff check --no-cache clients/librdkafka
-	$(VENV)/bin/ruff format --no-cache --check clients/librdkafka
-	$(VENV)/bin/mypy --strict --cache-dir $(CACHE)/mypy clients/librdkafka
-	cd $(JS) && node_modules/.bin/eslint --max-warnings 0 driver.js && node_modules/.bin/tsc
+lint: $(VENV)/linters-installed $(AMQP_VENV)/installed $(SCRIPTS) $(JS)/eslint.config.js $(JS)/tsconfig.json $(CLASSES)
+	$(VENV)/bin/ruff check --no-cache clients
+	$(VENV)/bin/ruff format --no-cache --check clients
+	$(MYPY) clients/librdkafka
+	$(MYPY) --python-executable $(AMQP_VENV)/bin/python clients/amqppython
+	cd $(JS) && node_modules/.bin/eslint --max-warnings 0 $(SCRIPTS) && node_modules/.bin/tsc
 
-drivers: $(VENV)/installed $(JS)/driver.js $(CLASSES)
-	go build -o $(CACHE)/ ./clients/franzgo ./clients/sarama ./clients/rocketmqgo
+drivers: $(VENV)/installed $(AMQP_VENV)/installed $(SCRIPTS) $(CLASSES) $(SUITE)/suite.test
+	go build -o $(CACHE)/ ./clients/franzgo ./clients/sarama ./clients/rocketmqgo ./crossprotocol
 
-$(VENV)/installed: clients/librdkafka/requirements.txt
-	python3 -m venv $(VENV)
+# Three of amqp091-go's tests pass without checking anything unless the product is RabbitMQ. In this copy they check.
+$(SUITE)/suite.test: go.mod
+	rm -rf $(@D)
+	mkdir -p $(@D)
+	go mod download $(SUITE_MODULE)
+	cp -r --no-preserve=mode "$$(go list -m -f '{{.Dir}}' $(SUITE_MODULE))/." $(@D)
+	sed -i 's/ == "RabbitMQ" {/ != "" {/' $(@D)/integration_test.go
+	go test -C $(@D) -c -vet=off -tags integration -o $@
+
+$(VENV)/installed $(AMQP_VENV)/installed: $(CACHE)/%/installed: clients/%/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+$(VENV)/linters-installed: clients/requirements-lint.txt $(VENV)/installed
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@
 
-$(VENV)/linters-installed: clients/librdkafka/requirements-lint.txt $(VENV)/installed
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
-	touch $@
-
-$(JS)/installed: clients/kafkajs/package.json clients/kafkajs/package-lock.json
+$(JS)/installed: clients/nodejs/package.json clients/nodejs/package-lock.json
 	mkdir -p $(JS)
 	cp $^ $(JS)
 	cd $(JS) && npm ci --ignore-scripts --loglevel=error
 	touch $@
 
 # Node looks for packages beside the script, so the sources are copied to where those are.
-$(JS)/driver.js $(JS)/eslint.config.js $(JS)/tsconfig.json: $(JS)/%: clients/kafkajs/% $(JS)/installed
+$(SCRIPTS) $(JS)/eslint.config.js $(JS)/tsconfig.json: $(JS)/%: clients/nodejs/% $(JS)/installed
 	cp $< $@
 
 define fetch-jars
@@ -66,7 +82,7 @@ endef
 
 compile = javac -Xlint:all -Werror --release 17 -encoding UTF-8 -proc:none -cp '$(@D)/lib/*' -d $(@D) $(filter %.java,$^)
 
-$(JAVA)/installed $(SPRING)/installed: $(CACHE)/%/installed: clients/%/pom.xml
+$(JAVA)/installed $(SPRING)/installed $(AMQP_JAVA)/installed: $(CACHE)/%/installed: clients/%/pom.xml
 	$(call fetch-jars)
 
 $(ROCKETMQ:=/installed): $(CACHE)/rocketmq-%/installed: clients/rocketmq/pom.xml
@@ -79,4 +95,7 @@ $(ROCKETMQ:=/Main.class): %/Main.class: $(wildcard clients/rocketmq/*.java) %/in
 	$(compile)
 
 $(SPRING)/Application.class: clients/spring/Application.java clients/rocketmq/Checks.java $(SPRING)/installed
+	$(compile)
+
+$(AMQP_JAVA)/PlainChecks.class: $(wildcard clients/amqpjava/*.java) clients/rocketmq/Checks.java $(AMQP_JAVA)/installed
 	$(compile)

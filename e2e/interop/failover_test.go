@@ -207,7 +207,7 @@ func (s *stream) requireLocked(through *cluster.Node) {
 }
 
 func TestRocketMQKillEachNode(t *testing.T) {
-	r := newRocketRig(t, 3)
+	r := newTercetRig(t, 3)
 	r.createRoutedTopic(freeTopic, 1, r.cluster.Nodes)
 	streams := []*stream{
 		r.startStream(rocketJava4, stockPoll, r.cluster), r.startStream(rocketJava4, quickPoll, r.cluster),
@@ -246,7 +246,7 @@ const freeTopic = "free"
 // Each standalone name server in turn is the only one left. The clients know no others.
 func TestRocketMQLosingNameServers(t *testing.T) {
 	nameServers := layOutRig(t, cluster.NameServer{Binary: *binary}, 3)
-	r := newRocketRig(t, 3, "--nameservers", nameServers.cluster.NameServers())
+	r := newTercetRig(t, 3, "--nameservers", nameServers.cluster.NameServers())
 	nameServers.startNodes()
 	streams := []*stream{
 		r.startStream(rocketJava4, quickPoll, nameServers.cluster), r.startStream(rocketJava5, quickPoll, nameServers.cluster),

@@ -1,7 +1,13 @@
-// Package interop tests real Kafka and RocketMQ clients against real nodes. Run it with `make interop`, which builds the
-// binary and installs the clients. ARGS=-kafka runs the same tests against Apache Kafka, which tells a fault
-// of Tercet's from one of a client's or of these tests. ARGS='-run RocketMQFeatures -rocketmq NAMESERVER' does so with
-// an Apache RocketMQ 5.3.3 that is already running, with enablePropertyFilter and traceTopicEnable set.
+// Package interop tests real Kafka, RocketMQ and AMQP clients against real nodes. Run it with `make interop`, which
+// builds the binary and installs the clients.
+//
+// To tell a fault of Tercet's from one of a client's or of these tests, run them against the original:
+//
+//	ARGS=-kafka                                        Apache Kafka, which is installed and started
+//	ARGS='-run RocketMQFeatures -rocketmq NAMESERVER'  a running Apache RocketMQ 5.3.3, with enablePropertyFilter
+//	                                                   and traceTopicEnable set
+//	ARGS='-run AMQP -rabbitmq HOST:PORT'               a running RabbitMQ 4.2 that admits guest; it is left with
+//	                                                   the tests' queues
 package interop
 
 import (
@@ -16,6 +22,7 @@ var (
 	binary       = flag.String("tercet", "../../bin/tercet", "the binary to test")
 	againstKafka = flag.Bool("kafka", false, "test Apache Kafka in place of Tercet")
 	realRocketMQ = flag.String("rocketmq", "", "check features against this name server's Apache RocketMQ")
+	realRabbitMQ = flag.String("rabbitmq", "", "check AMQP features against the RabbitMQ at this address")
 )
 
 // client is one Kafka client library, behind a driver that speaks the protocol of clients/driver.
@@ -39,7 +46,7 @@ var (
 	librdkafka = client{"librdkafka", []string{
 		filepath.Join(cache, "librdkafka/bin/python"), "../clients/librdkafka/driver.py",
 	}, allCodecs}
-	kafkaJS = client{"kafkajs", []string{"node", filepath.Join(cache, "kafkajs/driver.js")}, allCodecs[:3]}
+	kafkaJS = client{"kafkajs", []string{"node", filepath.Join(cache, "nodejs/kafkajs.js")}, allCodecs[:3]}
 
 	allClients = []client{franzGo, sarama, java, librdkafka, kafkaJS}
 )

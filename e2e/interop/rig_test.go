@@ -52,6 +52,16 @@ func newRig(t *testing.T, client client, nodes int) *rig {
 	return r
 }
 
+// newTercetRig is for a test in which no other broker can stand in.
+func newTercetRig(t *testing.T, nodes int, flags ...string) *rig {
+	if *againstKafka || *realRocketMQ != "" || *realRabbitMQ != "" {
+		t.Skip("this tests Tercet itself")
+	}
+	r := layOutRig(t, cluster.Tercet{Binary: *binary, Flags: flags}, nodes)
+	r.startNodes()
+	return r
+}
+
 // layOutRig makes a rig whose nodes are yet to start.
 func layOutRig(t *testing.T, broker cluster.Broker, nodes int) *rig {
 	r := &rig{T: t, delivered: map[string]bool{}}

@@ -1,16 +1,12 @@
 package interop
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
-	"time"
 
 	"tercet/e2e/cluster"
 )
@@ -46,15 +42,6 @@ func (c rocketClient) start(r *rig, handle handler, args ...string) *driver {
 	return r.startProgram(c.name, cmd, handle)
 }
 
-func newRocketRig(t *testing.T, nodes int, flags ...string) *rig {
-	if *againstKafka || *realRocketMQ != "" {
-		t.Skip("this tests Tercet's RocketMQ")
-	}
-	r := layOutRig(t, cluster.Tercet{Binary: *binary, Flags: flags}, nodes)
-	r.startNodes()
-	return r
-}
-
 // notInRocketMQ are the checks that Apache RocketMQ 5.3.3 fails.
 var notInRocketMQ = map[string]string{
 	"batch-ids":              "it gives each message of a batch the batch's id",
@@ -70,7 +57,7 @@ func TestRocketMQFeatures(t *testing.T) {
 	}
 	for _, nodes := range []int{1, 3} {
 		t.Run(fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
-			r := newRocketRig(t, nodes, "--rocketmq-delay-levels", "500ms 1s 2s 4s",
+			r := newTercetRig(t, nodes, "--rocketmq-delay-levels", "500ms 1s 2s 4s",
 				"--rocketmq-check-after", "2s", "--rocketmq-check-interval", "2s")
 			near, far := r.cluster.NameServers(), r.cluster.NameServers()
 			if nodes > 1 {
@@ -81,45 +68,16 @@ func TestRocketMQFeatures(t *testing.T) {
 	}
 }
 
-// checkFeatures runs every client's checks at once, and reports each as a subtest.
 func checkFeatures(r *rig, near, far, levels string) {
-	clients := append(slices.Clone(rocketClients), rocketSpring)
-	outcomes := map[string][]string{} // the last event about each CLIENT/FEATURE
-	var programs []*driver
-	for _, client := range clients {
-		program := client.start(r, func(event string, fields []string) error {
-			outcomes[client.name+"/"+fields[0]] = append([]string{event}, fields[1:]...)
-			return nil
-		}, "check", near, far, levels)
-		r.mu.Lock()
-		program.killed = true // how it ends is judged below, so that the others are still heard
-		r.mu.Unlock()
-		watchdog := time.AfterFunc(2*cluster.Patience, program.kill)
-		defer watchdog.Stop()
-		programs = append(programs, program)
+	var lists []checklist
+	for _, client := range append(slices.Clone(rocketClients), rocketSpring) {
+		lists = append(lists, checklist{client.name, "transactions", func(handle handler) *driver {
+			return client.start(r, handle, "check", near, far, levels)
+		}})
 	}
-	for _, program := range programs {
-		if err := program.process.Wait(); err != nil {
-			r.Errorf("%s: %v", program.name, err)
-		}
-		program.stop()
+	var excuses map[string]string
+	if *realRocketMQ != "" {
+		excuses = notInRocketMQ
 	}
-	for _, client := range clients {
-		if outcomes[client.name+"/transactions"] == nil {
-			r.Errorf("%s has not run its checks", client.name)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(outcomes)) {
-		r.Run(name, func(t *testing.T) {
-			event, detail := outcomes[name][0], strings.Join(outcomes[name][1:], " ")
-			switch reason := notInRocketMQ[filepath.Base(name)]; {
-			case event == "pass":
-				t.Log(detail, "ms")
-			case *realRocketMQ != "" && reason != "":
-				t.Skipf("%s: %s", reason, detail)
-			default:
-				t.Error(cmp.Or(strings.ReplaceAll(detail, "|", "\n"), "the check did not end"))
-			}
-		})
-	}
+	r.runChecklists(lists, excuses)
 }

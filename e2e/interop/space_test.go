@@ -120,18 +120,24 @@ func rerunInNamespace(t *testing.T) {
 	}
 }
 
-func TestFullDisk(t *testing.T) {
-	t.Parallel()
-	if os.Getenv(namespaceVariable) == "" {
-		rerunInNamespace(t)
-		return
-	}
+// newSmallDiskRig starts one node on a disk of its own. The test must be in its namespace.
+func newSmallDiskRig(t *testing.T) (*rig, *cluster.Node) {
 	r := newStorageRig(t, 1)
 	node := r.cluster.Nodes[0]
 	r.must(os.Mkdir(node.DataDir(), 0o700))
 	r.must(syscall.Mount("tmpfs", node.DataDir(), "tmpfs", 0, fmt.Sprint("size=", smallDiskBytes)))
 	t.Cleanup(func() { r.must(syscall.Unmount(node.DataDir(), syscall.MNT_DETACH)) })
 	r.startNodes()
+	return r, node
+}
+
+func TestFullDisk(t *testing.T) {
+	t.Parallel()
+	if os.Getenv(namespaceVariable) == "" {
+		rerunInNamespace(t)
+		return
+	}
+	r, node := newSmallDiskRig(t)
 	kept, filler := r.newLedger("kept", 1), r.newLedger("filler", 1)
 	kept.write(100)
 	admin, direct := kadm.NewClient(r.newClient()), r.direct(node)

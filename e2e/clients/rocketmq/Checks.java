@@ -8,7 +8,7 @@ import java.util.Objects;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
-/** Runs checks side by side and reports them. The Spring application uses it too. */
+/** Runs checks side by side and reports them. The Spring and AMQP programs use it too. */
 final class Checks {
   private static final PrintStream EVENTS = new PrintStream(new FileOutputStream(FileDescriptor.out), true);
 
