@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"tercet/node/amqp"
 	"tercet/node/rocketmq"
 	"tercet/node/upkeep"
 	"tercet/storage/disk"
@@ -47,6 +48,9 @@ type Config struct {
 	KafkaAddress string
 	// KafkaAdvertised is the "host:port" that Kafka clients are told to use.
 	KafkaAdvertised string
+	// AMQPAddress is where it listens for AMQP clients, unless it is empty.
+	AMQPAddress string
+	AMQP        amqp.Config
 	// RocketMQAddress and NameServerAddress are where it listens for RocketMQ clients, unless they are empty.
 	RocketMQAddress    string
 	NameServerAddress  string
@@ -99,7 +103,7 @@ type Config struct {
 // MaxNodeID is the highest node id.
 const MaxNodeID = 1<<16 - 1
 
-// DefaultConfig is a one-node cluster on loopback, with no ports for RocketMQ.
+// DefaultConfig is a one-node cluster on loopback, with no ports for AMQP or RocketMQ.
 func DefaultConfig() Config {
 	return Config{
 		NodeID:                1,
@@ -112,6 +116,7 @@ func DefaultConfig() Config {
 		InitialRebalanceDelay: 300 * time.Millisecond,
 		MinSessionTimeout:     6 * time.Second,
 		LockLife:              time.Minute,
+		AMQP:                  amqp.DefaultConfig(),
 		RocketMQ:              rocketmq.DefaultConfig(),
 		NameServerHeartbeat:   time.Second,
 		MaxHeld:               2 << 20,

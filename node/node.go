@@ -5,6 +5,7 @@ package node
 import (
 	"fmt"
 
+	"tercet/node/amqp"
 	"tercet/node/broker"
 	"tercet/node/egress"
 	"tercet/node/group"
@@ -32,6 +33,7 @@ type Node struct {
 	broker    *broker.Broker
 	replies   *egress.Budget
 	kafka     *kafka.Server
+	amqp      *amqp.Server
 	rocketMQ  rocketMQ
 	listeners []transport.Listener
 	ticker    transport.Timer
@@ -77,6 +79,7 @@ func (n *Node) recovered(host *shard.Host) {
 		Addresses: config.Cluster, ShardsPerClass: config.ShardsPerClass,
 		Decode: shard.DecodeMessage, Adopt: n.join, Raise: host.SetGenesis, Rebuilding: n.rebuilding,
 	})
+	n.replies = egress.New(env.Loop, config.ReplyBytes)
 	n.broker = broker.New(broker.Options{
 		Loop: env.Loop, Logger: env.Logger, Host: host, Mesh: n.mesh, Probe: env.Probe,
 		Upkeep: upkeep.Options{
@@ -87,13 +90,16 @@ func (n *Node) recovered(host *shard.Host) {
 			InitialRebalanceDelay: config.InitialRebalanceDelay, MinSessionTimeout: config.MinSessionTimeout,
 			LockLife: config.LockLife,
 		},
-		MaxHeld: config.MaxHeld,
+		MaxHeld: config.MaxHeld, HasRoomToDeliver: n.replies.HasRoom,
 	})
-	n.replies = egress.New(env.Loop, config.ReplyBytes)
 	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, n.replies)
+	n.amqp = amqp.NewServer(amqp.Options{
+		Config: config.AMQP, Loop: env.Loop, Logger: env.Logger, Broker: n.broker, Replies: n.replies, PendingBytes: config.PendingBytes / 4,
+	})
 	n.assembleRocketMQ()
 	if !n.listen("peers", config.PeerAddress, n.mesh.Accept) ||
-		!n.listen("Kafka clients", config.KafkaAddress, n.kafka.Accept) || !n.listenForRocketMQ() {
+		!n.listen("Kafka clients", config.KafkaAddress, n.kafka.Accept) || !n.listenForRocketMQ() ||
+		config.AMQPAddress != "" && !n.listen("AMQP clients", config.AMQPAddress, n.amqp.Accept) {
 		return
 	}
 	if host.Genesis() != nil {
@@ -124,6 +130,7 @@ func (n *Node) tick() {
 	n.mesh.Tick()
 	if n.broker.Formed() {
 		n.broker.Tick()
+		n.amqp.Tick()
 		n.rocketMQ.tick()
 		n.discardAside()
 	}
@@ -142,6 +149,7 @@ func (n *Node) Stop(done func()) {
 		listener.Close()
 	}
 	n.kafka.Close()
+	n.amqp.Close()
 	n.rocketMQ.close()
 	n.broker.Close()
 	n.mesh.Close()

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"tercet/node/broker"
+	"tercet/node/exchange"
 	"tercet/node/partition"
 	"tercet/node/shard"
 	"tercet/node/upkeep"
@@ -13,6 +14,8 @@ import (
 // Status is a node's account of itself. It is zero until the node has joined a cluster.
 type Status struct {
 	Connections, Topics, Partitions, PeersUp, HeldMessages int
+	// Queues counts the cluster's. QueueConsumers counts this node's, and Unacknowledged what they hold.
+	Queues, QueueConsumers, Unacknowledged int
 	broker.Traffic
 	upkeep.Stats
 	Shards []ShardStatus
@@ -73,6 +76,8 @@ func (n *Node) Status() Status {
 		PeersUp: n.broker.PeersUp(), Traffic: n.broker.Traffic(),
 		Stats: n.broker.Upkeep(),
 	}
+	status.Queues = n.broker.QueueCount()
+	status.QueueConsumers, status.Unacknowledged = n.broker.Leases().Count()
 	status.Topics, status.Partitions = n.broker.Count()
 	for _, r := range n.host.Replicas() {
 		status.Shards = append(status.Shards,
@@ -91,6 +96,19 @@ func (n *Node) Leader(topic string, index int32) (node int32, known bool) {
 		return 0, false
 	}
 	leader := n.broker.Placement(found.Partitions[index]).Leader
+	return leader, leader > 0
+}
+
+// QueueLeader returns the node that this one believes to lead a queue's home shard.
+func (n *Node) QueueLeader(vhost, name string) (node int32, known bool) {
+	if !n.formed() {
+		return 0, false
+	}
+	q := n.broker.Queue(exchange.Name{Vhost: vhost, Name: name})
+	if q == nil {
+		return 0, false
+	}
+	leader := n.broker.Placement(q.Partitions[0]).Leader
 	return leader, leader > 0
 }
 

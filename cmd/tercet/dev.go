@@ -233,13 +233,14 @@ func awaitDevCluster(ctx context.Context, nodes []*devNode) bool {
 
 func printDevCluster(nodes []*devNode) {
 	var text strings.Builder
-	var bootstrap, nameServers []string
+	var bootstrap, nameServers, amqp []string
 	for _, n := range nodes {
 		s := &n.settings
 		fmt.Fprintf(&text, "node %d: pid %d, Kafka %s, http://%s\n",
 			s.nodeID, <-n.firstPID, s.kafkaAddress(), s.httpAddress())
 		bootstrap, nameServers = append(bootstrap, s.kafkaAddress()), append(nameServers, s.nameServerAddress())
+		amqp = append(amqp, s.amqpAddress())
 	}
-	fmt.Printf("%sRocketMQ name servers: %s\nready: bootstrap.servers=%s\n",
-		&text, strings.Join(nameServers, ";"), strings.Join(bootstrap, ","))
+	fmt.Printf("%sAMQP addresses: %s\nRocketMQ name servers: %s\nready: bootstrap.servers=%s\n",
+		&text, strings.Join(amqp, ","), strings.Join(nameServers, ";"), strings.Join(bootstrap, ","))
 }

@@ -20,7 +20,7 @@ func main() {
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "tercet",
-		Short:             "A replicated message broker for Kafka and RocketMQ clients",
+		Short:             "A replicated message broker for Kafka, RabbitMQ and RocketMQ clients",
 		Args:              noArguments,
 		RunE:              func(command *cobra.Command, _ []string) error { return command.Help() },
 		SilenceErrors:     true,

@@ -185,7 +185,7 @@ func TestHelpShowsOnlyWhatWorks(t *testing.T) {
 }
 
 func TestATakenPortGivesOneLine(t *testing.T) {
-	for _, port := range []int{kafkaPort, peerPort, httpPort, rocketMQPort, nameServerPort} {
+	for _, port := range []int{kafkaPort, amqpPort, peerPort, httpPort, rocketMQPort, nameServerPort} {
 		offset := freeOffset(t)
 		holder, err := net.Listen("tcp", local(port+offset))
 		if err != nil {

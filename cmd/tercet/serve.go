@@ -207,6 +207,7 @@ func (sv *server) status() admin.Status {
 		Connections: from.Connections, Topics: from.Topics, Partitions: from.Partitions,
 		PeersUp: from.PeersUp, AppendedMessages: from.AppendedMessages,
 		AppendedBytes: from.AppendedBytes, FetchedBytes: from.FetchedBytes,
+		Queues: from.Queues, QueueConsumers: from.QueueConsumers, Unacknowledged: from.Unacknowledged,
 		HeldMessages: from.HeldMessages, Stats: from.Stats, Whole: sv.node.Whole() == nil,
 	}
 	for _, shard := range from.Shards {

@@ -18,6 +18,7 @@ import (
 // The ports before --port-offset. HTTP's is the highest.
 const (
 	kafkaPort = 9092
+	amqpPort  = 5672
 	peerPort  = 7400
 	httpPort  = 15672
 
@@ -56,6 +57,7 @@ type settings struct {
 	repairRate, scrubRate    int
 	scrubInterval            time.Duration
 	rocketMQSettings
+	amqpSettings
 
 	// origins says where each option that was given got its value, as an error would name it.
 	origins map[string]string
@@ -72,7 +74,7 @@ type option struct {
 	set      func(s *settings, text string) error
 }
 
-var options = slices.Concat(nodeOptions, rocketMQOptions)
+var options = slices.Concat(nodeOptions, amqpOptions, rocketMQOptions)
 
 var nodeOptions = []option{
 	{name: "data-dir", initial: "data", usage: "the `DIR` that holds this node's data",
@@ -91,7 +93,7 @@ var nodeOptions = []option{
 			s.advertise = text
 			return require(isReachableHost(text), "give a name or IP that clients can reach, without a port")
 		}},
-	{name: "port-offset", initial: "0", usage: "add `N` to every port: Kafka 9092, RocketMQ 10911 and 9876, HTTP 15672, peers 7400",
+	{name: "port-offset", initial: "0", usage: "add `N` to every port: Kafka 9092, AMQP 5672, RocketMQ 10911 and 9876, HTTP 15672, peers 7400",
 		set: func(s *settings, text string) error {
 			return parseInteger(text, 0, maxPortOffset, &s.portOffset)
 		}},
@@ -213,6 +215,9 @@ type port struct{ purpose, address, mover string }
 
 func (s *settings) clientPorts() []port {
 	ports := []port{{"Kafka", s.kafkaAddress(), "--port-offset"}, {"HTTP", s.httpAddress(), "--port-offset"}}
+	if !s.withoutAMQP {
+		ports = append(ports, port{"AMQP", s.amqpAddress(), "--port-offset, or give --amqp=false"})
+	}
 	if !s.withoutRocketMQ {
 		const mover = "--port-offset, or give --rocketmq=false"
 		ports = append(ports, port{"RocketMQ", s.rocketMQAddress(), mover}, port{"name server", s.nameServerAddress(), mover})
@@ -247,6 +252,7 @@ func (s *settings) nodeConfig() node.Config {
 	shares := divideMemory(s.memory)
 	config.TailBytes, config.PendingBytes, config.ReplyBytes = shares.tail, shares.pending, shares.replies
 	config.MaxHeld = s.memory / heldMessageShare
+	s.configureAMQP(&config)
 	s.configureRocketMQ(&config, advertised)
 	return config
 }

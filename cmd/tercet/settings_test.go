@@ -50,6 +50,7 @@ func mustLoad(t *testing.T, arguments, variables, file string) *settings {
 func TestNoSettingsGiveTheDefaultNode(t *testing.T) {
 	s := mustLoad(t, "", "", "")
 	want := node.DefaultConfig()
+	want.AMQPAddress = "127.0.0.1:5672"
 	want.RocketMQAddress, want.RocketMQAdvertised, want.NameServerAddress = "127.0.0.1:10911", "127.0.0.1:10911", "127.0.0.1:9876"
 	if got := s.nodeConfig(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
@@ -123,6 +124,8 @@ func TestMistakesAreRefusedWithTheirSource(t *testing.T) {
 		{arguments: "--nameservers a:1,b:2", want: "with ';' between"},
 		{arguments: "--nameserver-heartbeat 1ms", want: "from 100ms to 10m"},
 		{arguments: "--rocketmq-delay-levels 1d", want: "such as '1s 30s 2m 24h'"},
+		{arguments: "--amqp-ack-timeout 0s", want: "from 1s"},
+		{arguments: "--amqp-vhosts ,", want: "with ',' between"},
 		{arguments: "--rocketmq-cluster a/b", want: "letters, digits"},
 		{arguments: "--node-id 1 --cluster 1=127.0.0.1:9876", want: "port for clients"},
 		{arguments: "--config absent.toml", want: "absent.toml: no such file"},

@@ -65,8 +65,8 @@ func newSalvageCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "salvage DIR",
 		Short: "Copy every intact message of a damaged node into a new directory",
-		Long: "Copy the topics, intact messages and committed offsets of a stopped node into a new data directory\n" +
-			"for a lone node, and list what could not be copied. DIR is not changed.",
+		Long: "Copy the topics, durable queues and exchanges, intact messages and committed offsets of a stopped node\n" +
+			"into a new data directory for a lone node, and list what could not be copied. DIR is not changed.",
 		RunE: func(_ *cobra.Command, arguments []string) error {
 			if to == "" {
 				to = defaultSalvageDir(arguments[0])
@@ -117,8 +117,13 @@ func (f *storageFlags) print(report *offline.Report, summary string) error {
 }
 
 func describeCounts(r *offline.Report) string {
-	return fmt.Sprintf("%s (%d bytes) in %s of %s",
+	text := fmt.Sprintf("%s (%d bytes) in %s of %s",
 		counted(r.Messages, "message"), r.Bytes, counted(r.Partitions, "partition"), counted(r.Topics, "topic"))
+	if r.Queues+r.Exchanges > 0 {
+		text += fmt.Sprintf(", %s in %s, %s, %s", counted(r.QueuedMessages, "message"), counted(r.Queues, "queue"),
+			counted(r.Exchanges, "exchange"), counted(r.Bindings, "binding"))
+	}
+	return text
 }
 
 func counted[N int | int64](count N, noun string) string {

@@ -10,9 +10,9 @@ import (
 
 // Status is what a node reports for its metrics.
 type Status struct {
-	Connections, Topics, Partitions, PeersUp      int
-	AppendedMessages, AppendedBytes, FetchedBytes uint64
-	HeldMessages                                  int
+	Connections, Topics, Partitions, PeersUp             int
+	AppendedMessages, AppendedBytes, FetchedBytes        uint64
+	HeldMessages, Queues, QueueConsumers, Unacknowledged int
 	upkeep.Stats
 	// Whole is set if every replica has a leader and all of its messages.
 	Whole  bool
@@ -46,6 +46,9 @@ var (
 	connections      = gauge("connections", "Open client connections.")
 	topics           = gauge("topics", "Topics in the cluster.")
 	partitions       = gauge("partitions", "Partitions in the cluster.")
+	queues           = gauge("queues", "Queues in the cluster.")
+	queueConsumers   = gauge("queue_consumers", "Consumers of queues that are connected to this node.")
+	unacknowledged   = gauge("unacknowledged_messages", "Messages of queues that this node's clients hold.")
 	peersUp          = gauge("peers_up", "Other nodes that this node is connected to.")
 	appendedMessages = counter("appended_messages_total", "Messages appended.")
 	appendedBytes    = counter("appended_bytes_total", "Bytes of record batches appended.")
@@ -90,6 +93,9 @@ func (c collector) Collect(samples chan<- prometheus.Metric) {
 	emit(connections, float64(r.Connections))
 	emit(topics, float64(r.Topics))
 	emit(partitions, float64(r.Partitions))
+	emit(queues, float64(r.Queues))
+	emit(queueConsumers, float64(r.QueueConsumers))
+	emit(unacknowledged, float64(r.Unacknowledged))
 	emit(peersUp, float64(r.PeersUp))
 	emit(appendedMessages, float64(r.AppendedMessages))
 	emit(appendedBytes, float64(r.AppendedBytes))

@@ -18,24 +18,24 @@ import (
 	"tercet/transport/fuzzseed"
 )
 
-// A queue is a topic of one partition, as one node uses it.
-type queue struct {
+// A solo is a topic of one partition, as one node uses it.
+type solo struct {
 	*testBroker
 	topic *controller.Topic
 	controller.Partition
 }
 
-// newQueue puts its replicas on the nodes.
-func (b *testBroker) newQueue(nodes ...int32) queue {
+// newSolo puts its replicas on the nodes.
+func (b *testBroker) newSolo(nodes ...int32) solo {
 	b.t.Helper()
 	topic, err := call(b, func(done func(*controller.Topic, error)) {
-		b.CreateTopic(controller.TopicSpec{Name: "queue", Assignment: [][]int32{nodes}}, false, time.Minute, done)
+		b.CreateTopic(controller.TopicSpec{Name: "solo", Assignment: [][]int32{nodes}}, false, time.Minute, done)
 	})
 	must(b.t, err)
-	return queue{b, topic, topic.Partitions[0]}
+	return solo{b, topic, topic.Partitions[0]}
 }
 
-func (q queue) through(b *testBroker) queue { return queue{b, q.topic, q.Partition} }
+func (q solo) through(b *testBroker) solo { return solo{b, q.topic, q.Partition} }
 
 func text(millis int64, value string) batch.Batch {
 	return batch.Pack(millis, batch.Record{Value: []byte(value)}.Content())
@@ -49,15 +49,15 @@ func textOf(b batch.Batch) (value string) {
 	return value
 }
 
-func (q queue) send(millis int64, value string) (int64, error) {
+func (q solo) send(millis int64, value string) (int64, error) {
 	return call(q.testBroker, func(done func(int64, error)) { q.Append(q.topic, 0, text(millis, value), 5*time.Second, done) })
 }
 
-func (q queue) fetch(offset int64) (Fetched, error) {
+func (q solo) fetch(offset int64) (Fetched, error) {
 	return call(q.testBroker, func(done func(Fetched, error)) { q.Fetch(q.Partition, offset, 1<<20, done) })
 }
 
-func (q queue) wantTexts(want ...string) {
+func (q solo) wantTexts(want ...string) {
 	q.t.Helper()
 	fetched, err := q.fetch(0)
 	var got []string
@@ -83,7 +83,7 @@ func wantError(t *testing.T, err, want error) {
 
 func TestANodeWithNoReplicaServesAPartition(t *testing.T) {
 	brokers := startCluster(t, 3)
-	q := brokers[2].newQueue(1)
+	q := brokers[2].newSolo(1)
 	for i, value := range []string{"a", "b", "c"} {
 		if offset, err := q.send(int64(100*(i+1)), value); err != nil || offset != int64(i) {
 			t.Fatalf("got offset %d, %v", offset, err)
@@ -121,7 +121,7 @@ func TestANodeWithNoReplicaServesAPartition(t *testing.T) {
 
 func TestAwaitEndsWithARecordOrInTime(t *testing.T) {
 	brokers := startCluster(t, 3)
-	q := brokers[0].newQueue(1, 2)
+	q := brokers[0].newSolo(1, 2)
 	q.pass(time.Second)
 	for i, b := range brokers { // the leader, a follower, and a node with no replica
 		end, woken := int64(i), 0
@@ -143,7 +143,7 @@ func TestAwaitEndsWithARecordOrInTime(t *testing.T) {
 
 func TestAFollowerThatLagsNeverCallsAnOffsetOutOfRange(t *testing.T) {
 	brokers := startCluster(t, 3)
-	q := brokers[0].newQueue(1, 2, 3)
+	q := brokers[0].newSolo(1, 2, 3)
 	q.pass(time.Second)
 	q.world.Partition([]*world.Host{brokers[2].machine}, []*world.Host{brokers[0].machine, brokers[1].machine})
 	_, err := q.send(0, "a")
@@ -164,7 +164,7 @@ func TestGroupsAndLocksOutliveTheirCoordinator(t *testing.T) {
 	brokers := startCluster(t, 4)
 	home := brokers[0].metadata.HomeOf("g")
 	b := brokers[slices.IndexFunc(brokers, func(b *testBroker) bool { return b.host.Replica(home) == nil })]
-	q, g := b.newQueue(1, 2, 3), b.Group("g")
+	q, g := b.newSolo(1, 2, 3), b.Group("g")
 	ids := []controller.PartitionID{q.ID}
 	change := func(how func([]group.Offset, func([]group.Offset, error)), offset int64) string {
 		stored, err := call(b, func(done func([]group.Offset, error)) { how([]group.Offset{{Partition: q.ID, Offset: offset}}, done) })

@@ -1,4 +1,4 @@
-// Package broker is what the protocol front ends call: topics, partitions and groups, with no wire
+// Package broker is what the protocol front ends call: topics, partitions, groups and queues, with no wire
 // format. It joins the controller's metadata to the shards that this node leads.
 //
 // Every callback is called exactly once, and may be called before the method returns.
@@ -14,9 +14,11 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/group"
+	"tercet/node/lease"
 	"tercet/node/partition"
 	"tercet/node/peer"
 	"tercet/node/presence"
+	"tercet/node/queue"
 	"tercet/node/shard"
 	"tercet/node/upkeep"
 	"tercet/transport"
@@ -49,6 +51,8 @@ type Options struct {
 	Groups            group.Config
 	// MaxHeld is how many held messages this node's replicas may have before it refuses more.
 	MaxHeld int
+	// HasRoomToDeliver reports whether the node has memory for more messages on their way to consumers.
+	HasRoomToDeliver func() bool
 }
 
 // Traffic counts what has passed through this node since it started.
@@ -67,6 +71,13 @@ type Broker struct {
 	presence *presence.Table
 	handlers map[Procedure]Handler
 	askAbout func(HeldMessage) (again time.Duration, asked bool)
+	forward  func(*controller.Queue, queue.Fate, lease.Message) []Mail
+
+	leaseEnv  *lease.Env
+	leases    *lease.Client
+	publisher publisher
+	life      life
+
 	// onChange lists those who follow the metadata.
 	onChange []func()
 	closed   bool
@@ -99,7 +110,8 @@ func NewMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {
 		machines[shard.KindController] = controller.NewMachine(genesis)
 		return machines
 	}
-	machines[shard.KindPartitions] = partition.NewMachine()
+	partitions := partition.NewMachine()
+	machines[shard.KindPartitions], machines[shard.KindQueues] = partitions, queue.NewMachine(partitions)
 	if controller.IsHome(id, genesis) {
 		machines[shard.KindGroups] = group.NewMachine()
 	}
@@ -125,12 +137,16 @@ func New(options Options) *Broker {
 		},
 	})
 	b.options.Groups.HasGuests = func(name string) bool { return len(b.presence.Entries(GuestPrefix+name)) > 0 }
+	b.life = life{Life: controller.Life{Node: b.NodeID(), Number: b.loop.Rand().Uint64() | 1}, heardAt: map[int32]time.Duration{}}
+	b.leaseEnv = &lease.Env{Cluster: cluster{b}, Loop: b.loop, Logger: options.Logger, Probe: options.Probe}
+	b.leases = lease.NewClient(b.leaseEnv, b.life.Number, options.HasRoomToDeliver)
 	b.handleOwnProcedures()
 	return b
 }
 
 // Start runs the shards. The node must have joined a cluster.
 func (b *Broker) Start() {
+	b.life.startedAt = b.loop.Uptime()
 	b.host.Start(b.options.Mesh, observer{b})
 	voters, learners := controller.Membership(b.host.Genesis())
 	b.controller = b.host.Ensure(shard.ControllerID, voters, learners)
@@ -154,8 +170,12 @@ func (b *Broker) Tick() {
 	for _, r := range b.host.Replicas() {
 		if led := b.led[r.ID()]; led != nil {
 			b.release(led)
+			led.dispatcher.Tick()
 		}
 	}
+	b.leases.Tick()
+	b.tickLife()
+	b.pumpLater()
 	for _, coordinator := range b.Coordinators() {
 		coordinator.Tick()
 	}
@@ -176,6 +196,12 @@ func (b *Broker) NowMillis() int64 { return b.host.NowMillis() }
 func (b *Broker) Close() {
 	b.closed = true
 	b.keeper.Close()
+	b.leases.Close()
+	for _, r := range b.host.Replicas() {
+		if led := b.led[r.ID()]; led != nil {
+			led.dispatcher.Close()
+		}
+	}
 	for _, coordinator := range b.Coordinators() {
 		coordinator.Close()
 	}
@@ -244,6 +270,9 @@ func (b *Broker) Upkeep() upkeep.Stats { return b.keeper.Stats() }
 func (b *Broker) describe(id controller.PartitionID) []any {
 	if topic, index := b.TopicOfPartition(id); topic != nil {
 		return []any{"topic", topic.Name, "partition", index}
+	}
+	if q := b.metadata.QueueOfPartition(id); q != nil {
+		return []any{"vhost", q.Vhost, "queue", q.Name.Name}
 	}
 	return []any{"partition_id", id}
 }

@@ -37,11 +37,15 @@ const (
 	procHasLocks
 	procDeleteGroup
 	procReaders
+	procTell
+	procPoll
+	procLife
 
 	// Front ends serve the rest, through [Broker.Handle].
 	ProcRegister  Procedure = 64
 	ProcRelay     Procedure = 65
 	ProcNoteReset Procedure = 66
+	ProcReply     Procedure = 67
 )
 
 const (
@@ -153,5 +157,7 @@ func (b *Broker) handleOwnProcedures() {
 	})
 	b.handleReads()
 	b.handleGuests()
+	b.handleLeases()
+	b.Handle(procLife, b.serveLife)
 	b.Handle(procReadHeld, b.serveReadHeld)
 }

@@ -32,8 +32,8 @@ type HeldMessage struct {
 func (b *Broker) Hold(topic *controller.Topic, index int32, written batch.Batch, hold partition.Hold,
 	timeout time.Duration, done func(HoldID, error),
 ) {
-	if held := b.HeldMessages(); held >= b.options.MaxHeld {
-		done(HoldID{}, fmt.Errorf("%w: %d, which is all that node %d's --memory has room for", partition.ErrTooManyHeld, held, b.NodeID()))
+	if err := b.roomToHold(); err != nil {
+		done(HoldID{}, err)
 		return
 	}
 	b.writeAnywhere(topic, index, written, timeout, hold.Head, func(number int64, err error) {
@@ -43,6 +43,13 @@ func (b *Broker) Hold(topic *controller.Topic, index int32, written batch.Batch,
 		}
 		done(HoldID{Shard: topic.Partitions[index].Shard, Number: number}, nil)
 	})
+}
+
+func (b *Broker) roomToHold() error {
+	if held := b.HeldMessages(); held >= b.options.MaxHeld {
+		return fmt.Errorf("%w: %d, which is all that node %d's --memory has room for", partition.ErrTooManyHeld, held, b.NodeID())
+	}
+	return nil
 }
 
 // Decide commits or discards an undecided message. Any but the first decision gets [partition.ErrNotHeld].

@@ -12,18 +12,18 @@ import (
 	"tercet/storage/batch"
 )
 
-func (q queue) tryHold(written batch.Batch, hold partition.Hold) (HoldID, error) {
+func (q solo) tryHold(written batch.Batch, hold partition.Hold) (HoldID, error) {
 	return call(q.testBroker, func(done func(HoldID, error)) { q.Hold(q.topic, 0, written, hold, 5*time.Second, done) })
 }
 
-func (q queue) hold(value string, hold partition.Hold) HoldID {
+func (q solo) hold(value string, hold partition.Hold) HoldID {
 	q.t.Helper()
 	id, err := q.tryHold(text(1, value), hold)
 	must(q.t, err)
 	return id
 }
 
-func (q queue) decide(id HoldID, commit bool) (err error) {
+func (q solo) decide(id HoldID, commit bool) (err error) {
 	q.await(func(done func()) {
 		q.Decide(id, 7, commit, 5*time.Second, func(failure error) { err = failure; done() })
 	})
@@ -33,7 +33,7 @@ func (q queue) decide(id HoldID, commit bool) (err error) {
 func TestTimersFireOnceWheneverTheirLeaderCrashes(t *testing.T) {
 	for _, releasedFirst := range []int64{0, 1, 10} {
 		brokers := startCluster(t, 3)
-		q := brokers[1].newQueue(1, 2, 3)
+		q := brokers[1].newSolo(1, 2, 3)
 		due := q.NowMillis() + 2000
 		var want []string
 		for i := range int64(20) {
@@ -62,7 +62,7 @@ func TestTimersFireOnceWheneverTheirLeaderCrashes(t *testing.T) {
 
 func TestAHalfMessageIsAskedAboutUntilItIsDecided(t *testing.T) {
 	brokers := startCluster(t, 4)
-	q, half := brokers[3].newQueue(1, 2, 3), partition.Hold{Undecided: true, Token: 7, DelayMillis: 1000}
+	q, half := brokers[3].newSolo(1, 2, 3), partition.Hold{Undecided: true, Token: 7, DelayMillis: 1000}
 	var asked []string
 	for _, b := range brokers {
 		b.OnUndecided(func(m HeldMessage) (time.Duration, bool) {
@@ -91,7 +91,7 @@ func TestAHalfMessageIsAskedAboutUntilItIsDecided(t *testing.T) {
 }
 
 func TestAClockThatWasAheadDelaysNothing(t *testing.T) {
-	q := startCluster(t, 1)[0].newQueue(1)
+	q := startCluster(t, 1)[0].newSolo(1)
 	q.machine.JumpClock(24 * time.Hour)
 	q.pass(time.Second)
 	_, err := q.send(0, "from tomorrow")
@@ -107,7 +107,7 @@ func TestAClockThatWasAheadDelaysNothing(t *testing.T) {
 }
 
 func TestALongTimerIsMovedOutOfTheWay(t *testing.T) {
-	q := startCluster(t, 1)[0].newQueue(1)
+	q := startCluster(t, 1)[0].newSolo(1)
 	q.hold("long", partition.Hold{DelayMillis: 30_000})
 	bulk := text(1, string(make([]byte, 512<<10)))
 	for range 40 {
@@ -123,7 +123,7 @@ func TestALongTimerIsMovedOutOfTheWay(t *testing.T) {
 }
 
 func TestANodeHoldsOnlyWhatItHasRoomFor(t *testing.T) {
-	q := startCluster(t, 1)[0].newQueue(1)
+	q := startCluster(t, 1)[0].newSolo(1)
 	q.options.MaxHeld = 1
 	q.hold("first", partition.Hold{DelayMillis: 1000})
 	_, err := q.tryHold(oneRecord, partition.Hold{DelayMillis: 1000})
@@ -151,7 +151,7 @@ func (b *testBroker) spoil(text string) {
 }
 
 func TestALostTimerIsGivenUpOnlyAfterItsTopicsRetention(t *testing.T) {
-	q := startCluster(t, 1)[0].newQueue(1)
+	q := startCluster(t, 1)[0].newSolo(1)
 	q.hold("to be damaged", partition.Hold{DelayMillis: 20_000})
 	q.hold("behind it", partition.Hold{DelayMillis: 20_000})
 	q.await(q.host.Stop)

@@ -145,6 +145,10 @@ func (b *Broker) read(r *shard.Replica, p *partition.Partition, offset int64, ma
 	done func([]partition.Stored, error),
 ) {
 	request := partition.Request{Span: partition.Span{From: offset, To: p.End()}, MaxBytes: maxBytes, AtLeastOne: atLeastOne}
+	b.readSpan(r, p, request, done)
+}
+
+func (b *Broker) readSpan(r *shard.Replica, p *partition.Partition, request partition.Request, done func([]partition.Stored, error)) {
 	b.keeper.Read(r, p, request, func(batches []partition.Stored, err error) {
 		for _, stored := range batches {
 			b.traffic.FetchedBytes += uint64(len(stored.Batch))

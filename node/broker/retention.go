@@ -5,7 +5,6 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/partition"
-	"tercet/node/shard"
 	"tercet/transport/probe"
 )
 
@@ -46,11 +45,11 @@ func (b *Broker) expire(led *ledShard, partitions []*partition.Partition) {
 	now := b.host.NowMillis()
 	for i := 0; i < len(partitions) && b.led[led.replica.ID()] == led; i++ {
 		p := partitions[i]
-		topic, _ := b.TopicOfPartition(p.ID())
-		if topic == nil || !p.MayExpire(topic.Retention(), now) {
+		limits := b.retentionOf(p.ID())
+		if !p.MayExpire(limits, now) {
 			continue
 		}
-		b.reader.FindExpiry(p, topic.Retention(), now, func(trim partition.Trim, err error) {
+		b.reader.FindExpiry(p, limits, now, func(trim partition.Trim, err error) {
 			b.keeper.NoteError(led.replica, p, err)
 			if err == nil && trim != (partition.Trim{Offset: p.Start()}) && b.led[led.replica.ID()] == led {
 				b.options.Probe.Mark(probe.Expired)
@@ -64,44 +63,13 @@ func (b *Broker) expire(led *ledShard, partitions []*partition.Partition) {
 	b.retention.busy = false
 }
 
-// reconcile repeats the controller's orders to a shard that was reformed, and so may have lost them.
-func (b *Broker) reconcile(led *ledShard) {
-	if led.reconciled || led.replica.Epoch() == 0 {
-		return
+// retentionOf gives no limits for a partition that only its consumers empty.
+func (b *Broker) retentionOf(id controller.PartitionID) controller.Retention {
+	if topic, _ := b.TopicOfPartition(id); topic != nil {
+		return topic.Retention()
 	}
-	led.reconciled = true
-	b.Refresh(func(err error) {
-		if led.reconciled = err == nil; err != nil {
-			return
-		}
-		var lost, dropped []controller.PartitionID
-		for _, topic := range b.Topics() {
-			for _, p := range topic.Partitions {
-				if p.Shard == led.replica.ID() && led.partitions.Partition(p.ID) == nil {
-					lost = append(lost, p.ID)
-				}
-			}
-		}
-		for _, p := range led.partitions.Partitions() {
-			// A controller that was reformed too may have lost the topic, which is no reason to delete it.
-			if b.controller.Epoch() == 0 && b.metadata.WasDropped(p.ID()) {
-				dropped = append(dropped, p.ID())
-			}
-		}
-		if len(lost) > 0 {
-			b.options.Probe.Mark(probe.PartitionRestored)
-		}
-		b.repeatOrder(led, controller.OrderEnsure, lost)
-		b.repeatOrder(led, controller.OrderDrop, dropped)
-	})
-}
-
-func (b *Broker) repeatOrder(led *ledShard, verb byte, ids []controller.PartitionID) {
-	if len(ids) == 0 {
-		return
+	if q := b.metadata.QueueOfPartition(id); q != nil && q.Stream != nil {
+		return *q.Stream
 	}
-	order := controller.EncodeOrder(verb, ids)
-	b.host.Submit(led.replica.ID(), shard.KindPartitions, nil, order, trimTimeout, func(_ []byte, err error) {
-		led.reconciled = led.reconciled && err == nil
-	})
+	return controller.Retention{Millis: -1, Bytes: -1}
 }

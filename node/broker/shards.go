@@ -6,7 +6,9 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/group"
+	"tercet/node/lease"
 	"tercet/node/partition"
+	"tercet/node/queue"
 	"tercet/node/shard"
 )
 
@@ -19,6 +21,7 @@ type ledShard struct {
 	epoch      int32
 	partitions *partition.Machine
 	releaser   releaser
+	dispatcher *lease.Dispatcher
 	// reconciled is set once the partitions have been compared with the controller's, after a reform.
 	reconciled bool
 	// coordinator is nil unless the shard is a home for groups.
@@ -55,13 +58,18 @@ func (b observer) Applied(r *shard.Replica) {
 		b.ensureReplicas()
 		b.finishChanges()
 		b.noteChange()
+		b.leases.NoteChange()
+		b.leases.FollowLeaders()
+		b.pumpLater()
 		return
 	}
-	watches := b.watches[r.ID()]
+	watches, led := b.watches[r.ID()], b.led[r.ID()]
 	machineOf[*partition.Machine](r, shard.KindPartitions).TakeChanged(func(id controller.PartitionID) {
-		b.wakeLater(watches, id)
+		if b.wakeLater(watches, id); led != nil {
+			led.dispatcher.Changed(id)
+		}
 	})
-	if led := b.led[r.ID()]; led != nil {
+	if led != nil {
 		b.release(led)
 	}
 }
@@ -89,7 +97,12 @@ func (b observer) LeadingChanged(r *shard.Replica) {
 	}
 }
 
-func (b observer) LeaderFound() { b.checkElections() }
+func (b observer) LeaderFound() {
+	if b.checkElections(); b.metadata != nil {
+		b.leases.FollowLeaders()
+		b.pumpLater()
+	}
+}
 
 func (b *Broker) takeOver(r *shard.Replica) {
 	led := &ledShard{
@@ -100,6 +113,8 @@ func (b *Broker) takeOver(r *shard.Replica) {
 	if groups := machineOf[*group.Machine](r, shard.KindGroups); groups != nil {
 		led.coordinator = group.NewCoordinator(b.loop, b.options.Logger, b.options.Groups, groups, led, r.Term())
 	}
+	queues := machineOf[*queue.Machine](r, shard.KindQueues)
+	led.dispatcher = lease.NewDispatcher(b.leaseEnv, dispatched{Replica: r, Machine: led.partitions, broker: b}, queues)
 	b.led[r.ID()] = led
 }
 
@@ -108,6 +123,7 @@ func (b *Broker) standDown(id shard.ID) {
 	delete(b.led, id)
 	b.wakeAllLater(id)
 	led.releaser.queue.Close()
+	led.dispatcher.Close()
 	if led.coordinator != nil {
 		led.coordinator.Close()
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -50,7 +51,7 @@ func (b *Broker) writeAnywhere(topic *controller.Topic, index int32, written bat
 func (b *Broker) write(topic *controller.Topic, id shard.ID, head []byte, written batch.Batch, timeout time.Duration,
 	done func(int64, error),
 ) {
-	if err := b.admit(topic, id, len(written)); err != nil {
+	if err := cmp.Or(checkSize(topic, len(written)), b.admitTo(id, topic.MinInSync())); err != nil {
 		done(0, err)
 		return
 	}
@@ -64,14 +65,17 @@ func (b *Broker) write(topic *controller.Topic, id shard.ID, head []byte, writte
 	})
 }
 
-// admit judges a shard that is led elsewhere by what its leader last announced.
-func (b *Broker) admit(topic *controller.Topic, id shard.ID, size int) error {
+func checkSize(topic *controller.Topic, size int) error {
 	if limit := topic.MaxMessageBytes(); size > limit {
 		return fmt.Errorf("%w: it has %d bytes, and the topic's max.message.bytes is %d", ErrTooLarge, size, limit)
 	}
+	return nil
+}
+
+// admitTo judges a shard that is led elsewhere by what its leader last announced.
+func (b *Broker) admitTo(id shard.ID, needed int) error {
 	var inSync int
 	var full int32
-	needed := topic.MinInSync()
 	switch led, leader := b.led[id], b.host.Leader(id); {
 	case led != nil:
 		needed, inSync, full = max(needed, led.replica.Quorum()), len(led.replica.InSync()), led.replica.FullNode()

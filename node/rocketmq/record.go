@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tercet/node/lease"
 	"tercet/node/remoting"
 	"tercet/storage/batch"
 )
@@ -16,6 +17,9 @@ import (
 //
 //	born time, flag, retries, born host
 const originHeader = "tercet.rocketmq"
+
+// ownHeaders are those that a front end adds for itself.
+var ownHeaders = []string{originHeader, "tercet.amqp", lease.TTLHeader}
 
 const (
 	// maxSentProperties leaves room for those that are added to a message on its way.
@@ -118,7 +122,7 @@ func (t translator) message(offset int64, record batch.Record) remoting.Message 
 		omitted = append(omitted, "the key")
 	}
 	for _, h := range record.Headers {
-		if h.Key != originHeader && (h.Key != remoting.PropertyKeys || len(record.Key) == 0) && !carry(h.Key, h.Value) {
+		if !slices.Contains(ownHeaders, h.Key) && (h.Key != remoting.PropertyKeys || len(record.Key) == 0) && !carry(h.Key, h.Value) {
 			lostHeaders++
 		}
 	}

@@ -1,0 +1,56 @@
+package amqp
+
+import (
+	"time"
+
+	"tercet/node/amqp091"
+)
+
+// A binding that was made through another node must route the next publish here. So a command that reads the
+// topology first waits for a round of catching up that began after it arrived. One round serves all that wait.
+
+const freshRetry = 20 * time.Millisecond
+
+type freshness struct {
+	// Rounds are counted from 1. finished is the last that succeeded.
+	started, finished uint64
+	running           bool
+	waiting           []*channel
+}
+
+// next is the first round that covers a command that arrives now.
+func (f *freshness) next() uint64 { return f.started + 1 }
+
+func (s *Server) isFresh(cmd *command) bool { return s.fresh.finished >= cmd.round }
+
+// awaitFresh pauses a channel until the round that is running, or the next, has ended.
+func (s *Server) awaitFresh(ch *channel) {
+	f := &s.fresh
+	if ch.busy, f.waiting = true, append(f.waiting, ch); f.running {
+		return
+	}
+	f.running = true
+	s.Loop.Later(func() {
+		f.started++
+		s.Broker.Freshen(func(err error) {
+			if err == nil {
+				f.finished = f.started
+				s.Loop.Later(func() { s.endRound(nil) })
+			} else {
+				s.Loop.After(freshRetry, func() { s.endRound(err) })
+			}
+		})
+	})
+}
+
+func (s *Server) endRound(err error) {
+	waiting := s.fresh.waiting
+	s.fresh.running, s.fresh.waiting = false, nil
+	for _, ch := range waiting {
+		if err != nil && len(ch.commands) > 0 && s.Loop.Uptime()-ch.commands[0].arrivedAt > isolationPatience {
+			ch.current = ch.commands[0].method.ID()
+			ch.fail(amqp091.InternalError.Errorf("this node cannot learn the cluster's queues and exchanges: %v", err))
+		}
+		ch.resume()
+	}
+}

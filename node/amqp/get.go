@@ -1,0 +1,70 @@
+package amqp
+
+import (
+	"errors"
+	"math"
+
+	"tercet/node/amqp091"
+	"tercet/node/controller"
+	"tercet/node/lease"
+)
+
+// A view is a message as a client is sent it.
+type view struct {
+	exchange, key    string
+	properties, body []byte
+}
+
+func (m *message) view() view {
+	return view{exchange: m.exchange, key: m.keys[0], properties: m.properties.Append(nil), body: m.body}
+}
+
+// present parses a message's properties only if they must change, or another protocol could have written them.
+func (s *Server) present(q *controller.Queue, d *lease.Delivery) view {
+	if q.Topic == nil && d.Returns == 0 {
+		if e, ok := openEnvelope(d.Content); ok {
+			return view{exchange: e.exchange, key: e.key, properties: e.properties, body: d.Content.Value()}
+		}
+	}
+	m := s.read(q, d.Content, d.TimeMillis)
+	if d.Returns > 0 {
+		m.setHeader("x-delivery-count", d.Returns)
+	}
+	return m.view()
+}
+
+func count32(count int64) uint32 { return uint32(min(count, math.MaxUint32)) }
+
+func (ch *channel) get(m *amqp091.BasicGet) *amqp091.Error {
+	q, refusal := ch.findQueue(m.Queue)
+	switch {
+	case refusal != nil || !ch.conn.listening():
+		return refusal
+	case q.Stream != nil:
+		return amqp091.NotImplemented.Errorf("basic.get not supported by stream %s", describe("queue", q.Name))
+	}
+	ch.busy = true
+	ch.server.Broker.Leases().Get(q, m.NoAck, func(d *lease.Delivery, left int64, err error) {
+		switch {
+		case ch.closed:
+			if d != nil && !m.NoAck {
+				ch.holder.Return(d)
+			}
+		case errors.Is(err, controller.ErrUnknownQueue): // another may have its name by now
+			ch.orFail(ch.get(m))
+		case err != nil:
+			ch.fail(brokerError(err))
+		case d == nil:
+			ch.answer(false, &amqp091.BasicGetEmpty{})
+		default:
+			if ch.lastDelivery++; !m.NoAck {
+				ch.expectVerdict(outstanding{tag: ch.lastDelivery, delivery: d}, ch.server.ackTimeout(q, nil))
+			}
+			v := ch.server.present(q, d)
+			method := &amqp091.BasicGetOK{Tag: ch.lastDelivery, Redelivered: d.Redelivered, Exchange: v.exchange, Key: v.key, Messages: count32(left)}
+			ch.conn.sendContent(ch.number, method, v.properties, v.body)
+			ch.resume()
+		}
+	})
+	return nil
+}

@@ -1,0 +1,231 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"tercet/node/controller"
+	"tercet/node/partition"
+	"tercet/node/queue"
+	"tercet/node/shard"
+	"tercet/storage/batch"
+)
+
+// Publishing is for clients that send one message at a time, and never retry. So messages are gathered into
+// batches here, and wait in order through an election, a full disk or a lack of memory.
+
+const maxParcelBytes = 256 << 10
+
+// A Target is the partition of a queue, or else of a topic, that a message goes to.
+type Target struct {
+	Queue     *controller.Queue
+	Topic     *controller.Topic
+	Partition controller.Partition
+	// DelayMillis holds the message back.
+	DelayMillis int64
+}
+
+// Mail is one form of a message, and where that goes.
+type Mail struct {
+	Content batch.Content
+	Targets []Target
+}
+
+// A Sender hears how a message fared at one target: nil once a majority has synced it, [controller.ErrUnknownQueue]
+// or [controller.ErrUnknownTopic] if the target has gone, or [queue.ErrFull]. Only [shard.ErrTimeout] is indefinite.
+type Sender interface{ Published(error) }
+
+// alone reports whether each message needs a command of its own.
+func (t Target) alone() bool {
+	return t.DelayMillis > 0 || t.Queue != nil && (t.Queue.Policy.MaxBytes != nil || t.Queue.Policy.RefusesOverflow)
+}
+
+func (t Target) route(first batch.Content, insists bool) queue.Route {
+	switch {
+	case t.DelayMillis > 0:
+		head := partition.Hold{DelayMillis: t.DelayMillis}.Head(t.Partition)
+		return queue.Route{Shard: t.Partition.Shard, Kind: shard.KindPartitions, Head: head}
+	case t.alone():
+		return queue.Offer(t.Queue.ID, t.Partition, len(first.Value()), insists)
+	}
+	return queue.Append(t.Partition)
+}
+
+// madeAt is an entry of the controller's whose orders make sure that the target exists.
+func (b *Broker) madeAt(t Target) uint64 {
+	if t.Queue != nil {
+		return min(t.Queue.Index, b.controller.Applied())
+	}
+	return b.controller.Applied()
+}
+
+// A parcel is the messages of one command.
+type parcel struct {
+	Target
+	contents []batch.Content
+	senders  []Sender
+	bytes    int
+	madeAt   uint64
+	deadline time.Duration
+}
+
+// A chute holds the parcels for one shard, in order.
+type chute struct {
+	shard   shard.ID
+	parcels []*parcel
+	// open has each partition's last, while that can take more.
+	open map[controller.PartitionID]*parcel
+	// stall is why the first parcel waits.
+	stall error
+}
+
+type publisher struct {
+	chutes  []*chute
+	pumping bool
+}
+
+// Publish sends a content, which must never change. Those for one partition are stored in the order of the calls.
+// The sender is never told at once. The caller bounds how much is waiting.
+func (b *Broker) Publish(to Target, content batch.Content, sender Sender) {
+	size, limit := len(content)+batch.RecordOverhead, maxParcelBytes
+	if to.Topic != nil {
+		limit = min(limit, to.Topic.MaxMessageBytes()-batch.HeaderSize)
+	}
+	c := b.chuteTo(to.Partition.Shard)
+	p := c.open[to.Partition.ID]
+	if p == nil || p.bytes+size > limit || to.alone() {
+		p = &parcel{Target: to, madeAt: b.madeAt(to), deadline: b.loop.Uptime() + maxAppendTimeout}
+		if c.parcels = append(c.parcels, p); !to.alone() {
+			c.open[to.Partition.ID] = p
+		}
+	}
+	p.contents, p.senders, p.bytes = append(p.contents, content), append(p.senders, sender), p.bytes+size
+	b.pumpLater()
+}
+
+// Fits is nil unless a content is too large for a topic.
+func Fits(topic *controller.Topic, content batch.Content) error {
+	return checkSize(topic, batch.HeaderSize+batch.RecordOverhead+len(content))
+}
+
+// DiskPressure is an [ErrDiskFull] while published messages wait for space.
+func (b *Broker) DiskPressure() error {
+	for _, c := range b.publisher.chutes {
+		if errors.Is(c.stall, ErrDiskFull) {
+			return c.stall
+		}
+	}
+	return nil
+}
+
+func (b *Broker) chuteTo(id shard.ID) *chute {
+	chutes := &b.publisher.chutes
+	at, found := slices.BinarySearchFunc(*chutes, id, func(c *chute, id shard.ID) int { return cmp.Compare(c.shard, id) })
+	if !found {
+		*chutes = slices.Insert(*chutes, at, &chute{shard: id, open: map[controller.PartitionID]*parcel{}})
+	}
+	return (*chutes)[at]
+}
+
+func (b *Broker) pumpLater() {
+	if !b.publisher.pumping && len(b.publisher.chutes) > 0 {
+		b.publisher.pumping = true
+		b.loop.Later(b.pump)
+	}
+}
+
+// pump takes from the chutes in turn, since they share the room.
+func (b *Broker) pump() {
+	b.publisher.pumping = false
+	for moved := !b.closed; moved; {
+		moved = false
+		for _, c := range b.publisher.chutes {
+			moved = b.pumpOne(c) || moved
+		}
+	}
+}
+
+func (b *Broker) pumpOne(c *chute) (moved bool) {
+	if len(c.parcels) == 0 {
+		return false
+	}
+	p, now := c.parcels[0], b.loop.Uptime()
+	if errors.Is(c.stall, ErrDiskFull) { // that may last until somebody acts, and the client knows
+		for i := 0; i < len(c.parcels) && c.parcels[i].deadline < now+maxAppendTimeout/2; i++ {
+			c.parcels[i].deadline = now + maxAppendTimeout
+		}
+	}
+	if c.stall = b.obstacleTo(p); c.stall != nil && now < p.deadline {
+		return false
+	}
+	if c.parcels[0], c.parcels = nil, c.parcels[1:]; c.open[p.Partition.ID] == p {
+		delete(c.open, p.Partition.ID)
+	}
+	err := c.stall
+	if c.stall = nil; err == nil && p.DelayMillis > 0 {
+		err = b.roomToHold()
+	}
+	if err != nil {
+		b.loop.Later(func() { p.finish(err) })
+	} else {
+		b.submitParcel(p, max(p.deadline-now, leaderPatience))
+	}
+	return true
+}
+
+func (b *Broker) obstacleTo(p *parcel) error {
+	id, inSync := p.Partition.Shard, 1
+	if p.Topic != nil {
+		inSync = p.Topic.MinInSync()
+	}
+	switch err := b.admitTo(id, inSync); {
+	case err != nil:
+		return err
+	case !b.controller.DeliveredThrough(id, min(p.madeAt, b.controller.Applied())):
+		return fmt.Errorf("%w: shard %d has yet to hear of the queue", ErrNoLeader, id)
+	case !b.host.HasRoom(id, p.bytes):
+		return shard.ErrOverloaded
+	}
+	return nil
+}
+
+func (b *Broker) submitParcel(p *parcel, timeout time.Duration) {
+	route, body := p.route(p.contents[0], false), batch.Pack(b.NowMillis(), p.contents...)
+	term, size := b.host.Leader(route.Shard).Term, uint64(len(body))
+	p.contents = nil
+	b.host.Submit(route.Shard, route.Kind, route.Head, body, timeout, func(result []byte, err error) {
+		if b.pumpLater(); err == nil {
+			err = route.Refusal(result)
+		}
+		switch {
+		case err == nil:
+			b.traffic.AppendedMessages += uint64(len(p.senders))
+			b.traffic.AppendedBytes += size
+		case b.host.ReformedSince(route.Shard, term):
+			err = shard.ErrTimeout // only one of its histories is known to have refused it
+		case errors.Is(err, partition.ErrAbsent) || p.DelayMillis > 0:
+			b.Refresh(func(error) { p.finish(b.explainAbsence(p.Target, err)) })
+			return
+		}
+		p.finish(err)
+	})
+}
+
+func (b *Broker) explainAbsence(t Target, err error) error {
+	switch {
+	case t.Queue != nil && b.QueueByID(t.Queue.ID) == nil:
+		return controller.ErrUnknownQueue
+	case t.Topic != nil && b.TopicByID(t.Topic.ID) == nil:
+		return controller.ErrUnknownTopic
+	}
+	return err
+}
+
+func (p *parcel) finish(err error) {
+	for _, sender := range p.senders {
+		sender.Published(err)
+	}
+}

@@ -1,0 +1,147 @@
+package lease
+
+import (
+	"tercet/node/controller"
+	"tercet/node/queue"
+	"tercet/storage/batch"
+	"tercet/transport/failpoint"
+)
+
+// A Delivery is a message that this node holds. It ends with one call of [Holder.Settle] or [Holder.Return].
+type Delivery struct {
+	// Content is good only during the call that hands the delivery over.
+	Content    batch.Content
+	TimeMillis int64
+	// Returns is counted only under a delivery limit.
+	Returns     int64
+	Redelivered bool
+
+	ticket
+	seat
+	link *link
+	term uint64
+	// size is that of its body.
+	size     int64
+	consumer *Consumer
+	// These are set while it is being settled.
+	settlement int
+	holder     *Holder
+	claimed    func(d *Delivery, won bool)
+}
+
+// Queue is the one that it came from.
+func (d *Delivery) Queue() controller.QueueID { return d.queue }
+
+func (l *link) hold(e *event) *Delivery {
+	d := &Delivery{
+		Content: e.message.Content, TimeMillis: e.message.TimeMillis, Returns: e.returns, Redelivered: e.redelivered,
+		ticket: e.ticket, link: l, term: l.session.term, size: int64(len(e.message.Content.Value())),
+	}
+	l.holdings.add(d)
+	l.client.holdings++
+	return d
+}
+
+func (d *Delivery) release() {
+	d.link.holdings.remove(d)
+	d.link.client.holdings--
+	if c := d.consumer; c != nil {
+		if c.holdings--; c.rationed {
+			c.Wake()
+		}
+	}
+}
+
+func (d *Delivery) giveBack(delivered bool) {
+	d.release()
+	d.link.tell(&op{verb: opReturn, ticket: d.ticket, delivered: delivered})
+}
+
+// claim settles a message before it is delivered. Only a claim that wins may deliver it, so it never repeats.
+func (d *Delivery) claim(done func(d *Delivery, won bool)) {
+	if d.claimed = done; failpoint.Bug("deliver-before-settling") {
+		d.claimed = func(*Delivery, bool) {}
+		d.link.client.Loop.Later(func() { done(d, true) })
+	}
+	d.link.settler.settle(d, queue.Taken)
+}
+
+func (d *Delivery) settled(won bool) {
+	if d.release(); d.claimed != nil {
+		d.claimed(d, won)
+	} else {
+		d.holder.finish()
+	}
+}
+
+// A Holder ends deliveries, and knows when that has taken effect. The zero value is ready.
+type Holder struct {
+	pending int
+	waiting []func()
+}
+
+// Settle removes the message from its queue, as [queue.Done] or [queue.Rejected].
+func (h *Holder) Settle(d *Delivery, fate queue.Fate) {
+	h.pending++
+	d.holder = h
+	d.link.settler.settle(d, fate)
+}
+
+// Return puts the message back in its place, marked as one that has been delivered.
+func (h *Holder) Return(d *Delivery) {
+	h.pending++
+	d.giveBack(true)
+	d.link.afterwards(h.finish)
+}
+
+// Afterwards calls done, perhaps at once, when no settlement or return is under way. That lasts for as long as a
+// shard has no leader.
+func (h *Holder) Afterwards(done func()) {
+	if h.pending == 0 {
+		done()
+	} else {
+		h.waiting = append(h.waiting, done)
+	}
+}
+
+func (h *Holder) finish() {
+	if h.pending--; h.pending == 0 {
+		waiting := h.waiting
+		h.waiting = nil
+		for _, done := range waiting {
+			done()
+		}
+	}
+}
+
+// Get takes one message, or gives nil. With settled, the delivery has already ended. left counts those that remain.
+func (c *Client) Get(q *controller.Queue, settled bool, done func(d *Delivery, left int64, err error)) {
+	shards := q.Shards()
+	first := c.Loop.Rand().IntN(len(shards))
+	var try func(tried int)
+	try = func(tried int) {
+		l := c.linkTo(shards[(first+tried)%len(shards)])
+		l.ask(op{verb: opGet, ticket: ticket{queue: q.ID}}, func(e *event, err error) {
+			left := e.Messages
+			switch {
+			case e.outcome == granted && settled:
+				l.hold(e).claim(func(d *Delivery, won bool) {
+					if won {
+						done(d, left, nil)
+					} else {
+						try(tried)
+					}
+				})
+			case e.outcome == granted:
+				d := l.hold(e)
+				done(d, left, nil)
+				d.Content = nil
+			case err == nil && tried+1 < len(shards):
+				try(tried + 1)
+			default:
+				done(nil, 0, err)
+			}
+		})
+	}
+	try(0)
+}

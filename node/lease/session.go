@@ -1,0 +1,219 @@
+package lease
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"tercet/node/shard"
+	"tercet/storage/codec"
+	"tercet/transport/failpoint"
+	"tercet/transport/probe"
+)
+
+// maxUnpolled is how many bytes of events a session gathers before its consumers have to wait.
+const maxUnpolled = 1 << 20
+
+var errNoSession = errors.New("the session is over")
+
+// A session is a dispatcher's side of one client's link.
+type session struct {
+	dispatcher   *Dispatcher
+	node         int32
+	life, number uint64
+	heardAt      time.Duration
+	// Once it is over it sends and takes nothing. It keeps its consumers and leases until overAt + lossGrace.
+	over   bool
+	overAt time.Duration
+	// hasHeld saves a search for leases.
+	hasHeld bool
+
+	takers map[uint64]*taker
+	// stalled lists those that wait for room among the events.
+	stalled  []*taker
+	events   codec.Writer
+	poll     func([]byte, error)
+	polledAt time.Duration
+	flushing bool
+}
+
+// An ask is an op that awaits its answer.
+type ask struct {
+	op
+	session *session
+}
+
+func (a ask) answer(e event) {
+	e.ask = a.ask
+	a.session.send(&e)
+}
+
+func (d *Dispatcher) sessionOf(node int32) *session {
+	if at := slices.IndexFunc(d.sessions, func(s *session) bool { return s.node == node }); at >= 0 {
+		return d.sessions[at]
+	}
+	return nil
+}
+
+// admit finds the session of a call, or opens it.
+func (d *Dispatcher) admit(from int32, h header) (*session, error) {
+	s := d.sessionOf(from)
+	sameLife := s != nil && s.life == h.life
+	switch {
+	case h.term != d.term:
+		return nil, fmt.Errorf("%w in term %d", shard.ErrNotLeader, h.term)
+	case h.opening && (!sameLife || s.number < h.number):
+		if s != nil {
+			s.discard()
+		}
+		s = &session{dispatcher: d, node: from, life: h.life, number: h.number, takers: map[uint64]*taker{}}
+		d.sessions = append(d.sessions, s)
+	case h.opening || !sameLife || s.number != h.number || s.over:
+		return nil, errNoSession
+	}
+	s.heardAt = d.Loop.Uptime()
+	return s, nil
+}
+
+// Tell takes a client's ops.
+func (d *Dispatcher) Tell(from int32, call []byte) error {
+	r := codec.NewReader(call)
+	s, err := d.admit(from, decodeHeader(r))
+	if err != nil {
+		return err
+	}
+	for r.Len() > 0 {
+		if o := decodeOp(r); r.Err() == nil {
+			s.obey(&o)
+		}
+	}
+	d.tryToOpen()
+	return r.Err()
+}
+
+func (s *session) obey(o *op) {
+	d := s.dispatcher
+	switch {
+	case o.verb == opHold:
+		if l := d.laneOf(o.ticket); l != nil && o.term >= d.shard.Reform() {
+			l.reclaim(s, o.ticket, o.amount.Bytes)
+		}
+	case o.verb == opReturn:
+		if l := d.laneOf(o.ticket); l != nil {
+			l.takeBack(s.node, o.ticket, o.delivered)
+		}
+	case o.verb == opCredit:
+		if t := s.takers[o.consumer]; t != nil {
+			t.credit = o.amount
+			t.review()
+		}
+	case d.open || o.verb == opAttach && o.rank != 0:
+		d.serve(ask{op: *o, session: s})
+	default:
+		d.deferred = append(d.deferred, ask{op: *o, session: s})
+	}
+}
+
+// Poll answers with the session's events, as soon as there are any.
+func (d *Dispatcher) Poll(from int32, call []byte, reply func([]byte, error)) {
+	h := decodeHeader(codec.NewReader(call))
+	h.opening = false
+	s, err := d.admit(from, h)
+	if err != nil || s.poll != nil {
+		reply(nil, errNoSession)
+		return
+	}
+	if s.poll, s.polledAt = reply, d.Loop.Uptime(); len(s.events.Buf) > 0 {
+		s.flushLater()
+	}
+}
+
+func (s *session) send(e *event) {
+	if !s.over {
+		// Growing a step at a time would copy the messages several times.
+		if need := len(e.message.Content) + 64; cap(s.events.Buf)-len(s.events.Buf) < need {
+			s.events.Buf = slices.Grow(s.events.Buf, max(need, min(3*len(s.events.Buf), maxUnpolled/2)))
+		}
+		e.encode(&s.events)
+		s.flushLater()
+	}
+}
+
+func (s *session) full() bool { return len(s.events.Buf) >= maxUnpolled }
+
+func (s *session) flushLater() {
+	if !s.flushing && s.poll != nil {
+		s.flushing = true
+		s.dispatcher.Loop.Later(s.flush)
+	}
+}
+
+func (s *session) flush() {
+	reply, events, stalled := s.poll, s.events.Buf, s.stalled
+	if s.flushing = false; reply == nil {
+		return
+	}
+	s.poll, s.events.Buf, s.stalled = nil, nil, nil
+	for _, t := range stalled {
+		t.stalled = false
+		t.review()
+	}
+	reply(events, nil)
+}
+
+func (s *session) tick() {
+	d := s.dispatcher
+	switch now := d.Loop.Uptime(); {
+	case s.over:
+		if now-s.overAt >= lossGrace && !failpoint.Bug("keep-lost-leases") {
+			if s.hasHeld {
+				d.Probe.Mark(probe.LeasesLost)
+			}
+			s.discard()
+		}
+	case now-s.heardAt > maxSilence || !d.Alive(s.node):
+		s.end()
+	case s.poll != nil && now-s.polledAt >= pollWait:
+		s.flushLater()
+	}
+}
+
+func (s *session) sortedTakers() (all []*taker) {
+	for _, id := range slices.Sorted(maps.Keys(s.takers)) {
+		all = append(all, s.takers[id])
+	}
+	return all
+}
+
+func (s *session) end() {
+	if s.over {
+		return
+	}
+	s.over, s.overAt, s.events.Buf = true, s.dispatcher.Loop.Uptime(), nil
+	for _, t := range s.sortedTakers() {
+		t.review()
+	}
+	if reply := s.poll; reply != nil {
+		s.poll = nil
+		s.dispatcher.Loop.Later(func() { reply(nil, errNoSession) })
+	}
+}
+
+// discard takes back all that the session had.
+func (s *session) discard() {
+	d := s.dispatcher
+	s.end()
+	d.sessions = without(d.sessions, s)
+	for _, t := range s.sortedTakers() {
+		t.detach()
+	}
+	if s.hasHeld && !failpoint.Bug("keep-lost-leases") {
+		d.eachBacklog(func(b *backlog) {
+			for _, l := range b.lanes {
+				l.revoke(s.node)
+			}
+		})
+	}
+}
