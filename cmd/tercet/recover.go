@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tercet/node/admin"
+	"tercet/node/exchange"
 	"tercet/node/shard"
 )
 
@@ -217,14 +218,16 @@ func describeShards(title string, outages []admin.Outage) string {
 	}
 	var text strings.Builder
 	var shards, homes []uint32
+	var queues []exchange.Name
 	topics := map[string][]int32{}
 	for _, o := range outages {
 		if shards = append(shards, o.Shard); o.Groups {
 			homes = append(homes, o.Shard)
 		}
 		if o.Metadata {
-			text.WriteString("  metadata: the topics and their configs\n")
+			text.WriteString("  metadata: the topics and their configs, queues and bindings\n")
 		}
+		queues = append(queues, o.Queues...)
 		for _, t := range o.Topics {
 			topics[t.Topic] = append(topics[t.Topic], t.Partitions...)
 		}
@@ -235,6 +238,10 @@ func describeShards(title string, outages []admin.Outage) string {
 	for _, topic := range slices.Sorted(maps.Keys(topics)) {
 		slices.Sort(topics[topic])
 		fmt.Fprintf(&text, "  topic %q: %s\n", topic, named("partition", topics[topic]))
+	}
+	slices.SortFunc(queues, exchange.Name.Compare)
+	for _, q := range slices.Compact(queues) {
+		fmt.Fprintf(&text, "  queue %q in vhost %q\n", q.Name, q.Vhost)
 	}
 	return fmt.Sprintf("%s: %s.\n%s", title, named("shard", shards), &text)
 }

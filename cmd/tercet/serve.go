@@ -176,8 +176,8 @@ func (sv *server) announceReady(s *settings, nextLog time.Duration) {
 	case sv.stopping:
 		return
 	case reason == nil:
-		sv.logger.Info("ready", "kafka", sv.config.KafkaAdvertised, "nameserver", sv.config.NameServerAddress, "http", s.httpAddress(),
-			"peers", sv.config.PeerAddress, "data_dir", s.dataDir,
+		sv.logger.Info("ready", "kafka", sv.config.KafkaAdvertised, "amqp", sv.config.AMQPAddress, "nameserver", sv.config.NameServerAddress,
+			"http", s.httpAddress(), "peers", sv.config.PeerAddress, "data_dir", s.dataDir,
 			"took", uptime.Round(time.Millisecond).String())
 		return
 	case uptime >= nextLog:

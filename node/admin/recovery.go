@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"tercet/node/broker"
+	"tercet/node/exchange"
 	"tercet/node/shard"
 )
 
@@ -37,6 +38,7 @@ type Outage struct {
 	Metadata bool              `json:"metadata"`
 	Groups   bool              `json:"groups"`
 	Topics   []TopicPartitions `json:"topics"`
+	Queues   []exchange.Name   `json:"queues,omitempty"`
 }
 
 // TopicPartitions names some partitions of one topic.
@@ -102,13 +104,13 @@ func (b *bridge) answerRecovery(w http.ResponseWriter, code int, consented []sha
 	}
 }
 
-// describe makes every list empty rather than null.
+// describe makes a list empty, or absent, rather than null.
 func describe(outages []broker.Outage) *Recovery {
 	recovery := &Recovery{Outages: []Outage{}}
 	for _, from := range outages {
 		outage := Outage{
 			Shard: uint32(from.Shard), Live: append([]int32{}, from.Live...), Absent: from.Absent,
-			Metadata: from.Shard == shard.ControllerID, Groups: from.Groups, Topics: []TopicPartitions{},
+			Metadata: from.Shard == shard.ControllerID, Groups: from.Groups, Topics: []TopicPartitions{}, Queues: from.Queues,
 		}
 		for _, p := range from.Partitions {
 			outage.Topics = append(outage.Topics, TopicPartitions{Topic: p.Topic, Partitions: p.Indexes})

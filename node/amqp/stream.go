@@ -23,7 +23,9 @@ type streamReader struct {
 	consumer  *consumer
 	partition controller.Partition
 	// offset is the next to read. Those in unsent have been read.
-	offset           int64
+	offset int64
+	// floor is the first that the client wants, if that lay beyond the end.
+	floor            int64
 	unsent           []lease.Message
 	running, reading bool
 }
@@ -69,6 +71,7 @@ func (r *streamReader) seek(position any, done func(int64, error)) (understood b
 		b.Bounds(r.partition, func(bounds broker.Bounds, err error) {
 			switch {
 			case isOffset || name == "first":
+				r.floor = offset
 				done(min(max(offset, bounds.Start), bounds.End), err)
 			case name == "last":
 				done(max(bounds.End-1, bounds.Start), err)
@@ -142,7 +145,7 @@ func (r *streamReader) read() {
 func (r *streamReader) take(batches []partition.Stored) {
 	for _, stored := range batches {
 		_ = stored.Batch.Each(func(delta int32, millis int64, content batch.Content) bool { // its checksum has held
-			if offset := stored.BaseOffset + int64(delta); offset >= r.offset {
+			if offset := stored.BaseOffset + int64(delta); offset >= max(r.offset, r.floor) {
 				r.unsent = append(r.unsent, lease.Message{Offset: offset, TimeMillis: millis, Content: content})
 			}
 			return true

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tercet/node/controller"
+	"tercet/node/exchange"
 	"tercet/node/shard"
 )
 
@@ -16,6 +17,8 @@ type Outage struct {
 	// Groups is set if it holds consumer groups.
 	Groups     bool
 	Partitions []TopicPartitions
+	// Queues lists those that have a part in it.
+	Queues []exchange.Name
 }
 
 // TopicPartitions names some partitions of one topic.
@@ -56,6 +59,13 @@ func (b *Broker) Outages() (outages []Outage) {
 			}
 			last := &(*list)[len(*list)-1]
 			last.Indexes = append(last.Indexes, int32(index))
+		}
+	}
+	for _, q := range b.metadata.Queues() {
+		for _, id := range q.Shards() {
+			if at, affected := position[id]; affected {
+				outages[at].Queues = append(outages[at].Queues, q.Name)
+			}
 		}
 	}
 	return outages
