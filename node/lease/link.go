@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"tercet/node/controller"
 	"tercet/node/queue"
 	"tercet/node/shard"
 	"tercet/storage/codec"
@@ -220,6 +219,6 @@ func (l *link) receive(e *event) {
 		})
 	default:
 		delete(l.requests, e.ask)
-		r.done(e, map[outcome]error{absent: controller.ErrUnknownQueue, excluded: ErrExclusive}[e.outcome])
+		r.done(e, errorOf[e.outcome])
 	}
 }

@@ -128,6 +128,8 @@ const (
 	excluded
 )
 
+var errorOf = map[outcome]error{succeeded: nil, granted: nil, absent: controller.ErrUnknownQueue, excluded: ErrExclusive}
+
 // An event is a grant, an answer, or both.
 type event struct {
 	outcome       outcome
