@@ -13,12 +13,18 @@ import (
 	"tercet/storage/batch"
 )
 
-// readHeld gives take every intact message that waits for one of the topics, as they fall due, and reports the rest.
+// readHeld gives take every intact message that waits for one of the topics or queues, as they fall due, and
+// reports the rest.
 func (s *survey) readHeld(topics []*controller.Topic, take func(partition.Waiting, batch.Batch) error) error {
 	targets := map[controller.PartitionID]Messages{}
 	for _, topic := range topics {
 		for index, p := range topic.Partitions {
 			targets[p.ID] = Messages{Topic: topic.Name, Partition: int32(index)}
+		}
+	}
+	for _, q := range s.queues {
+		for index, p := range ownLanes(q) {
+			targets[p.ID] = laneName(q, index)
 		}
 	}
 	for _, h := range s.state.gleaner.Waiting() {
@@ -32,7 +38,7 @@ func (s *survey) readHeld(topics []*controller.Topic, take func(partition.Waitin
 			if h.Undecided {
 				what = "an undecided message"
 			}
-			s.add(Problem{File: file, Cause: fmt.Sprintf("%s for topic %q, partition %d: %v", what, target.Topic, target.Partition, err)})
+			s.add(Problem{File: file, Cause: fmt.Sprintf("%s for %s: %v", what, target.partition(), err)})
 			continue
 		}
 		s.HeldMessages++
@@ -41,7 +47,7 @@ func (s *survey) readHeld(topics []*controller.Topic, take func(partition.Waitin
 		}
 	}
 	if s.HeldMessages > 0 {
-		s.note("delayed or undecided messages that are intact, and in no topic yet: %d", s.HeldMessages)
+		s.note("delayed or undecided messages that are intact, and in no topic or queue yet: %d", s.HeldMessages)
 	}
 	return s.catalog.err
 }

@@ -8,19 +8,24 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/partition"
+	"tercet/node/queue"
 	"tercet/storage/batch"
 	"tercet/storage/commitlog"
 )
 
-const none = -1
+const (
+	none        = -1
+	wereSettled = ", but the queue had settled these"
+)
 
 // A reading goes through one partition in order. Batches that are adrift go between those with offsets,
 // by the time at which they were stored.
 type reading struct {
 	*survey
-	topic string
-	index int32
-	take  func(offset int64, b batch.Batch) error
+	name Messages
+	// lane is set for a queue's own partition.
+	lane *queue.Lane
+	take func(offset, original int64, b batch.Batch) error
 
 	// next is the offset after all that has been kept or given up.
 	next int64
@@ -34,8 +39,18 @@ type reading struct {
 
 // read gives take every intact batch of a partition, and reports the rest.
 func (s *survey) read(topic *controller.Topic, index int32, take func(int64, batch.Batch) error) (*reading, error) {
-	p := s.state.gleaner.Partition(topic.Partitions[index].ID)
-	r := &reading{survey: s, topic: topic.Name, index: index, take: take, next: p.From, renumbered: none, guessed: none}
+	r := &reading{
+		survey: s, name: Messages{Topic: topic.Name, Partition: index},
+		take: func(offset, _ int64, b batch.Batch) error { return take(offset, b) },
+	}
+	s.Partitions++
+	return r, r.run(topic.Partitions[index].ID)
+}
+
+func (r *reading) run(id controller.PartitionID) error {
+	s := r.survey
+	p := s.state.gleaner.Partition(id)
+	r.next, r.renumbered, r.guessed = p.From, none, none
 	pull, stop := iter.Pull(s.catalog.pieces(listAdrift, p.ID))
 	defer stop()
 	adrift, more := pull()
@@ -66,7 +81,7 @@ func (s *survey) read(topic *controller.Topic, index int32, take func(int64, bat
 			r.keep(piece, r.anchor(piece, p.From), b, nil)
 		}
 		if r.err != nil {
-			return nil, r.err
+			return r.err
 		}
 	}
 	giveUp()
@@ -78,8 +93,7 @@ func (s *survey) read(topic *controller.Topic, index int32, take func(int64, bat
 	}
 	r.doubt(r.guessed)
 	r.skipTo(p.To)
-	s.Partitions++
-	return r, cmp.Or(r.err, s.catalog.err)
+	return cmp.Or(r.err, s.catalog.err)
 }
 
 func (r *reading) precedes(adrift, anchored partition.Piece) bool {
@@ -116,6 +130,9 @@ func (r *reading) skipTo(offset int64) {
 	if !r.indexSound {
 		cause = "not in the log: lost, or deleted earlier"
 	}
+	if r.countWanted(r.next, offset) == 0 {
+		cause += wereSettled
+	}
 	r.lose("", r.next, offset, cause)
 	r.next = offset
 }
@@ -133,19 +150,37 @@ func (r *reading) keepAdrift(piece partition.Piece) {
 
 func (r *reading) keep(piece partition.Piece, offset int64, b batch.Batch, failure error) {
 	from := max(offset, r.next)
-	switch r.next = offset + piece.Count; {
+	r.next = offset + piece.Count
+	wanted := r.next - from
+	if piece.Base != partition.Adrift {
+		wanted = r.countWanted(piece.Base+from-offset, piece.Base+piece.Count)
+	}
+	switch {
+	case failure != nil && wanted == 0:
+		r.lose(r.dir.describeSegment(piece.Place.Segment), from, r.next, failure.Error()+wereSettled)
 	case failure != nil:
 		r.lose(r.dir.describeSegment(piece.Place.Segment), from, r.next, failure.Error())
-	case len(b) > 0:
-		r.Messages += r.next - from
-		r.Bytes += int64(len(b))
-		r.err = cmp.Or(r.err, r.take(offset, b))
+	case len(b) == 0 || wanted == 0:
+	case r.lane != nil:
+		r.QueuedMessages += wanted
+		r.err = cmp.Or(r.err, r.take(offset, piece.Base, b))
+	default:
+		r.Messages, r.Bytes = r.Messages+wanted, r.Bytes+int64(len(b))
+		r.err = cmp.Or(r.err, r.take(offset, piece.Base, b))
 	}
+}
+
+// countWanted leaves out what a queue has settled.
+func (r *reading) countWanted(from, to int64) int64 {
+	if r.lane == nil {
+		return to - from
+	}
+	return unsettled(r.lane, queue.Span{From: from, To: to}).Count()
 }
 
 // lose reports the offsets in [from, to). A to of zero is not known.
 func (r *reading) lose(file string, from, to int64, cause string) {
-	r.add(Problem{File: file, Cause: cause, Messages: &Messages{r.topic, r.index, from, to - 1}})
+	r.add(Problem{File: file, Cause: cause, Messages: r.name.span(from, to)})
 }
 
 // load returns nothing for a gap. Its errors leave out the place, so that neighbours are reported as one.

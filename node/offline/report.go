@@ -2,7 +2,7 @@
 //
 // Both jobs start with a survey. It restores the last checkpoint if the index is sound, applies the entries
 // after it, or else all that survive, and notes in a scratch catalog where each batch lies. Memory so grows
-// with partitions, groups and held messages, and not with the messages in topics.
+// with partitions, groups, queues and held messages, and not with the messages in topics and queues.
 package offline
 
 import (
@@ -23,20 +23,47 @@ type Problem struct {
 
 // Messages names some offsets of a partition. LastOffset is -1 if it is not known how far they go.
 type Messages struct {
-	Topic       string `json:"topic"`
+	Topic string `json:"topic,omitempty"`
+	// A partition that is no topic's is a queue's, or has the delayed messages of an exchange.
+	Vhost       string `json:"vhost,omitempty"`
+	Queue       string `json:"queue,omitempty"`
+	Exchange    string `json:"exchange,omitempty"`
 	Partition   int32  `json:"partition"`
 	FirstOffset int64  `json:"first_offset"`
 	LastOffset  int64  `json:"last_offset"`
 }
 
-func (m *Messages) String() string {
+// span names the offsets in [from, to) of the same partition.
+func (m Messages) span(from, to int64) *Messages {
+	m.FirstOffset, m.LastOffset = from, to-1
+	return &m
+}
+
+func (m Messages) owner() string {
+	switch {
+	case m.Topic != "":
+		return fmt.Sprintf("topic %q", m.Topic)
+	case m.Exchange != "":
+		return fmt.Sprintf("delaying exchange %q in vhost %q", m.Exchange, m.Vhost)
+	}
+	return fmt.Sprintf("queue %q in vhost %q", m.Queue, m.Vhost)
+}
+
+func (m Messages) partition() string {
+	if m.Topic == "" && m.Partition == 0 {
+		return m.owner()
+	}
+	return fmt.Sprintf("%s, partition %d", m.owner(), m.Partition)
+}
+
+func (m Messages) String() string {
 	offsets := fmt.Sprintf("offsets %d to %d", m.FirstOffset, m.LastOffset)
 	if m.LastOffset < 0 {
 		offsets = fmt.Sprintf("from offset %d", m.FirstOffset)
 	} else if m.LastOffset == m.FirstOffset {
 		offsets = fmt.Sprintf("offset %d", m.FirstOffset)
 	}
-	return fmt.Sprintf("topic %q, partition %d, %s", m.Topic, m.Partition, offsets)
+	return m.partition() + ", " + offsets
 }
 
 func (p Problem) String() string {
@@ -57,8 +84,13 @@ type Report struct {
 	Partitions int   `json:"partitions"`
 	Messages   int64 `json:"messages"`
 	Bytes      int64 `json:"bytes"`
-	// HeldMessages counts the delayed and undecided messages, which are in no topic yet.
+	// HeldMessages counts the delayed and undecided messages, which are in no topic or queue yet.
 	HeldMessages int `json:"held_messages,omitempty"`
+	Exchanges    int `json:"exchanges,omitempty"`
+	Bindings     int `json:"bindings,omitempty"`
+	Queues       int `json:"queues,omitempty"`
+	// QueuedMessages counts those that are not settled, in queues that read no topic or on their way from one.
+	QueuedMessages int64 `json:"queued_messages,omitempty"`
 	// GroupOffsets counts the committed offsets that a salvage kept.
 	GroupOffsets int       `json:"group_offsets,omitempty"`
 	Problems     []Problem `json:"problems"`
@@ -74,8 +106,8 @@ type Report struct {
 func (r *Report) add(p Problem) {
 	if n := len(r.Problems); n > 0 && p.Messages != nil && p.LastOffset >= 0 {
 		last := r.Problems[n-1]
-		if last.Messages != nil && last.File == p.File && last.Cause == p.Cause && last.Topic == p.Topic &&
-			last.Partition == p.Partition && last.LastOffset >= 0 && last.LastOffset+1 == p.FirstOffset {
+		if last.Messages != nil && last.File == p.File && last.Cause == p.Cause && *last.span(0, 0) == *p.span(0, 0) &&
+			last.LastOffset >= 0 && last.LastOffset+1 == p.FirstOffset {
 			last.LastOffset = p.LastOffset
 			return
 		}

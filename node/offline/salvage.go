@@ -93,7 +93,7 @@ type moved struct {
 	topic *controller.Topic
 	index int32
 	// A committed offset beyond safe could skip a message.
-	safe int64
+	safe, end int64
 }
 
 func salvageInto(dataDir string, aside bool, work string) (*Report, error) {
@@ -120,7 +120,7 @@ func salvageInto(dataDir string, aside bool, work string) (*Report, error) {
 }
 
 func (s *survey) copyTo(w *writer) error {
-	moves := map[controller.PartitionID]moved{}
+	moves, successors := map[controller.PartitionID]moved{}, map[controller.TopicID][]moved{}
 	topics := s.topics()
 	for _, topic := range topics {
 		made, err := w.createTopic(topic)
@@ -141,12 +141,12 @@ func (s *survey) copyTo(w *writer) error {
 				return err
 			}
 			out.finish(s.state.gleaner.Partition(p.ID).From, r.next)
-			move := moved{topic: made, index: index, safe: r.next}
+			move := moved{topic: made, index: index, safe: r.next, end: r.next}
 			if r.renumbered != none {
 				move.safe = r.renumbered
-				s.Renumbered = append(s.Renumbered, &Messages{topic.Name, index, r.renumbered, r.next - 1})
+				s.Renumbered = append(s.Renumbered, r.name.span(r.renumbered, r.next))
 			}
-			moves[p.ID] = move
+			moves[p.ID], successors[topic.ID] = move, append(successors[topic.ID], move)
 		}
 	}
 	s.copyOffsets(w, moves)
@@ -154,26 +154,27 @@ func (s *survey) copyTo(w *writer) error {
 	if err := s.copyStrays(w, topics); err != nil {
 		return err
 	}
+	queues, err := s.copyQueues(w, moves, successors)
+	if err != nil {
+		return err
+	}
 	// These come last, because one that is due takes its partition's next offset at once.
-	err := s.readHeld(topics, func(h partition.Waiting, body batch.Batch) error {
-		move := moves[h.Target]
-		return w.hold(move.topic, move.index, body, partition.Hold{DueMillis: h.DueMillis, Undecided: h.Undecided, Token: h.Token})
+	err = s.readHeld(topics, func(h partition.Waiting, body batch.Batch) error {
+		hold := partition.Hold{DueMillis: h.DueMillis, Undecided: h.Undecided, Token: h.Token}
+		if move, toTopic := moves[h.Target]; toTopic {
+			return w.hold(move.topic, move.index, body, hold)
+		}
+		queues.out.hold(queues.lanes[h.Target], body, hold)
+		return nil
 	})
 	return cmp.Or(err, w.wait())
 }
 
 // copyNotes copies those that are about no topic.
 func (s *survey) copyNotes(w *writer) {
-	sources := []*state{s.state}
-	if s.hints != nil && (s.state.controller == nil || s.state.controllerLossy) {
-		sources = []*state{s.hints, s.state}
-	}
-	for _, source := range sources {
-		if source.controller == nil {
-			continue
-		}
-		for _, key := range source.controller.NoteKeys("") {
-			w.setNote(controller.Note{Key: key, Text: source.controller.Note(key)})
+	for _, source := range s.controllers() {
+		for _, key := range source.NoteKeys("") {
+			w.setNote(controller.Note{Key: key, Text: source.Note(key)})
 		}
 	}
 }

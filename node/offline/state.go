@@ -12,6 +12,7 @@ import (
 	"tercet/node/group"
 	"tercet/node/partition"
 	"tercet/node/peer"
+	"tercet/node/queue"
 	"tercet/node/shard"
 	"tercet/transport/realtime"
 )
@@ -22,10 +23,12 @@ type state struct {
 	gleaner    *partition.Gleaner
 	controller *controller.Machine
 	groups     map[shard.ID]*group.Machine
+	queues     map[shard.ID]*gleanedQueues
 
-	// Once the controller has missed an entry it may give out the wrong ids. certain is its topics until then.
+	// Once the controller has missed an entry it may give out the wrong ids. certain is what it had until then.
 	controllerLossy bool
 	certain         []*controller.Topic
+	certainQueues   []*controller.Queue
 	// cut marks the partitions whose shards have missed an entry.
 	cut map[controller.PartitionID]bool
 }
@@ -33,6 +36,7 @@ type state struct {
 func newState(found func(partition.Piece)) *state {
 	s := &state{
 		gleaner: partition.NewGleaner(found), groups: map[shard.ID]*group.Machine{}, cut: map[controller.PartitionID]bool{},
+		queues: map[shard.ID]*gleanedQueues{},
 	}
 	s.Replayer = shard.NewReplayer(s.newMachines, s.lost)
 	return s
@@ -40,8 +44,9 @@ func newState(found func(partition.Piece)) *state {
 
 func (s *state) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {
 	if id != shard.ControllerID {
-		s.groups[id] = group.NewMachine()
-		machines[shard.KindPartitions], machines[shard.KindGroups] = s.gleaner.NewMachine(id), s.groups[id]
+		partitions := s.gleaner.NewMachine(id)
+		s.groups[id], s.queues[id] = group.NewMachine(), &gleanedQueues{Machine: queue.NewMachine(partitions), partitions: partitions}
+		machines[shard.KindPartitions], machines[shard.KindGroups], machines[shard.KindQueues] = partitions, s.groups[id], s.queues[id]
 		return machines
 	}
 	if genesis == nil {
@@ -55,7 +60,7 @@ func (s *state) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.
 
 func (s *state) lost(id shard.ID, _, _ uint64) {
 	if id == shard.ControllerID && !s.controllerLossy {
-		s.controllerLossy, s.certain = true, s.controller.Topics()
+		s.controllerLossy, s.certain, s.certainQueues = true, s.controller.Topics(), s.controller.Queues()
 	}
 	for _, affected := range s.gleaner.Lose(id) {
 		s.cut[affected] = true
@@ -69,14 +74,30 @@ func (s *state) idsAgree() bool {
 	for _, p := range s.gleaner.Partitions() {
 		highest = max(highest, p.ID)
 	}
+	for _, m := range s.queues {
+		for _, subscription := range m.Subscriptions() { // a queue that reads a topic takes an id too
+			highest = max(highest, controller.PartitionID(subscription.Queue))
+		}
+	}
 	given := func(id controller.PartitionID) bool {
 		topic, _ := s.controller.TopicOfPartition(id)
-		return topic != nil || s.controller.WasDropped(id)
+		return topic != nil || s.controller.QueueOfPartition(id) != nil || s.controller.WasDropped(id)
 	}
 	return given(highest) && !given(highest+1)
 }
 
-// topics gives each partition that was not deleted a topic, inventing one if it must.
+// controllers lists the sources of metadata that has no ids, from the oldest.
+func (s *survey) controllers() (sources []*controller.Machine) {
+	if s.hints != nil && s.hints.controller != nil && (s.state.controller == nil || s.state.controllerLossy) {
+		sources = append(sources, s.hints.controller)
+	}
+	if s.state.controller != nil {
+		sources = append(sources, s.state.controller)
+	}
+	return sources
+}
+
+// topics finds the queues, and gives each other partition that was not deleted a topic, inventing one if it must.
 func (s *survey) topics() []*controller.Topic {
 	st := s.state
 	known := st.gleaner.Partitions()
@@ -101,6 +122,12 @@ func (s *survey) topics() []*controller.Topic {
 			named[p.ID] = true
 		}
 	}
+	s.trusted, s.queues = trusted, s.findQueues(trusted)
+	for _, q := range s.queues {
+		for _, p := range ownLanes(q) {
+			named[p.ID] = true
+		}
+	}
 	if st.controller != nil && !trusted {
 		for _, topic := range st.controller.Topics() {
 			if topics[topic.Name] == nil && !slices.Contains(candidates, topic) {
@@ -114,7 +141,7 @@ func (s *survey) topics() []*controller.Topic {
 		}
 		topic := inventTopic(fmt.Sprintf("salvaged-%d", p.ID), p.ID, func(name string) bool { return topics[name] != nil })
 		topics[topic.Name] = topic
-		s.note("topic %q stands for a partition whose own topic cannot be named", topic.Name)
+		s.note("topic %q stands for a partition whose own topic or queue cannot be named", topic.Name)
 	}
 	var sorted []*controller.Topic
 	for _, name := range slices.Sorted(maps.Keys(topics)) {

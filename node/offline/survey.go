@@ -32,6 +32,9 @@ type survey struct {
 	state *state
 	// hints is what a damaged index still says, or nil.
 	hints *state
+	// topics sets these. The metadata is trusted if the ids that it gives are right.
+	trusted bool
+	queues  []*controller.Queue
 	// latest is when each partition last took a batch, and now when any did.
 	latest  map[controller.PartitionID]int64
 	now     int64
@@ -161,7 +164,7 @@ func (s *survey) replay(copies bool) error {
 			gleaner.Carve(find.Body, find.Place, s.now)
 		case find.Kind != shard.RecordBatches:
 			s.state.Apply(find, func(commands []shard.Command) bool {
-				rescued := gleaner.Rescue(shard.ID(find.Shard), commands)
+				rescued := s.state.rescue(shard.ID(find.Shard), commands)
 				if !rescued {
 					gleaner.Carve(find.Body, find.Place, s.now)
 				}

@@ -59,6 +59,9 @@ func Verify(dataDir string, aside bool) (*Report, error) {
 			}
 		}
 	}
+	if err := s.verifyQueues(); err != nil {
+		return nil, err
+	}
 	return s.Report, s.readHeld(topics, func(partition.Waiting, batch.Batch) error { return nil })
 }
 

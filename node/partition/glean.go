@@ -62,10 +62,12 @@ type Gleaned struct {
 	Span
 	Dropped bool
 
-	home *gleanedShard
+	home *GleanedShard
 	// adrift is set once a lost entry may have moved the end, and doubtful once one may have changed a producer.
 	adrift, doubtful bool
 }
+
+func (p *Gleaned) setAdrift() { p.adrift, p.home.drifting = true, true }
 
 // A Gleaner stands in for the machines of all the shards of a stopped node. It tells where each batch lies,
 // keeps none in memory, and takes those that follow a lost entry.
@@ -74,16 +76,19 @@ type Gleaner struct {
 	HighestCreated controller.PartitionID
 
 	found  func(Piece)
-	shards map[shard.ID]*gleanedShard
+	shards map[shard.ID]*GleanedShard
 	// partitions has no holding logs.
 	partitions map[controller.PartitionID]*Gleaned
 	strays     strays
 }
 
-type gleanedShard struct {
+// A GleanedShard stands in for one shard's machine.
+type GleanedShard struct {
 	*Gleaner
 	machine *Machine
 	lossy   bool
+	// drifting is set once any of its partitions is adrift.
+	drifting bool
 	// rescued is set once it has applied an entry whose time is not known.
 	rescued bool
 	// tracing takes over the held messages from the machine once a command about them may have been missed.
@@ -93,14 +98,14 @@ type gleanedShard struct {
 // NewGleaner calls found for each batch that is applied, in order.
 func NewGleaner(found func(Piece)) *Gleaner {
 	return &Gleaner{
-		found: found, shards: map[shard.ID]*gleanedShard{}, partitions: map[controller.PartitionID]*Gleaned{},
+		found: found, shards: map[shard.ID]*GleanedShard{}, partitions: map[controller.PartitionID]*Gleaned{},
 		strays: strays{seen: map[uint64]bool{}},
 	}
 }
 
 // NewMachine returns a shard's machine, in place of any earlier one.
-func (g *Gleaner) NewMachine(id shard.ID) shard.Machine {
-	g.shards[id] = &gleanedShard{Gleaner: g, machine: NewMachine()}
+func (g *Gleaner) NewMachine(id shard.ID) *GleanedShard {
+	g.shards[id] = &GleanedShard{Gleaner: g, machine: NewMachine()}
 	return g.shards[id]
 }
 
@@ -110,6 +115,11 @@ func (g *Gleaner) Partition(id controller.PartitionID) *Gleaned {
 		g.partitions[id] = &Gleaned{ID: id}
 	}
 	return g.partitions[id]
+}
+
+// WasDropped reports whether a shard is known to have deleted the partition.
+func (g *Gleaner) WasDropped(id controller.PartitionID) bool {
+	return g.partitions[id] != nil && g.partitions[id].Dropped
 }
 
 // Partitions lists them by id.
@@ -130,15 +140,36 @@ func (g *Gleaner) Lose(id shard.ID) (affected []controller.PartitionID) {
 	s.startTracing()
 	for _, p := range s.machine.Partitions() {
 		if !IsHolding(p.id) {
-			g.partitions[p.id].adrift, affected = true, append(affected, p.id)
+			g.partitions[p.id].setAdrift()
+			affected = append(affected, p.id)
 		}
 	}
 	return affected
 }
 
-func (s *gleanedShard) Save(shard.StateWriter) {}
+// Unsure reports whether the shard has missed an entry, or some offsets.
+func (s *GleanedShard) Unsure() bool { return s.lossy || s.drifting }
 
-func (s *gleanedShard) Restore(key, value []byte) error {
+// Span ends where the offsets stop being certain, so that a queue settles no message in another's place.
+func (s *GleanedShard) Span(id controller.PartitionID) (span Span, exists bool) {
+	if s.machine.partitions[id] == nil || IsHolding(id) {
+		return Span{}, false
+	}
+	return s.Partition(id).Span, true
+}
+
+// MayRefuse is given an append that may never have taken effect, and so leaves later offsets unknown.
+func (s *GleanedShard) MayRefuse(command []byte) {
+	if c, ok := parseCommand(command); ok && c.verb == verbAppend && s.machine.partitions[c.partition] != nil {
+		s.Partition(c.partition).setAdrift()
+	}
+}
+
+// Save does nothing.
+func (s *GleanedShard) Save(shard.StateWriter) {}
+
+// Restore implements [shard.Machine].
+func (s *GleanedShard) Restore(key, value []byte) error {
 	err := s.machine.Restore(key, value)
 	if err != nil || key[0] != keyPartition {
 		return err
@@ -150,7 +181,8 @@ func (s *gleanedShard) Restore(key, value []byte) error {
 	return nil
 }
 
-func (s *gleanedShard) Apply(at *shard.Applying, command []byte) []byte {
+// Apply gives no results.
+func (s *GleanedShard) Apply(at *shard.Applying, command []byte) []byte {
 	r := codec.NewReader(command)
 	verb := r.Byte()
 	if verb == controller.OrderEnsure || verb == controller.OrderDrop {
@@ -175,7 +207,7 @@ func (s *gleanedShard) Apply(at *shard.Applying, command []byte) []byte {
 	case verb == verbAppend && len(b) >= batch.HeaderSize && b.ProducerID() >= 0 && (known.adrift || known.doubtful):
 		if _, _, err := p.screen(b); err != nil {
 			// What it follows may be what was lost.
-			known.adrift = true
+			known.setAdrift()
 			s.machine.remember(p, b, at.Index)
 			p.append(extent{count: int64(b.Count()), place: at.Place.Slice(len(command)-len(b), len(b))}, at)
 		}
@@ -193,19 +225,20 @@ func (s *gleanedShard) Apply(at *shard.Applying, command []byte) []byte {
 }
 
 // open returns an ordinary partition of the shard, or nil. A lost entry may have made one that is not known.
-func (s *gleanedShard) open(id controller.PartitionID) *Partition {
+func (s *GleanedShard) open(id controller.PartitionID) *Partition {
 	if IsHolding(id) {
 		return nil
 	}
 	if s.machine.partitions[id] == nil && s.lossy && !s.Partition(id).Dropped {
 		known := s.Partition(id)
-		s.machine.partitions[id], known.home, known.adrift = newPartition(id), s, true
+		s.machine.partitions[id], known.home = newPartition(id), s
+		known.setAdrift()
 	}
 	return s.machine.partitions[id]
 }
 
 // report passes on the batches that an ordinary partition has just taken, and forgets them.
-func (s *gleanedShard) report(p *Partition) {
+func (s *GleanedShard) report(p *Partition) {
 	known := s.Partition(p.id)
 	for _, e := range p.recent {
 		piece := e.piece(p.id)

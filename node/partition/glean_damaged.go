@@ -55,6 +55,23 @@ func parseCommand(command []byte) (c parsed, ok bool) {
 	return c, r.Err() == nil && len(c.batch) >= batch.HeaderSize
 }
 
+// A Letter is a batch on its way from one shard to a partition.
+type Letter struct {
+	Target controller.PartitionID
+	Batch  batch.Batch
+	// Hold is set if it is to wait first.
+	Hold *Hold
+}
+
+// ParseLetter reads a command that appends or holds a batch.
+func ParseLetter(command []byte) (letter Letter, ok bool) {
+	c, ok := parseCommand(command)
+	if c.verb == verbHold {
+		return Letter{Target: c.held.Target, Batch: c.batch, Hold: &Hold{DueMillis: c.held.DueMillis, DelayMillis: c.delayMillis}}, ok
+	}
+	return Letter{Target: c.partition, Batch: c.batch}, ok && c.verb == verbAppend
+}
+
 // placeOfBatch is given the place of the whole command.
 func (c parsed) placeOfBatch(command commitlog.Place) commitlog.Place {
 	return command.Slice(int(command.Length)-len(c.batch), len(c.batch))
@@ -150,7 +167,7 @@ func (g *Gleaner) applyCarved(c parsed, at *shard.Applying, command []byte) {
 			g.strays.add(c, at)
 		}
 	} else if known := g.Partition(c.partition); known.home != nil {
-		known.adrift = true
+		known.setAdrift()
 		known.home.Apply(at, command)
 	} else {
 		g.found(Piece{

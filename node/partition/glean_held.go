@@ -61,7 +61,7 @@ func (c parsed) adriftBody(at *shard.Applying) Piece {
 	return Piece{Partition: c.partition, Base: Adrift, Count: 1, StoredAt: at.TimeMillis, Place: c.placeOfBatch(at.Place)}
 }
 
-func (s *gleanedShard) scheduled(yield func(Waiting) bool) {
+func (s *GleanedShard) scheduled(yield func(Waiting) bool) {
 	for h := range s.machine.held.All {
 		if !yield(Waiting{Held: h, Body: Piece{Partition: s.machine.holding.id, Base: s.machine.held.OffsetOf(h.ID), Count: 1}}) {
 			return
@@ -69,7 +69,7 @@ func (s *gleanedShard) scheduled(yield func(Waiting) bool) {
 	}
 }
 
-func (s *gleanedShard) startTracing() {
+func (s *GleanedShard) startTracing() {
 	if s.tracing != nil {
 		return
 	}
@@ -85,7 +85,7 @@ func (s *gleanedShard) startTracing() {
 	s.tracing = t
 }
 
-func (s *gleanedShard) applyHeld(at *shard.Applying, command []byte) {
+func (s *GleanedShard) applyHeld(at *shard.Applying, command []byte) {
 	c, ok := parseCommand(command)
 	switch {
 	case !ok:
@@ -112,7 +112,7 @@ func (s *gleanedShard) applyHeld(at *shard.Applying, command []byte) {
 	}
 }
 
-func (s *gleanedShard) trace(c parsed, at *shard.Applying) {
+func (s *GleanedShard) trace(c parsed, at *shard.Applying) {
 	t := s.tracing
 	switch {
 	case c.verb == verbHold:
@@ -129,7 +129,7 @@ func (s *gleanedShard) trace(c parsed, at *shard.Applying) {
 	}
 }
 
-func (s *gleanedShard) traceHold(c parsed, at *shard.Applying) {
+func (s *GleanedShard) traceHold(c parsed, at *shard.Applying) {
 	if s.open(c.held.Target) == nil {
 		if !s.lossy { // it was carved, so the target may be what is damaged
 			s.strays.add(c, at)
@@ -147,7 +147,7 @@ func (s *gleanedShard) traceHold(c parsed, at *shard.Applying) {
 }
 
 // traceBody takes a move or a release. A release shows that the message was committed, even if that entry is lost.
-func (s *gleanedShard) traceBody(c parsed, at *shard.Applying) {
+func (s *GleanedShard) traceBody(c parsed, at *shard.Applying) {
 	t := s.tracing
 	w := t.find(c.held.ID, t.byBody[fingerprint(c.batch)], func(w *Waiting) bool { return int(w.Bytes) == len(c.batch) })
 	if w == nil {
@@ -161,7 +161,7 @@ func (s *gleanedShard) traceBody(c parsed, at *shard.Applying) {
 	delete(t.waiting, w.ID)
 	t.released[c.held.ID] = true
 	if target := s.open(w.Target); target != nil {
-		s.Partition(w.Target).adrift = true
+		s.Partition(w.Target).setAdrift()
 		target.append(extent{count: 1, place: c.placeOfBatch(at.Place)}, at)
 		s.report(target)
 	}

@@ -29,9 +29,10 @@ type tester interface {
 const (
 	home, neighbour, absent shard.ID = 1, 2, 3
 	// theQueue is the one that most tests have. Its first lane reads the partition of the same number.
-	theQueue  controller.QueueID = 1
-	firstTerm                    = 5
+	theQueue controller.QueueID = 1
 )
+
+const firstTerm = 5
 
 // A replica drives a machine as a shard would, beside real partitions. Places are made up.
 type replica struct {

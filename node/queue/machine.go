@@ -118,6 +118,14 @@ func Refusal(result []byte) error {
 	return nil
 }
 
+// IsMove reports whether a command is a [Move].
+func IsMove(command []byte) bool { return len(command) > 0 && command[0] == verbMove }
+
+// IsBookkeeping reports whether a command is of settlements or of progress, which add no message anywhere.
+func IsBookkeeping(command []byte) bool {
+	return len(command) > 0 && (command[0] == verbSettle || command[0] == verbProgress)
+}
+
 func newCommand(verb byte) codec.Writer { return codec.Writer{Buf: []byte{verb, formatVersion}} }
 
 func (m *Machine) obey(verb byte, order []byte) {

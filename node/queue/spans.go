@@ -125,6 +125,11 @@ func (t Tallies) Of(offset int64) int64 {
 	return 0
 }
 
+// Within returns those in the span. The caller must not change them.
+func (t Tallies) Within(span Span) Tallies {
+	return t[t.from(span.From):t.from(max(span.From, span.To))]
+}
+
 // Set adds a tally, or replaces one.
 func (t *Tallies) Set(tally Tally) {
 	*t = slices.Replace(*t, t.from(tally.Offset), t.from(tally.Offset+1), tally)

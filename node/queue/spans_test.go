@@ -81,6 +81,9 @@ func TestTalliesAreAMapOfOffsets(t *testing.T) {
 				want = append(want, Tally{Offset: offset, Returns: model[offset]})
 			}
 			wantAlike(t, "the tallies", tallies, want)
+			bounds := drawSpan(t)
+			wantAlike(t, "a part", tallies.Within(bounds),
+				slices.DeleteFunc(want, func(tally Tally) bool { return tally.Offset < bounds.From || tally.Offset >= bounds.To }))
 			for offset := int64(-1); offset <= offsets+1; offset++ {
 				wantEqual(t, "one tally", tallies.Of(offset), model[offset])
 			}

@@ -83,7 +83,7 @@ func (p *Replayer) Preview(find commitlog.Find) {
 	}
 }
 
-// A Command is one of those in a damaged entry. Nothing vouches for it.
+// A Command is one of those in an outbox, or in a damaged entry, where nothing vouches for it.
 type Command struct {
 	Kind Kind
 	Body []byte
@@ -119,6 +119,27 @@ func (p *Replayer) Apply(find commitlog.Find, rescue func([]Command) bool) {
 		r.members = decodeMembership(reader)
 		r.applied++
 	}
+}
+
+// Undelivered lists what shards other than the controller have sent, and their targets are not known to have
+// applied. Their machines must send nothing after a command that they may have missed.
+func (p *Replayer) Undelivered() (all []Command) {
+	for _, r := range p.host.replicas.values {
+		for i := 0; i < len(r.outbox.queues.keys) && r.id != ControllerID; i++ {
+			q, applied := r.outbox.queues.values[i], uint64(0)
+			if target := p.host.Replica(r.outbox.queues.keys[i]); target != nil {
+				if in := target.inboxes.get(outboxSender(r.id)); in != nil && in.boot == r.members.epoch {
+					applied = in.next
+				}
+			}
+			for n, l := range q.letters {
+				if q.first+uint64(n) >= applied {
+					all = append(all, Command{Kind: l.kind, Body: l.body, Applying: Applying{Place: commitlog.Place{Length: uint32(len(l.body))}}})
+				}
+			}
+		}
+	}
+	return all
 }
 
 func (p *Replayer) skipTo(r *Replica, last uint64) {
@@ -158,8 +179,9 @@ func (p *Replayer) applyEntry(r *Replica, find commitlog.Find, rescue func([]Com
 		return
 	}
 	if p.lossy[r.id] {
-		// An outbox that has missed its deliveries must not fill up.
-		r.outbox, r.timeMillis = outbox{}, max(r.timeMillis, timeMillis)
+		if r.timeMillis = max(r.timeMillis, timeMillis); r.id == ControllerID {
+			r.outbox = outbox{} // one that has missed its deliveries must not fill up
+		}
 		if entryType != entryEnvelope {
 			r.applied++
 			return
