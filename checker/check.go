@@ -70,6 +70,7 @@ const never = time.Duration(math.MaxInt64)
 // Check runs every checker. The same history always gives the same report.
 func Check(h *History) Report {
 	v := &verdict{counts: map[string]int{}}
+	placeSends(h)
 	firm := h.withoutWindows()
 	logs := assembleLogs(firm, v)
 	for _, log := range logs {
@@ -94,6 +95,7 @@ func Check(h *History) Report {
 	checkRetries(h, v)
 	checkLocks(h, v)
 	checkHolds(h, firm, all, v)
+	checkQueues(h, all, v)
 	checkSurveys(h, v)
 	checkSendFailures(h, v)
 	checkSightings(h, v)
@@ -106,7 +108,13 @@ func Check(h *History) Report {
 	report := Report{Violations: append(v.violations, stalls(h)...)}
 	report.Operations = len(h.attempts) + len(h.polls) + len(h.endReads) + len(h.lookups) +
 		len(h.epochEnds) + len(h.commits) + len(h.commitReads) + len(h.assignments) +
-		len(h.startReads) + len(h.deletions) + len(h.pulls) + len(h.handBacks) + len(h.grants) + len(h.decisions)
+		len(h.startReads) + len(h.deletions) + len(h.pulls) + len(h.handBacks) + len(h.grants) + len(h.decisions) +
+		len(h.publishes) + len(h.receipts)
+	for _, p := range h.publishes {
+		if p.Outcome == Acked && len(p.Queues) > 0 {
+			report.Acked++
+		}
+	}
 	for _, send := range h.sends {
 		if send.count(Acked)+send.count(Accepted) > 0 {
 			report.Acked += len(send.Messages)

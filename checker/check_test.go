@@ -239,7 +239,7 @@ var twins = []twin{
 }
 
 func TestRejectsBrokenAndAcceptsNearMiss(t *testing.T) {
-	for _, twin := range slices.Concat(twins, retentionTwins, lossTwins, subscriptionTwins, holdTwins) {
+	for _, twin := range slices.Concat(twins, retentionTwins, lossTwins, subscriptionTwins, holdTwins, queueTwins, deathTwins, topicTwins) {
 		t.Run(twin.name, func(t *testing.T) {
 			var broken, legal story
 			twin.tell(&broken, true)

@@ -46,6 +46,12 @@ type History struct {
 	dispute *Span
 	surveys []Survey
 
+	queues    []*Queue
+	publishes []*Publish
+	consumers []*Consumer
+	receipts  []*Receipt
+	cuts      []Cut
+
 	expected     Expectations
 	outages      []time.Duration
 	sendFailures []SendFailure
@@ -66,6 +72,9 @@ type Partition struct {
 	Topic string
 	Index int32
 }
+
+// AnyPartition is the Index of a [Send] of one message that leaves the choice to the broker.
+const AnyPartition = -1
 
 func (p Partition) String() string { return fmt.Sprintf("%s/%d", p.Topic, p.Index) }
 
@@ -91,7 +100,7 @@ const (
 	Acked
 	// Refused means that the write never will.
 	Refused
-	// Accepted means that a send with a [Hold] is safe, though it has no offset yet.
+	// Accepted means that a send is safe, though no offset was given. One with a [Hold] has none yet.
 	Accepted
 )
 

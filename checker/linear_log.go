@@ -45,6 +45,8 @@ func (l *log) appends() []operation {
 				add(attempt.Offset, Span{send.earliest(), attempt.End})
 			} else if attempt.Outcome == Acked {
 				add(attempt.Offset, attempt.Span)
+			} else if copies := l.copies[send]; attempt.stored() && len(copies) > 0 {
+				add(copies[0].Offset, attempt.Span)
 			}
 		}
 		for _, s := range l.copies[send] {

@@ -50,6 +50,11 @@ func (l *log) checkLoss(v *verdict) {
 		if attempt.Outcome == Acked {
 			l.checkAcknowledged(attempt, v)
 		}
+		if send := attempt.send; attempt.stored() && len(l.copies[send]) == 0 &&
+			l.drain != nil && l.drain.First == 0 && attempt.End < l.drain.Start {
+			v.broken(NoLoss, "%s was told at %s that message %d is in topic %s, but the final read lacks it",
+				send.Client, seconds(attempt.End), send.Messages[0].ID, l.partition.Topic)
+		}
 	}
 	if l.drain == nil {
 		return
@@ -61,6 +66,9 @@ func (l *log) checkLoss(v *verdict) {
 		}
 	}
 }
+
+// stored reports whether the send was said to be in its log, with no offset.
+func (a *Attempt) stored() bool { return a.Outcome == Accepted && a.send.Hold == nil }
 
 func (l *log) checkAcknowledged(attempt *Attempt, v *verdict) {
 	send := attempt.send
@@ -135,7 +143,7 @@ func (l *log) checkOrder(v *verdict) {
 		alone := len(send.attempts)-send.count(Refused) == 1
 		if attempt.Outcome == Acked {
 			follow(lane{stream: attempt.stream}, send, attempt.Offset)
-		} else if copies := l.copies[send]; attempt.Outcome == Unknown && alone && len(copies) > 0 {
+		} else if copies := l.copies[send]; (attempt.Outcome == Unknown || attempt.stored()) && alone && len(copies) > 0 {
 			follow(lane{stream: attempt.stream}, send, copies[0].Offset)
 		}
 	}

@@ -67,6 +67,7 @@ func (r *run) inflict(fault scenario.Fault, victims []*member, span time.Duratio
 		r.recoverWithout(victims, span)
 	}
 	r.excuseLosses(fault.Kind, span)
+	r.excuseLeases(fault.Kind, victims, span)
 	r.noteOutage()
 	for _, m := range victims {
 		r.noteFault(m.host.Name(), fault, detail, span)

@@ -92,6 +92,9 @@ func (m *member) config() node.Config {
 	if m.run.hasRocketMQ() {
 		m.configureRocketMQ(&config)
 	}
+	if m.run.hasAMQP() {
+		config.AMQPAddress = amqpAddress(m.id)
+	}
 	return config
 }
 
@@ -116,6 +119,7 @@ func (m *member) start() {
 		},
 	}
 	r.note(m.host.Name(), logEvent, "process starts")
+	r.recordCut(0, 0, 0, false)
 	process.Do(func() { m.node = node.Start(m.config(), env) })
 }
 

@@ -24,6 +24,7 @@ var usualChances = map[probe.Switch]float64{
 	probe.CleanEarly:      0.05,
 	probe.MoveAnySegment:  0.1,
 	probe.MoveHeld:        0.1,
+	probe.ReopenSession:   0.03,
 }
 
 func newSwitchboard(seed uint64, percent float64) *switchboard {

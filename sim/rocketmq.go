@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -45,7 +46,6 @@ func (r *run) startRocketMQ() workload.RocketEnv {
 	env := workload.RocketEnv{Holding: r.holding, Silence: r.silence}
 	for _, m := range r.members {
 		env.Brokers, env.Embedded = append(env.Brokers, brokerAddress(m.id)), append(env.Embedded, nameServerAt(m.host.Name()))
-		m.recordClock()
 	}
 	for i := range r.plan.Workload.RocketMQ.NameServers {
 		s := &nameServer{run: r, host: r.world.Host(fmt.Sprintf("names%d", i+1))}
@@ -103,15 +103,18 @@ func (r *run) advanceClocks() {
 func (r *run) noteOutage() {
 	if r.hasRocketMQ() {
 		r.history.RecordOutage(r.world.Now())
-		r.workload.NoteOutage()
 	}
+	r.workload.NoteOutage()
 }
 
 // checkFeats fails a run that did less than any must, or less than its scenario expects.
 func (r *run) checkFeats() {
-	for _, wanted := range []workload.Tally{r.plan.Workload.RocketMQ.Minimum(), r.plan.Expect.AtLeast} {
-		if short := r.workload.Tally().Shortfall(wanted); short != "" {
-			r.broken(EnoughWork, "the RocketMQ clients counted only %s", short)
+	tally, mix := workload.Tally{}, r.plan.Workload
+	maps.Copy(tally, r.workload.Tally())
+	maps.Copy(tally, r.workload.AMQPTally())
+	for _, wanted := range []workload.Tally{mix.RocketMQ.Minimum(), mix.AMQP.Minimum(), r.plan.Expect.AtLeast} {
+		if short := tally.Shortfall(wanted); short != "" {
+			r.broken(EnoughWork, "the clients counted only %s", short)
 		}
 	}
 }

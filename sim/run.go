@@ -49,9 +49,9 @@ type Result struct {
 	Faults map[scenario.Kind]int
 	// Marks counts the rare paths that the nodes took.
 	Marks map[probe.Mark]int
-	// Feats counts what the RocketMQ clients did. It is nil if there were none.
-	Feats workload.Tally
-	World world.Stats
+	// Feats counts what the RocketMQ clients did, and AMQPFeats what those did. Each is nil if there were none.
+	Feats, AMQPFeats workload.Tally
+	World            world.Stats
 	// Recording is nil unless [Record] made the result.
 	Recording *Recording
 }
@@ -106,7 +106,7 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		result.Hash, result.Simulated, result.World = r.world.Hash(), r.world.Now(), r.world.Stats
 		result.Faults, result.Marks, result.Recording = r.countFaults(), r.switches.marks, recording
 		if r.workload != nil {
-			result.Feats = r.workload.Tally()
+			result.Feats, result.AMQPFeats = r.workload.Tally(), r.workload.AMQPTally()
 		}
 	}()
 	defer r.close()
@@ -129,6 +129,9 @@ func (r *run) tune() {
 	if r.hasRocketMQ() {
 		rate += r.plan.Workload.RocketMQ.MessagesPerSecond
 	}
+	if r.hasAMQP() {
+		rate += r.plan.Workload.AMQP.MessagesPerSecond
+	}
 	r.world.Tuning = world.Tuning{
 		Latency:     conditions.Latency.Duration,
 		SpikeChance: conditions.SpikePercent / 100,
@@ -148,7 +151,8 @@ func (r *run) start() {
 	for id := range int32(r.plan.Nodes) {
 		m := newMember(r, id+1)
 		r.members = append(r.members, m)
-		env.Bootstrap = append(env.Bootstrap, kafkaAddress(m.id))
+		env.Bootstrap, env.AMQP = append(env.Bootstrap, kafkaAddress(m.id)), append(env.AMQP, amqpAddress(m.id))
+		m.recordClock()
 		// Nodes start at different times, or their timers would tick together.
 		r.world.After(r.upTo(300*time.Millisecond), m.start)
 	}
@@ -206,7 +210,7 @@ func (r *run) play() error {
 	r.stopClients()
 	r.checkFeats()
 	if !drained {
-		r.broken(checker.Liveness, "the clients had not drained every partition after %v", patience)
+		r.broken(checker.Liveness, "the clients had not drained every partition and queue after %v", patience)
 		return nil
 	}
 	return r.audit()

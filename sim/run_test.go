@@ -73,12 +73,16 @@ func TestMix(t *testing.T) { mustPass(t, scenario.Mix(), 12) }
 
 func TestRocketMix(t *testing.T) { mustPass(t, scenario.RocketMix(), 6) }
 
+func TestAMQPMix(t *testing.T) { mustPass(t, scenario.AMQPMix(), 12) }
+
 func TestASeedNamesOneRun(t *testing.T) {
 	t.Parallel()
 	kafka := planOf(t, scenario.Mix(), 1)
 	rocket := parse(t, everyFeature+"fault = [{kind = 'crash', target = 'next', at = '5s', every = '9s', for = '3s'},\n"+
 		"{kind = 'pause', target = 'name-server', at = '8s', for = '4s'}]")
-	for _, plan := range []scenario.Plan{kafka, rocket} {
+	amqp := parse(t, everyQueue+"fault = [{kind = 'crash', target = 'queue-leader', at = '5s', every = '9s', for = '3s'},\n"+
+		"{kind = 'partition', target = 'next', at = '9s', every = '15s', for = '5s'}]")
+	for _, plan := range []scenario.Plan{kafka, rocket, amqp} {
 		first := sim.Run(plan, 1).Hash
 		if recorded := sim.Record(plan, 1).Hash; recorded != first {
 			t.Errorf("hash %x, but %x with recording on", first, recorded)
@@ -92,6 +96,10 @@ func TestASeedNamesOneRun(t *testing.T) {
 const everyFeature = "nodes = 3\nworkload.rocketmq = {enabled = true, name_servers = 2, batch_percent = 10, timer_percent = 20, " +
 	"transaction_percent = 20, request_percent = 20, late_percent = 30, groups = 1, orderly_groups = 1, group_members = 2, " +
 	"fail_percent = 15, moving_group = true, client_lifetime_ms = 10000}\n"
+
+const everyQueue = "nodes = 3\nworkload.amqp = {enabled = true, tx_publishers = 1, workers = 3, lone = true, priorities = true, " +
+	"single_active = true, no_ack = true, late_binding = true, ttl_ms = 300, overflow = 'reject-publish-dlx', delivery_limit = 1, " +
+	"max_delay_ms = 1000, requests = true, stream = true, topic = true, client_lifetime_ms = 6000}\n"
 
 func TestNameServersSufferEveryKindOfFaultThatFitsThem(t *testing.T) {
 	t.Parallel()

@@ -111,6 +111,15 @@ func (s *shrinker) shortenRun() {
 
 func (s *shrinker) removeClients() {
 	for _, remove := range []func(*scenario.Plan){
+		func(p *scenario.Plan) { p.Workload.AMQP.Enabled = false },
+		func(p *scenario.Plan) { p.Workload.AMQP.Topic = false },
+		func(p *scenario.Plan) { p.Workload.AMQP.Stream, p.Workload.AMQP.DelayMillis = false, 0 },
+		func(p *scenario.Plan) { p.Workload.AMQP.Requests, p.Workload.AMQP.LateBinding = false, false },
+		func(p *scenario.Plan) { p.Workload.AMQP.Lone, p.Workload.AMQP.SingleActive = false, false },
+		func(p *scenario.Plan) { p.Workload.AMQP.NoAck, p.Workload.AMQP.SlowConsumer = false, false },
+		func(p *scenario.Plan) { p.Workload.AMQP.TTLMillis, p.Workload.AMQP.Overflow = 0, "none" },
+		func(p *scenario.Plan) { p.Workload.AMQP.DeliveryLimit, p.Workload.AMQP.TxPublishers = 0, 0 },
+		func(p *scenario.Plan) { p.Workload.AMQP.LifetimeMillis = 0 },
 		func(p *scenario.Plan) { p.Workload.RocketMQ.Enabled = false },
 		func(p *scenario.Plan) { p.Workload.RocketMQ.Groups = 0 },
 		func(p *scenario.Plan) { p.Workload.RocketMQ.OrderlyGroups = 0 },

@@ -29,6 +29,8 @@ func (r *run) choose(target scenario.Target, turn int) []*member {
 			return append([]*member{leader}, others[:minority-1]...)
 		}
 		return []*member{leader}
+	case scenario.QueueLeader:
+		return r.queueLeader()
 	case scenario.Controller:
 		return r.controllerLeader()
 	case scenario.Next:

@@ -15,15 +15,15 @@ import (
 
 // A summary adds up the results of a batch.
 type summary struct {
-	began             time.Time
-	runs, failed      uint64
-	acked, operations int
-	simulated         time.Duration
-	faults            map[scenario.Kind]int
-	marks             map[probe.Mark]int
-	rocketRuns        int
-	feats             workload.Tally
-	world             world.Stats
+	began                time.Time
+	runs, failed         uint64
+	acked, operations    int
+	simulated            time.Duration
+	faults               map[scenario.Kind]int
+	marks                map[probe.Mark]int
+	rocketRuns, amqpRuns int
+	feats                workload.Tally
+	world                world.Stats
 }
 
 func newSummary() *summary {
@@ -48,6 +48,12 @@ func (s *summary) add(result sim.Result) {
 		s.rocketRuns++
 	}
 	for feat, count := range result.Feats {
+		s.feats[feat] += count
+	}
+	if result.AMQPFeats != nil {
+		s.amqpRuns++
+	}
+	for feat, count := range result.AMQPFeats {
 		s.feats[feat] += count
 	}
 	s.world.Events += result.World.Events
@@ -78,12 +84,17 @@ func (s *summary) String() string {
 			label = ""
 		}
 	}
-	if s.rocketRuns > 0 {
-		row("RocketMQ", "%-31s%d", "runs", s.rocketRuns)
-		for _, feat := range workload.Feats {
+	counts := func(protocol string, runs int, feats []workload.Feat) {
+		if runs == 0 {
+			return
+		}
+		row(protocol, "%-31s%d", "runs", runs)
+		for _, feat := range feats {
 			row("", "%-31s%d", feat, s.feats[feat])
 		}
 	}
+	counts("RocketMQ", s.rocketRuns, workload.Feats)
+	counts("AMQP", s.amqpRuns, workload.AMQPFeats)
 	row("Network", "%d delay spikes; %d dials and %d connections timed out",
 		s.world.DelaySpikes, s.world.DialTimeouts, s.world.StreamTimeouts)
 	row("Power losses", "%d unsynced pages kept, %d dropped, %d torn; %d directory operations undone",

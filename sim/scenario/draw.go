@@ -158,6 +158,25 @@ func (p *Plan) addRocketMQ(rng *rand.Rand) {
 	}
 }
 
+// addAMQP turns that workload on in a mix. If it is to be the main one, Kafka's clients only trickle.
+func (p *Plan) addAMQP(rng *rand.Rand, main bool) {
+	w := &p.Workload
+	w.AMQP.Enabled, w.AMQP.Topic = true, w.AMQP.Topic || w.RocketMQ.Enabled
+	w.IdempotentProducers, w.PlainProducers, w.Topics, w.Scratch = 1, 0, min(w.Topics, 2), false
+	w.MessagesPerSecond, w.Consumers, w.Groups, w.OffsetReaders = min(w.MessagesPerSecond, 15), min(w.Consumers, 1), 0, 1
+	if main {
+		w.MessagesPerSecond, w.Topics, w.OffsetReaders, p.MinAcked = 2, 1, 0, 500
+		if !w.AMQP.Topic {
+			w.Consumers = 0
+		}
+	}
+	for i, fault := range p.Faults {
+		if fault.Target == Leader && percent(rng, 80) {
+			p.Faults[i].Target = QueueLeader
+		}
+	}
+}
+
 // prepareFor makes the drawn keys fit the faults: damage needs other copies, and a scrubber to find it.
 func (p *Plan) prepareFor(faults []Fault) {
 	if slices.ContainsFunc(faults, func(f Fault) bool { return f.damages(*p) }) {

@@ -101,6 +101,9 @@ const (
 	Majority   Target = "majority"
 	All        Target = "all"
 
+	// QueueLeader leads one of the AMQP clients' queues.
+	QueueLeader Target = "queue-leader"
+
 	// These are standalone name servers.
 	NameServer        Target = "name-server"
 	NameServersButOne Target = "name-servers-but-one"
@@ -109,7 +112,7 @@ const (
 
 var (
 	nameServerTargets = []Target{NameServer, NameServersButOne, NameServers}
-	targets           = append([]Target{Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All}, nameServerTargets...)
+	targets           = append([]Target{Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All, QueueLeader}, nameServerTargets...)
 	// nameServerKinds are those that mean something for a process with no disk. A cut parts it from the nodes.
 	nameServerKinds = []Kind{Crash, PowerLoss, Pause, Reset, Partition, PartialPartition, CutOutbound, CutInbound}
 )

@@ -33,7 +33,7 @@ type Plan struct {
 	FaultsMustFire bool `toml:"-"`
 }
 
-// Expect is what a scenario demands of the RocketMQ workload, beyond the promises that always hold.
+// Expect is what a scenario demands of the RocketMQ and AMQP clients, beyond the promises that always hold.
 type Expect struct {
 	// SendsResume is how long after a fault strikes a node a plain synchronous send may begin, and still fail.
 	SendsResume Duration `toml:"sends_resume"`

@@ -26,8 +26,8 @@ type Scenario struct {
 	// Path is empty for a mix.
 	Path string
 
-	// rocketPercent is the share of a mix's seeds that have RocketMQ clients.
-	rocketPercent int
+	// rocketPercent and amqpPercent are the shares of a mix's seeds that have those clients.
+	rocketPercent, amqpPercent int
 
 	source []byte
 	lines  keyLines
@@ -35,13 +35,16 @@ type Scenario struct {
 }
 
 // Mix is the scenario in which the seed draws everything.
-func Mix() *Scenario { return &Scenario{Name: "mix", rocketPercent: 50} }
+func Mix() *Scenario { return &Scenario{Name: "mix", rocketPercent: 50, amqpPercent: 25} }
 
-// RocketMix is [Mix] with RocketMQ clients in every seed.
+// RocketMix is [Mix] with RocketMQ clients in every seed, and AMQP clients in none.
 func RocketMix() *Scenario { return &Scenario{Name: "rocketmq-mix", rocketPercent: 100} }
 
+// AMQPMix is [Mix] with AMQP clients in every seed, and all three protocols in some.
+func AMQPMix() *Scenario { return &Scenario{Name: "amqp-mix", rocketPercent: 12, amqpPercent: 100} }
+
 // Mixes lists the scenarios that have no file.
-func Mixes() []*Scenario { return []*Scenario{Mix(), RocketMix()} }
+func Mixes() []*Scenario { return []*Scenario{Mix(), RocketMix(), AMQPMix()} }
 
 // Argument is how a command line names the scenario.
 func (s *Scenario) Argument() string { return cmp.Or(s.Path, s.Name) }
@@ -80,9 +83,11 @@ func Parse(path string, source []byte) (*Scenario, error) {
 func (s *Scenario) Plan(seed uint64) (Plan, error) {
 	rng := rand.New(rand.NewPCG(seed, 0x7465726365740002))
 	plan := drawPlan(rng, s.nodes(rng))
-	// With a source of their own, RocketMQ's keys change no other that a seed draws.
+	// With sources of their own, the keys of RocketMQ and AMQP change no other that a seed draws.
 	rocketRng := rand.New(rand.NewPCG(seed, 0x7465726365740005))
 	plan.Workload.RocketMQ = workload.DrawRocket(rocketRng)
+	amqpRng := rand.New(rand.NewPCG(seed, 0x7465726365740006))
+	plan.Workload.AMQP = workload.DrawAMQP(amqpRng)
 	if s.Path == "" {
 		plan.Description = "Every kind of fault and client, as the seed draws them."
 		plan.Faults = drawFaults(rng, plan.Nodes)
@@ -97,6 +102,9 @@ func (s *Scenario) Plan(seed uint64) (Plan, error) {
 		plan.prepareFor(plan.Faults)
 		if percent(rocketRng, s.rocketPercent) {
 			plan.addRocketMQ(rocketRng)
+		}
+		if percent(amqpRng, s.amqpPercent) {
+			plan.addAMQP(amqpRng, s.amqpPercent == 100)
 		}
 		return plan, nil
 	}

@@ -15,41 +15,46 @@ const (
 	crash = "[[fault]]\nkind = 'crash'\ntarget = 'any'\nfor = '1s'\n"
 
 	rocket     = "workload.rocketmq.enabled = true\n"
+	amqp       = "workload.amqp.enabled = true\n"
 	twoServers = "workload.rocketmq.name_servers = 2\n"
 	names      = "[[fault]]\ntarget = 'name-server'\nfor = '1s'\n"
 )
 
 func TestMistakesNameTheirLineAndKey(t *testing.T) {
 	for source, want := range map[string]string{
-		"nodes = 3":                                          "1: description: is missing",
-		head + "nodes = = 3":                                 "2: nodes: ",
-		head + "[world\n":                                    "2: [world: ",
-		head + "nodes = 3\nnodes = 5":                        "3: nodes: ",
-		head + "noodles = 3":                                 "2: noodles: unknown key",
-		head + "nodes = 'three'":                             "2: nodes: cannot decode",
-		head + "nodes = 0":                                   "2: nodes: is 0, but must be from 1 to 9",
-		head + "nodes = 40":                                  "2: nodes: is 40",
-		head + "duration = 'long'":                           `2: duration: "long" is not a duration`,
-		head + "duration = 5":                                "2: duration: ",
-		head + "duration = true":                             "2: duration: ",
-		head + "fault = 1":                                   "2: fault: ",
-		head + "\nworld.busy_percent = nan":                  "3: world.busy_percent: is NaN",
-		head + "\nsettings = { tail_bytes = -1 }":            "3: settings.tail_bytes: is -1",
-		head + "[workload]\ntopic = 1":                       "3: workload.topic: unknown key",
-		head + "[workload]\ngroups = 1\ntopics = 99":         "4: workload.topics: is 99",
-		head + "[workload]\nreplication_factor = 10":         "3: workload.replication_factor: is 10",
-		head + crash + "[[fault]]\nkind = 'flood'":           `7: fault.kind: is "flood", but must be one of ["crash"`,
-		head + crash + "[[fault]]\nkind = 'pause'":           `6: fault.target: is ""`,
-		head + crash + "at = '2m'\n" + crash:                 "6: fault.at: is 2m0s",
-		head + crash + "evry = '1s'":                         "6: fault.evry: unknown key",
-		head + crash + "times = 'many'":                      "6: fault.times: cannot decode",
-		head + crash + "times = 3":                           "6: fault.times: needs the key every",
-		head + "[expect]\nsends_resume = '1s'":               "3: expect.sends_resume: needs workload.rocketmq.enabled",
-		head + rocket + "expect.at_least.miracles = 1":       `3: expect.at_least.miracles: is "miracles"`,
-		head + rocket + "workload.rocketmq.groups = 9":       "3: workload.rocketmq.groups: is 9",
-		head + names + "kind = 'crash'":                      "3: fault.target: needs workload.rocketmq.enabled",
-		head + rocket + twoServers + names + "kind = 'wipe'": `7: fault.kind: is "wipe"`,
-		head + "fault = [\n{kind = 'crash', target=''}]":     "3: fault.target: ",
+		"nodes = 3":                                                 "1: description: is missing",
+		head + "nodes = = 3":                                        "2: nodes: ",
+		head + "[world\n":                                           "2: [world: ",
+		head + "nodes = 3\nnodes = 5":                               "3: nodes: ",
+		head + "noodles = 3":                                        "2: noodles: unknown key",
+		head + "nodes = 'three'":                                    "2: nodes: cannot decode",
+		head + "nodes = 0":                                          "2: nodes: is 0, but must be from 1 to 9",
+		head + "nodes = 40":                                         "2: nodes: is 40",
+		head + "duration = 'long'":                                  `2: duration: "long" is not a duration`,
+		head + "duration = 5":                                       "2: duration: ",
+		head + "duration = true":                                    "2: duration: ",
+		head + "fault = 1":                                          "2: fault: ",
+		head + "\nworld.busy_percent = nan":                         "3: world.busy_percent: is NaN",
+		head + "\nsettings = { tail_bytes = -1 }":                   "3: settings.tail_bytes: is -1",
+		head + "[workload]\ntopic = 1":                              "3: workload.topic: unknown key",
+		head + "[workload]\ngroups = 1\ntopics = 99":                "4: workload.topics: is 99",
+		head + "[workload]\nreplication_factor = 10":                "3: workload.replication_factor: is 10",
+		head + crash + "[[fault]]\nkind = 'flood'":                  `7: fault.kind: is "flood", but must be one of ["crash"`,
+		head + crash + "[[fault]]\nkind = 'pause'":                  `6: fault.target: is ""`,
+		head + crash + "at = '2m'\n" + crash:                        "6: fault.at: is 2m0s",
+		head + crash + "evry = '1s'":                                "6: fault.evry: unknown key",
+		head + crash + "times = 'many'":                             "6: fault.times: cannot decode",
+		head + crash + "times = 3":                                  "6: fault.times: needs the key every",
+		head + "[expect]\nsends_resume = '1s'":                      "3: expect.sends_resume: needs workload.rocketmq.enabled",
+		head + rocket + "expect.at_least.miracles = 1":              `3: expect.at_least.miracles: is "miracles"`,
+		head + rocket + "workload.rocketmq.groups = 9":              "3: workload.rocketmq.groups: is 9",
+		head + "expect.at_least.confirms = 1":                       "2: expect.at_least.confirms: needs workload.amqp.enabled",
+		head + amqp + "workload.amqp.workers = 0":                   "3: workload.amqp.workers: is 0",
+		head + amqp + "workload.amqp.overflow = 'spill'":            `3: workload.amqp.overflow: is "spill"`,
+		head + "[[fault]]\nkind = 'reset'\ntarget = 'queue-leader'": "4: fault.target: needs workload.amqp.enabled",
+		head + names + "kind = 'crash'":                             "3: fault.target: needs workload.rocketmq.enabled",
+		head + rocket + twoServers + names + "kind = 'wipe'":        `7: fault.kind: is "wipe"`,
+		head + "fault = [\n{kind = 'crash', target=''}]":            "3: fault.target: ",
 	} {
 		_, err := Parse("x.toml", []byte(source))
 		if err == nil || !strings.HasPrefix(err.Error(), "x.toml:"+want) {
@@ -87,20 +92,32 @@ func TestFileFixesOnlyItsOwnKeys(t *testing.T) {
 	}
 }
 
-func TestOnlyMixesTurnRocketMQOnUnasked(t *testing.T) {
+func TestOnlyMixesTurnProtocolsOnUnasked(t *testing.T) {
 	file, err := Parse("x.toml", []byte(head))
 	if err != nil {
 		t.Fatal(err)
 	}
-	for s, share := range map[*Scenario][2]int{file: {0, 0}, Mix(): {35, 65}, RocketMix(): {100, 100}} {
-		count := 0
+	type share struct{ least, most int }
+	for s, shares := range map[*Scenario]map[string]share{
+		file:        {"RocketMQ": {}, "AMQP": {}},
+		Mix():       {"RocketMQ": {35, 65}, "AMQP": {12, 38}},
+		RocketMix(): {"RocketMQ": {100, 100}, "AMQP": {}},
+		AMQPMix():   {"RocketMQ": {4, 22}, "AMQP": {100, 100}},
+	} {
+		counts := map[string]int{}
 		for seed := range uint64(100) {
-			if plan, _ := s.Plan(seed); plan.Workload.RocketMQ.Enabled {
-				count++
+			plan, _ := s.Plan(seed)
+			if plan.Workload.RocketMQ.Enabled {
+				counts["RocketMQ"]++
+			}
+			if plan.Workload.AMQP.Enabled {
+				counts["AMQP"]++
 			}
 		}
-		if count < share[0] || count > share[1] {
-			t.Errorf("%d of 100 seeds of %s have RocketMQ clients, want %d to %d", count, s.Name, share[0], share[1])
+		for protocol, want := range shares {
+			if count := counts[protocol]; count < want.least || count > want.most {
+				t.Errorf("%d of 100 seeds of %s have %s clients, want %d to %d", count, s.Name, protocol, want.least, want.most)
+			}
 		}
 	}
 }

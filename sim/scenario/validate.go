@@ -16,6 +16,8 @@ const (
 	maxDuration = 30 * time.Minute
 	maxBytes    = 1 << 30
 	maxJump     = 24 * time.Hour
+
+	needsAMQP = "needs workload.amqp.enabled"
 )
 
 // A mistake is a bad value, at a path of [keyLines].
@@ -87,7 +89,12 @@ func (p Plan) expectMistake() *mistake {
 	)
 	for _, feat := range slices.Sorted(maps.Keys(e.AtLeast)) {
 		key := "at_least." + string(feat)
-		found = cmp.Or(found, oneOf(key, feat, workload.Feats...), within(key, e.AtLeast[feat], 0, 1_000_000), unless(enabled, key, needsClients))
+		counted := unless(enabled, key, needsClients)
+		if slices.Contains(workload.AMQPFeats, feat) {
+			counted = unless(p.Workload.AMQP.Enabled, key, needsAMQP)
+		}
+		found = cmp.Or(found, oneOf(key, feat, slices.Concat(workload.Feats, workload.AMQPFeats)...),
+			within(key, e.AtLeast[feat], 0, 1_000_000), counted)
 	}
 	return found
 }
@@ -149,6 +156,7 @@ func (f Fault) firstMistake(p Plan) *mistake {
 		oneOf("kind", f.Kind, Kinds...),
 		oneOf("target", f.Target, targets...),
 		f.nameServerMistake(p),
+		unless(f.Target != QueueLeader || p.Workload.AMQP.Enabled, "target", needsAMQP),
 		unless(!f.needsPeers() || p.Nodes >= 3, "target", "this fault needs at least 3 nodes"),
 		unless(!f.damages(p) || p.Workload.Lossy || p.Workload.ReplicationFactor > 1 && !p.Workload.MixedReplication,
 			"kind", "would destroy the only copy of some messages; replicate every topic, or set workload.lossy"),

@@ -63,6 +63,7 @@ type Config struct {
 	MemberLifetimeMillis int `toml:"member_lifetime_ms"`
 
 	RocketMQ RocketConfig `toml:"rocketmq"`
+	AMQP     AMQPConfig   `toml:"amqp"`
 }
 
 // Draw returns a random mix for a cluster of the given size.
@@ -137,6 +138,9 @@ func (c Config) Validate() error {
 	if c.RocketMQ.Enabled {
 		ranges = append(ranges, c.RocketMQ.ranges()...)
 	}
+	if c.AMQP.Enabled {
+		ranges = append(ranges, c.AMQP.ranges()...)
+	}
 	for _, field := range ranges {
 		if field.value < field.low || field.value > field.high {
 			return fmt.Errorf("%s is %d, but must be from %d to %d", field.key, field.value, field.low, field.high)
@@ -145,7 +149,7 @@ func (c Config) Validate() error {
 	if c.IdempotentProducers+c.PlainProducers == 0 {
 		return fmt.Errorf("idempotent_producers and plain_producers are both 0, but a run needs a producer")
 	}
-	return nil
+	return c.validateAMQP()
 }
 
 func millis(n int) time.Duration { return time.Duration(n) * time.Millisecond }

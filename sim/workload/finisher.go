@@ -46,6 +46,9 @@ func runFinisher(c *client) {
 	for _, g := range w.groups {
 		c.awaitGroup(g, ends)
 	}
+	if w.amqp.Enabled {
+		c.finishAMQP()
+	}
 	if w.rocket.Enabled {
 		c.finishRocket(ends)
 		w.advance(finishing)

@@ -52,6 +52,9 @@ func (w *Workload) startProducers() {
 		p := newProducer(w.newClient(fmt.Sprintf("producer-%d", i+1)))
 		if i >= w.config.IdempotentProducers {
 			p.idempotent, p.acks, p.retries = false, pick[int16](w.rng, 1, -1), pick(w.rng, 0, 3, 10)
+			if w.config.AMQP.Enabled && w.config.AMQP.Topic {
+				p.retries = 0 // a queue gives no offsets, so two copies of a message would look like a repeat
+			}
 			if i > 0 && chance(w.rng, 25) {
 				p.acks = 0
 			}

@@ -36,10 +36,9 @@ type rocket struct {
 	// timersDue is when each accepted timer falls due.
 	timersDue []time.Duration
 
-	tally, minimum Tally
-	lacking        int
-	lastProcess    int
-	deflater       *zlib.Writer
+	counter
+	lastProcess int
+	deflater    *zlib.Writer
 }
 
 // A dialect is a client library.
@@ -54,8 +53,7 @@ const (
 func (w *Workload) startRocket() {
 	r := &w.rocket
 	r.RocketConfig, r.topic = w.config.RocketMQ, w.topics[len(w.topics)-1]
-	r.verdicts, r.requests, r.tally, r.minimum = map[uint64]verdict{}, map[uint64]*request{}, Tally{}, r.Minimum()
-	r.lacking = len(r.minimum)
+	r.verdicts, r.requests, r.counter = map[uint64]verdict{}, map[uint64]*request{}, newCounter(r.Minimum())
 
 	w.writers += r.Producers
 	for i := range r.Producers {

@@ -101,7 +101,7 @@ func deliveryOf(m *remoting.Message) checker.Delivery {
 	}
 }
 
-// rocketDigest is a Kafka reader's digest of a record, if that came through RocketMQ.
+// rocketDigest is a Kafka reader's digest of a record, if that came through RocketMQ or AMQP.
 func rocketDigest(record *kmsg.Record) (sum uint64, born bool) {
 	var tag, size string
 	for _, header := range record.Headers {
@@ -110,7 +110,7 @@ func rocketDigest(record *kmsg.Record) (sum uint64, born bool) {
 			tag = string(header.Value)
 		case sizeName:
 			size = string(header.Value)
-		case bornHeader:
+		case bornHeader, amqpBornHeader:
 			born = true
 		}
 	}

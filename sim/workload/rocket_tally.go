@@ -1,16 +1,8 @@
 package workload
 
-import (
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-)
+import "time"
 
-// A Feat is a kind of work that the RocketMQ clients count. A scenario may ask for any amount of each.
-type Feat string
-
-// The feats. docs/checkers.md describes them.
+// The feats of the RocketMQ clients. docs/checkers.md describes them.
 const (
 	plainSends      Feat = "sends"
 	batchSends      Feat = "batches"
@@ -43,20 +35,6 @@ var Feats = []Feat{
 	offsetsMoved, abandonedHalves, timersAtOutage, locksAtOutage,
 }
 
-// A Tally is an amount of each feat.
-type Tally map[Feat]int
-
-// Shortfall names the feats of which there are fewer than wanted, or returns "".
-func (t Tally) Shortfall(wanted Tally) string {
-	var short []string
-	for _, feat := range slices.Sorted(maps.Keys(wanted)) {
-		if t[feat] < wanted[feat] {
-			short = append(short, fmt.Sprintf("%d of %d %s", t[feat], wanted[feat], feat))
-		}
-	}
-	return strings.Join(short, ", ")
-}
-
 // Minimum is the least that a run must do of each kind of work that is enabled.
 func (c RocketConfig) Minimum() Tally {
 	least := Tally{}
@@ -82,18 +60,7 @@ func (c RocketConfig) Minimum() Tally {
 // Tally returns what the RocketMQ clients have done so far.
 func (w *Workload) Tally() Tally { return w.rocket.tally }
 
-// Worked reports whether they have done their [RocketConfig.Minimum]. It is cheap enough to ask at every event.
-func (w *Workload) Worked() bool { return w.rocket.lacking == 0 }
-
-func (r *rocket) count(feat Feat) {
-	if r.tally[feat]++; r.tally[feat] == r.minimum[feat] {
-		r.lacking--
-	}
-}
-
-// NoteOutage tells the clients' bookkeeping, and not the clients, that a fault has struck a broker.
-func (w *Workload) NoteOutage() {
-	r, now := &w.rocket, w.env.Loop.Uptime()
+func (r *rocket) noteOutage(now time.Duration) {
 	for _, due := range r.timersDue {
 		if due > now {
 			r.count(timersAtOutage)

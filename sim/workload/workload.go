@@ -1,9 +1,10 @@
-// Package workload is the simulator's clients. They speak Kafka's and RocketMQ's wire protocols over a
+// Package workload is the simulator's clients. They speak the wire protocols of Kafka, RocketMQ and AMQP over a
 // [transport.Network], and write all that they see to a [checker.History]. They share no code with the server
-// but RocketMQ's wire format.
+// but the last two's wire formats.
 //
 // A Kafka client is one straight-line task: a coroutine that the loop resumes when an answer or a timer is due.
-// A RocketMQ client, in the files named rocket, has several, as the real ones have threads.
+// A RocketMQ client, in the files named rocket, has several, as the real ones have threads. An AMQP client,
+// in the files named amqp, is one task, and its connection takes deliveries and confirms as they come.
 package workload
 
 import (
@@ -29,7 +30,9 @@ type Env struct {
 	// TrueClocks says that no node's wall clock is skewed, drifts or jumps, so that ages can be checked.
 	TrueClocks bool
 	RocketMQ   RocketEnv
-	History    *checker.History
+	// AMQP is that address of every node, from node 1 on.
+	AMQP    []string
+	History *checker.History
 	// Note, if set, hears what the clients do. Setting it does not change the run.
 	Note func(client, text string)
 }
@@ -54,6 +57,7 @@ type Workload struct {
 	groups  []*group
 	readers []*offsetReader
 	rocket  rocket
+	amqp    amqpState
 
 	acked int
 	// lastMessage, lastCommit and lastConn are the latest of the unique numbers handed out.
@@ -78,7 +82,7 @@ func Start(env Env, config Config) *Workload {
 	for i := range config.Topics {
 		w.topics = append(w.topics, fmt.Sprintf("topic-%d", i+1))
 	}
-	if config.RocketMQ.Enabled && w.trims(w.topics[len(w.topics)-1]) {
+	if (config.RocketMQ.Enabled || config.AMQP.Enabled && config.AMQP.Topic) && w.trims(w.topics[len(w.topics)-1]) {
 		w.topics = append(w.topics, "topic-2")
 	}
 	w.writers = 1 + config.IdempotentProducers + config.PlainProducers
@@ -112,6 +116,9 @@ func Start(env Env, config Config) *Workload {
 	}
 	if config.RocketMQ.Enabled {
 		w.startRocket()
+	}
+	if config.AMQP.Enabled {
+		w.startAMQP()
 	}
 	w.newClient("finisher").start(runFinisher)
 	return w
