@@ -26,6 +26,8 @@ type Client struct {
 	// lastNumber is shared by sessions, consumers and asks.
 	lastNumber     uint64
 	changed, ended bool
+	// rationing is set while some consumer may have been given less than it has room for.
+	rationing bool
 }
 
 // NewClient returns one with no sessions.
@@ -52,6 +54,12 @@ func (c *Client) Tick() {
 	c.FollowLeaders()
 	for _, l := range c.links {
 		l.tick()
+	}
+	if c.rationing && c.holdings < maxHoldings {
+		c.rationing = false
+		for _, consumer := range c.consumers {
+			consumer.reviewCredit()
+		}
 	}
 	if c.changed {
 		c.changed = false

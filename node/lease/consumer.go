@@ -190,11 +190,12 @@ func (c *Consumer) drain(done func()) {
 }
 
 func (c *Consumer) giveBackBuffer() {
-	for _, d := range c.buffer {
+	buffer := c.buffer
+	c.buffer = nil // giving one back can wake the consumer
+	for _, d := range buffer {
 		c.countUnsent(d, -1)
 		d.giveBack(false)
 	}
-	c.buffer = nil
 }
 
 func (c *Consumer) countUnsent(d *Delivery, sign int64) {
@@ -266,7 +267,7 @@ func (s *source) tellCredit() {
 	}
 	want := int64(min(c.room(), maxCredit)) - c.unsent.Count
 	if c.rationed = c.client.holdings >= maxHoldings; c.rationed {
-		want = min(want, int64(leastHoldings-c.holdings))
+		want, c.client.rationing = min(want, int64(leastHoldings-c.holdings)), true
 	}
 	if c.recalling {
 		want = 0
