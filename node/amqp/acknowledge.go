@@ -88,6 +88,9 @@ func (ch *channel) enforce(o outstanding, v verdict) {
 	case v == acknowledge:
 		ch.holder.Settle(o.delivery, queue.Done)
 	case v == reject:
+		if q := ch.server.Broker.QueueByID(o.delivery.Queue()); q != nil && q.DeadLetter != nil {
+			ch.watchesUntil = ch.now() + deadLetterWatch
+		}
 		ch.holder.Settle(o.delivery, queue.Rejected)
 	default:
 		ch.holder.Return(o.delivery)

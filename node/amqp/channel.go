@@ -26,6 +26,8 @@ type channel struct {
 	closed bool
 
 	lastQueue string
+	// watchesUntil is [deadLetterWatch] after it last made a dead letter.
+	watchesUntil time.Duration
 	publishing
 	consuming
 	holder lease.Holder
@@ -142,7 +144,7 @@ func (ch *channel) run(cmd *command) *amqp091.Error {
 		ch.cancel(m)
 	case *amqp091.BasicCancelOK: // some clients answer the server's cancel
 	case *amqp091.BasicGet:
-		return ch.get(m)
+		return ch.get(m, false)
 	case *amqp091.ConfirmSelect:
 		return ch.selectConfirms(m)
 	case *amqp091.TxSelect:

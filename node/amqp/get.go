@@ -3,10 +3,19 @@ package amqp
 import (
 	"errors"
 	"math"
+	"slices"
+	"time"
 
 	"tercet/node/amqp091"
 	"tercet/node/controller"
 	"tercet/node/lease"
+)
+
+// A dead letter takes three commits to arrive, where RabbitMQ's takes none, and clients look for it with a few gets
+// in a row. So the gets of a channel that may be making one look twice before they answer empty.
+const (
+	deadLetterWatch = time.Second
+	secondLookAfter = 25 * time.Millisecond
 )
 
 // A view is a message as a client is sent it.
@@ -35,7 +44,13 @@ func (s *Server) present(q *controller.Queue, d *lease.Delivery) view {
 
 func count32(count int64) uint32 { return uint32(min(count, math.MaxUint32)) }
 
-func (ch *channel) get(m *amqp091.BasicGet) *amqp091.Error {
+// mayAwaitDeadLetter counts a consumer too, since its reject can be behind the gets.
+func (ch *channel) mayAwaitDeadLetter() bool {
+	return ch.now() < ch.watchesUntil ||
+		slices.ContainsFunc(ch.consumers, func(c *consumer) bool { return c.queue != nil && c.queue.DeadLetter != nil })
+}
+
+func (ch *channel) get(m *amqp091.BasicGet, looked bool) *amqp091.Error {
 	q, refusal := ch.findQueue(m.Queue)
 	switch {
 	case refusal != nil || !ch.conn.listening():
@@ -51,9 +66,15 @@ func (ch *channel) get(m *amqp091.BasicGet) *amqp091.Error {
 				ch.holder.Return(d)
 			}
 		case errors.Is(err, controller.ErrUnknownQueue): // another may have its name by now
-			ch.orFail(ch.get(m))
+			ch.orFail(ch.get(m, looked))
 		case err != nil:
 			ch.fail(brokerError(err))
+		case d == nil && !looked && ch.mayAwaitDeadLetter():
+			ch.server.Loop.After(secondLookAfter, func() {
+				if !ch.closed && !ch.server.closed {
+					ch.orFail(ch.get(m, true))
+				}
+			})
 		case d == nil:
 			ch.answer(false, &amqp091.BasicGetEmpty{})
 		default:
