@@ -40,8 +40,12 @@ type Options struct {
 	PendingBytes int
 }
 
-// isolationPatience is how long clients are kept by a node that cannot reach a majority. Another node may do better.
-const isolationPatience = 15 * time.Second
+// A node that cannot reach a majority still takes clients for acceptPatience, and keeps them for isolationPatience.
+// After that, another node may do better.
+const (
+	acceptPatience    = 2 * time.Second
+	isolationPatience = 15 * time.Second
+)
 
 // A Server serves AMQP clients. All of its methods run on the loop.
 type Server struct {
@@ -58,6 +62,7 @@ type Server struct {
 	uncommitted int
 	routes      exchange.Routes
 
+	wasInTouch            bool
 	inTouchAt, quietUntil time.Duration
 }
 
@@ -73,26 +78,28 @@ func NewServer(options Options) *Server {
 // Accept serves a new connection. It closes it while this node has no majority, or some node has a release that does
 // not know this protocol.
 func (s *Server) Accept(conn transport.Conn) {
-	if s.closed || !s.Broker.Supports(peer.LevelAMQP) || !s.Broker.InTouch() {
+	if s.closed || !s.Broker.Supports(peer.LevelAMQP) || !s.inTouch(acceptPatience) {
 		conn.Close()
 		return
 	}
-	s.inTouchAt = s.Loop.Uptime()
 	s.open(conn)
+}
+
+// inTouch reports whether this node has had a majority within the patience.
+func (s *Server) inTouch(patience time.Duration) bool {
+	now := s.Loop.Uptime()
+	if s.Broker.InTouch() {
+		s.wasInTouch, s.inTouchAt = true, now
+	}
+	return s.wasInTouch && now-s.inTouchAt <= patience
 }
 
 // Tick must be called several times a second.
 func (s *Server) Tick() {
-	if len(s.connections) == 0 {
-		return
-	}
-	now := s.Loop.Uptime()
-	if s.Broker.InTouch() {
-		s.inTouchAt = now
-	}
+	now, isolated := s.Loop.Uptime(), !s.inTouch(isolationPatience)
 	pressure := s.tickIntake(now)
 	for _, c := range slices.Clone(s.connections) {
-		if c.tick(now, pressure); now-s.inTouchAt > isolationPatience {
+		if c.tick(now, pressure); isolated {
 			c.fail(amqp091.ConnectionForced.Errorf("node %d cannot reach a majority of its cluster", s.Broker.NodeID()))
 		}
 	}

@@ -22,6 +22,8 @@ func (d *Dispatcher) serve(a ask) {
 		a.answer(event{outcome: absent})
 	case a.verb == opAttach:
 		b.attach(a)
+	case !a.confirmed:
+		d.confirm(a)
 	case a.verb == opPurge:
 		b.purge(a)
 	case a.verb == opGet || a.verb == opInspect:
@@ -30,6 +32,18 @@ func (d *Dispatcher) serve(a ask) {
 	default:
 		a.answer(event{outcome: absent})
 	}
+}
+
+// confirm is for an ask that must see every message that has been acknowledged. A follower may have applied one
+// first, and told its publisher.
+func (d *Dispatcher) confirm(a ask) {
+	d.shard.Confirm(func(err error) {
+		if a.confirmed = err == nil; a.confirmed {
+			d.Loop.Later(func() { d.serve(a) })
+		} else {
+			d.Loop.After(retryPause, func() { d.serve(a) })
+		}
+	})
 }
 
 // detach is answered only when a queue that ends with its last consumer has.

@@ -17,6 +17,8 @@ type Shard interface {
 	Term() uint64
 	// Reform is [shard.Replica.Reform].
 	Reform() uint64
+	// Confirm is [shard.Replica.Confirm].
+	Confirm(done func(error))
 	Span(controller.PartitionID) (span queue.Span, exists bool)
 	// Read may call back at once.
 	Read(controller.PartitionID, partition.Request, func([]partition.Stored, error))

@@ -24,12 +24,14 @@ const (
 
 // A scene is one shard with one queue, its dispatcher, and the clients of two nodes. Its log never fails.
 type scene struct {
-	t          testing.TB
-	world      *world.World
-	loop       *world.Process
-	queue      *controller.Queue
-	machine    *queue.Machine
-	stored     []partition.Stored
+	t       testing.TB
+	world   *world.World
+	loop    *world.Process
+	queue   *controller.Queue
+	machine *queue.Machine
+	stored  []partition.Stored
+	// unapplied counts messages that are committed, and that the leader has yet to apply.
+	unapplied  int
 	term       uint64
 	dispatcher *Dispatcher
 	nodes      [2]*member
@@ -89,10 +91,17 @@ func (s *scene) publish(count int) {
 	s.dispatcher.Changed(thePartition)
 }
 
-func (*scene) ID() shard.ID                           { return theShard }
-func (s *scene) Term() uint64                         { return s.term }
-func (*scene) Reform() uint64                         { return 0 }
-func (*scene) Apply(*shard.Applying, []byte) []byte   { return nil }
+func (*scene) ID() shard.ID                         { return theShard }
+func (s *scene) Term() uint64                       { return s.term }
+func (*scene) Reform() uint64                       { return 0 }
+func (*scene) Apply(*shard.Applying, []byte) []byte { return nil }
+
+func (s *scene) Confirm(done func(error)) {
+	s.publish(s.unapplied)
+	s.unapplied = 0
+	done(nil)
+}
+
 func (*scene) Retire(controller.QueueID, func(error)) {}
 func (*scene) Refresh(done func(error))               { done(nil) }
 func (*scene) HasRoom(shard.ID) bool                  { return true }

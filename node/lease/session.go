@@ -43,6 +43,8 @@ type session struct {
 type ask struct {
 	op
 	session *session
+	// confirmed says that the dispatcher has applied all that was committed before it came.
+	confirmed bool
 }
 
 func (a ask) answer(e event) {
