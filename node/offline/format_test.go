@@ -1,0 +1,33 @@
+package offline
+
+import (
+	"archive/zip"
+	"fmt"
+	"os"
+	"testing"
+)
+
+func TestEveryStoredFormatIsVerifiedAndSalvaged(t *testing.T) {
+	for name, want := range map[string]string{
+		"format-v1.zip": "12 in topics, 0 held, 0 in queues", "format-v2.zip": "4 in topics, 10 held, 0 in queues",
+		"format-v3.zip": "8 in topics, 2 held, 28 in queues",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			archive, err := zip.OpenReader("../testdata/" + name)
+			must(t, err)
+			defer archive.Close()
+			dir := t.TempDir()
+			must(t, os.CopyFS(dir, archive))
+			check, err := Verify(dir, false)
+			must(t, err)
+			report, _ := salvageQueues(t, dir)
+			for _, r := range []*Report{check, report} {
+				got := fmt.Sprintf("%d in topics, %d held, %d in queues", r.Messages, r.HeldMessages, r.QueuedMessages)
+				if got != want || len(r.Problems) > 0 {
+					t.Errorf("got %s and %v, want %s", got, r.Problems, want)
+				}
+			}
+		})
+	}
+}
