@@ -86,7 +86,7 @@ func (ch *channel) advance() {
 		return
 	}
 	ch.advancing = true
-	for len(ch.commands) > 0 && !ch.busy {
+	for len(ch.commands) > 0 && !ch.busy && !ch.conn.backedUp {
 		cmd := ch.commands[0]
 		reads, follows := ch.needs(cmd)
 		switch {
@@ -112,7 +112,7 @@ func (ch *channel) needs(cmd *command) (reads, follows bool) {
 	case *amqp091.BasicPublish:
 		return cmd.refusal == nil && !ch.hasPlainRoute(cmd.message), false
 	case *amqp091.BasicGet:
-		return ch.server.Broker.Queue(ch.name(m.Queue)) == nil, true
+		return !ch.server.knows(ch.name(m.Queue)), true
 	case *amqp091.QueueDeclare, *amqp091.QueueDelete, *amqp091.QueuePurge, *amqp091.TxCommit:
 		return true, true
 	case *amqp091.BasicConsume, *amqp091.QueueBind, *amqp091.QueueUnbind, *amqp091.ExchangeDeclare, *amqp091.ExchangeDelete,

@@ -1,6 +1,13 @@
 package amqp
 
-import "tercet/node/amqp091"
+import (
+	"slices"
+
+	"tercet/node/amqp091"
+)
+
+// keptConfirms is how many publications that have been told are not worth forgetting.
+const keptConfirms = 1024
 
 // confirms is a channel's state in confirm mode. Outcomes are told as they come, so that one queue's election does
 // not hold up the confirms of another.
@@ -61,7 +68,15 @@ func (ch *channel) flushConfirms() {
 		ch.tell(p)
 	}
 	clear(ch.finished)
-	ch.finished = ch.finished[:0]
+	if ch.finished = ch.finished[:0]; len(ch.unconfirmed) > 4*ch.unstored+keptConfirms {
+		ch.forgetTold()
+	}
+}
+
+// forgetTold is for those behind one that waits, which can take any time. A run of acks needs one nack to end it.
+func (ch *channel) forgetTold() {
+	ch.unconfirmed = slices.DeleteFunc(ch.unconfirmed, func(p *publication) bool { return p.told && p.failure == nil })
+	ch.unconfirmed = slices.CompactFunc(ch.unconfirmed, func(a, b *publication) bool { return a.told && b.told })
 }
 
 func (ch *channel) tell(p *publication) {

@@ -14,6 +14,8 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// closeTimeout is how long a close waits: for the client's answer, or for what the client did to take effect.
 	closeTimeout = 5 * time.Second
+	// abandonTimeout is how long the commands of a client that has left may keep what it held.
+	abandonTimeout = 30 * time.Second
 )
 
 type stage uint8
@@ -50,7 +52,8 @@ type connection struct {
 	// channels is indexed by number. unfinished counts those that are open, or still winding down.
 	channels   []*channel
 	unfinished int
-	winding    bool
+	// winding is set once it winds down, and is the deadline for that.
+	winding transport.Timer
 
 	connectionIntake
 	output
@@ -224,19 +227,36 @@ func (c *connection) drop() {
 // windDown lets the commands that have arrived run, since a client may close right after a publish. Then it gives
 // back all that the connection has.
 func (c *connection) windDown() {
-	if c.winding || c.server.closed {
+	if c.winding != nil || c.server.closed {
 		return
 	}
-	c.winding = true
+	c.winding, c.backedUp = c.server.Loop.After(abandonTimeout, c.abandon), false
 	c.unfinished++
 	c.eachChannel(func(ch *channel) { ch.receive(&command{method: &amqp091.ChannelClose{}}) })
 	c.channelFinished()
 }
 
-func (c *connection) channelFinished() {
-	if c.unfinished--; c.unfinished > 0 || !c.winding {
+// abandon stops waiting. A full disk holds a publish up for as long as it lasts, and freeing it may take consumers.
+func (c *connection) abandon() {
+	if c.server.closed {
 		return
 	}
+	c.eachChannel(func(ch *channel) {
+		if !ch.closed {
+			ch.refused = true
+			ch.windDown(ch.finish)
+		}
+	})
+	if c.owner != nil {
+		c.server.Broker.Release(*c.owner, func() {})
+	}
+}
+
+func (c *connection) channelFinished() {
+	if c.unfinished--; c.unfinished > 0 || c.winding == nil {
+		return
+	}
+	c.winding.Stop()
 	finish := func() {
 		if c.stage == closing {
 			c.write(0, &amqp091.ConnectionCloseOK{})

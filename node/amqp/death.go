@@ -16,6 +16,8 @@ const (
 	rejected     = "rejected"
 	// maxDeaths bounds x-death. The oldest go.
 	maxDeaths = 64
+	// maxDeathKeyBytes bounds the routing keys of each, or a long CC would soon outgrow what a queue can read.
+	maxDeathKeyBytes = 1 << 10
 )
 
 var reasons = map[queue.Fate]string{
@@ -60,8 +62,11 @@ func (s *Server) deadLetter(q *controller.Queue, reason string, m *message) []br
 // recordDeath returns x-death as it then stands, newest first.
 func (m *message) recordDeath(queueName, reason string, nowMillis int64) (deaths []amqp091.Table) {
 	var keys []any
+	room := maxDeathKeyBytes
 	for _, key := range appendKeys(m.keys[:1:1], m.properties.Headers.Get("CC")) {
-		keys = append(keys, key)
+		if room -= len(key) + 5; room >= 0 || keys == nil {
+			keys = append(keys, key)
+		}
 	}
 	death := amqp091.Table{
 		{Name: "count", Value: int64(1)}, {Name: "exchange", Value: m.exchange}, {Name: "queue", Value: queueName},

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"tercet/node/amqp091"
+	"tercet/node/exchange"
 )
 
 // A binding that was made through another node must route the next publish here. So a command that reads the
@@ -22,6 +23,11 @@ type freshness struct {
 func (f *freshness) next() uint64 { return f.started + 1 }
 
 func (s *Server) isFresh(cmd *command) bool { return s.fresh.finished >= cmd.round }
+
+// knows reports whether a queue can be used with no round. Until the first, it may be one that a restart has ended.
+func (s *Server) knows(queue exchange.Name) bool {
+	return s.fresh.finished > 0 && s.Broker.Queue(queue) != nil
+}
 
 // awaitFresh pauses a channel until the round that is running, or the next, has ended.
 func (s *Server) awaitFresh(ch *channel) {

@@ -8,10 +8,12 @@ import (
 
 	"tercet/node/amqp091"
 	"tercet/node/controller"
+	"tercet/node/egress"
 	"tercet/node/exchange"
 	"tercet/sim/world"
 	"tercet/storage/batch"
 	"tercet/storage/codec"
+	"tercet/transport"
 	"tercet/transport/fuzzseed"
 )
 
@@ -126,6 +128,11 @@ func FuzzArguments(f *testing.F) {
 	})
 }
 
+// idleConn has nothing to send.
+type idleConn struct{ transport.Conn }
+
+func (idleConn) Unsent() int { return 0 }
+
 // An input is a peer's question about a direct reply.
 func FuzzServeReply(f *testing.F) {
 	const token = 7
@@ -136,8 +143,9 @@ func FuzzServeReply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, question []byte) {
 		w := world.New(1)
 		defer w.Close()
-		s := &Server{Options: Options{Loop: w.Host("n").Start()}}
-		c := &connection{server: s, frameMax: maxFrame}
+		loop := w.Host("n").Start()
+		s := &Server{Options: Options{Loop: loop, Replies: egress.New(loop, 1<<20)}}
+		c := &connection{server: s, conn: idleConn{}, frameMax: maxFrame}
 		s.requesters = map[uint64]*consumer{token: {channel: newChannel(c, 1), noAck: true}}
 		var answers []bool
 		s.serveReply(2, question, func(answer []byte, _ error) { answers = append(answers, len(answer) > 0) })

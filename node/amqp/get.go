@@ -83,7 +83,7 @@ func (ch *channel) get(m *amqp091.BasicGet, looked bool) *amqp091.Error {
 			}
 			v := ch.server.present(q, d)
 			method := &amqp091.BasicGetOK{Tag: ch.lastDelivery, Redelivered: d.Redelivered, Exchange: v.exchange, Key: v.key, Messages: count32(left)}
-			ch.conn.sendContent(ch.number, method, v.properties, v.body)
+			ch.conn.sendAnswer(ch.number, method, v.properties, v.body)
 			ch.resume()
 		}
 	})

@@ -47,7 +47,7 @@ type connectionIntake struct {
 func (c *connection) mustPause() bool {
 	s := c.server
 	in := &s.intake
-	if c.partial > 0 && in.partial >= s.PendingBytes+maxPartialBytes && in.assembling[0] != c {
+	if c.backedUp || c.partial > 0 && in.partial >= s.PendingBytes+maxPartialBytes && in.assembling[0] != c {
 		return true
 	}
 	return c.load >= maxLoad || c.load > smallLoad && in.load >= s.PendingBytes || c.load > 0 && in.load >= 2*s.PendingBytes

@@ -63,6 +63,9 @@ func newMessage(m *amqp091.BasicPublish, properties amqp091.Properties, raw, bod
 	}
 	msg.stored = msg.record(msg.keys, raw).Content()
 	msg.body = msg.stored.Value() // so that the frames can go
+	if err := msg.checkReplies(); err != nil {
+		return nil, err
+	}
 	return msg, nil
 }
 

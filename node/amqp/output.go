@@ -24,6 +24,8 @@ type output struct {
 	out                []byte
 	chunk              int
 	flushing, draining bool
+	// While it is backedUp, its commands wait for it to read what the earlier ones have brought it.
+	backedUp bool
 	// heard and spoke are set between ticks.
 	heard, spoke bool
 	spokeAt      time.Duration
@@ -89,11 +91,25 @@ func (c *connection) takesMessages() bool {
 	}
 	if c.draining = c.conn.Unsent() >= slowBytes; c.draining {
 		c.conn.OnDrain(func() {
-			c.draining = false
+			c.draining, c.backedUp = false, false
 			c.eachChannel((*channel).wakeConsumers)
+			c.eachChannel((*channel).advance)
+			c.server.resumeLater()
 		})
 	}
 	return !c.draining
+}
+
+// hoards reports whether the client has left so much unread that more would soon hold up all other consumers.
+func (c *connection) hoards() bool {
+	return c.conn.Unsent() >= max(c.server.Replies.Limit()/2, slowBytes)
+}
+
+// sendAnswer is sendContent for a message that one of the client's own commands has brought.
+func (c *connection) sendAnswer(channel uint16, m amqp091.Method, properties, body []byte) {
+	if c.sendContent(channel, m, properties, body); c.stage == running && !c.gone && c.hoards() {
+		c.backedUp = !c.takesMessages()
+	}
 }
 
 func (c *connection) tickOutput(now time.Duration) {

@@ -48,7 +48,7 @@ func (ch *channel) hasPlainRoute(m *message) bool {
 	if m.exchange != exchange.Default || len(m.keys) > 1 {
 		return false
 	}
-	return ch.server.Broker.Queue(ch.name(m.keys[0])) != nil || strings.HasPrefix(m.keys[0], replyPrefix)
+	return ch.server.knows(ch.name(m.keys[0])) || strings.HasPrefix(m.keys[0], replyPrefix)
 }
 
 func (ch *channel) publish(cmd *command, m *amqp091.BasicPublish) *amqp091.Error {
@@ -165,7 +165,7 @@ func (p *publication) giveBack() {
 		ch.tx.unrouted = append(ch.tx.unrouted, p)
 	default:
 		method := &amqp091.BasicReturn{Code: amqp091.NoRoute, Text: amqp091.NoRoute.Name(), Exchange: m.exchange, Key: m.keys[0]}
-		ch.conn.sendContent(ch.number, method, m.properties.Append(nil), m.body)
+		ch.conn.sendAnswer(ch.number, method, m.properties.Append(nil), m.body)
 	}
 }
 

@@ -25,6 +25,8 @@ const (
 	replyQueue   = "amq.rabbitmq.reply-to"
 	replyPrefix  = replyQueue + "."
 	replyTimeout = 5 * time.Second
+	// maxReplyBytes bounds the copies of one message, which are all made at once.
+	maxReplyBytes = 2 * maxBodyBytes
 )
 
 func (ch *channel) requester() *consumer {
@@ -75,10 +77,27 @@ func (s *Server) callRequester(address string, content batch.Content, done func(
 	s.Broker.Call(int32(node), broker.ProcReply, w.Buf, replyTimeout, func(answer []byte, _ error) { done(len(answer) > 0) })
 }
 
+func (m *message) isReplyTo(key string) bool {
+	return m.exchange == exchange.Default && strings.HasPrefix(key, replyPrefix)
+}
+
+func (m *message) checkReplies() *amqp091.Error {
+	bytes := 0
+	for _, key := range m.keys {
+		if m.isReplyTo(key) {
+			bytes += len(m.content())
+		}
+	}
+	if bytes > maxReplyBytes {
+		return amqp091.PreconditionFailed.Errorf("invalid message: it would make more than %d bytes of direct replies", maxReplyBytes)
+	}
+	return nil
+}
+
 // sendReplies reports whether the message is one.
 func (p *publication) sendReplies() (replied bool) {
 	for _, key := range p.message.keys {
-		if p.message.exchange == exchange.Default && strings.HasPrefix(key, replyPrefix) {
+		if p.message.isReplyTo(key) {
 			replied = true
 			p.unanswered++
 			p.channel.server.callRequester(key, p.message.content(), func(bool) { p.Published(nil) })
@@ -94,7 +113,9 @@ func (s *Server) serveReply(_ int32, question []byte, reply func([]byte, error))
 		reply(nil, nil)
 		return
 	}
-	if e, ok := openEnvelope(content); ok {
+	if e, ok := openEnvelope(content); ok && c.channel.conn.hoards() {
+		s.warn("dropping a direct reply, because its requester does not read", "client", c.channel.conn.conn.RemoteAddress())
+	} else if ok {
 		c.deliver(view{exchange: e.exchange, key: e.key, properties: e.properties, body: content.Value()}, nil)
 	}
 	reply([]byte{1}, nil)

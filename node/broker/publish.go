@@ -72,9 +72,11 @@ type parcel struct {
 	deadline time.Duration
 }
 
-// A chute holds the parcels for one shard, in order.
+// A chute holds the parcels for one shard, in order. Those that need more replicas in sync have their own, so that
+// they wait alone.
 type chute struct {
 	shard   shard.ID
+	inSync  int
 	parcels []*parcel
 	// open has each partition's last, while that can take more.
 	open map[controller.PartitionID]*parcel
@@ -90,11 +92,11 @@ type publisher struct {
 // Publish sends a content, which must never change. Those for one partition are stored in the order of the calls.
 // The sender is never told at once. The caller bounds how much is waiting.
 func (b *Broker) Publish(to Target, content batch.Content, sender Sender) {
-	size, limit := len(content)+batch.RecordOverhead, maxParcelBytes
+	size, limit, inSync := len(content)+batch.RecordOverhead, maxParcelBytes, 1
 	if to.Topic != nil {
-		limit = min(limit, to.Topic.MaxMessageBytes()-batch.HeaderSize)
+		limit, inSync = min(limit, to.Topic.MaxMessageBytes()-batch.HeaderSize), to.Topic.MinInSync()
 	}
-	c := b.chuteTo(to.Partition.Shard)
+	c := b.chuteTo(to.Partition.Shard, inSync)
 	p := c.open[to.Partition.ID]
 	if p == nil || p.bytes+size > limit || to.alone() {
 		p = &parcel{Target: to, madeAt: b.madeAt(to), deadline: b.loop.Uptime() + maxAppendTimeout}
@@ -121,11 +123,13 @@ func (b *Broker) DiskPressure() error {
 	return nil
 }
 
-func (b *Broker) chuteTo(id shard.ID) *chute {
+func (b *Broker) chuteTo(id shard.ID, inSync int) *chute {
 	chutes := &b.publisher.chutes
-	at, found := slices.BinarySearchFunc(*chutes, id, func(c *chute, id shard.ID) int { return cmp.Compare(c.shard, id) })
+	at, found := slices.BinarySearchFunc(*chutes, id, func(c *chute, id shard.ID) int {
+		return cmp.Or(cmp.Compare(c.shard, id), cmp.Compare(c.inSync, inSync))
+	})
 	if !found {
-		*chutes = slices.Insert(*chutes, at, &chute{shard: id, open: map[controller.PartitionID]*parcel{}})
+		*chutes = slices.Insert(*chutes, at, &chute{shard: id, inSync: inSync, open: map[controller.PartitionID]*parcel{}})
 	}
 	return (*chutes)[at]
 }
@@ -158,7 +162,7 @@ func (b *Broker) pumpOne(c *chute) (moved bool) {
 			c.parcels[i].deadline = now + maxAppendTimeout
 		}
 	}
-	if c.stall = b.obstacleTo(p); c.stall != nil && now < p.deadline {
+	if c.stall = b.obstacleTo(c, p); c.stall != nil && now < p.deadline {
 		return false
 	}
 	if c.parcels[0], c.parcels = nil, c.parcels[1:]; c.open[p.Partition.ID] == p {
@@ -176,12 +180,9 @@ func (b *Broker) pumpOne(c *chute) (moved bool) {
 	return true
 }
 
-func (b *Broker) obstacleTo(p *parcel) error {
-	id, inSync := p.Partition.Shard, 1
-	if p.Topic != nil {
-		inSync = p.Topic.MinInSync()
-	}
-	switch err := b.admitTo(id, inSync); {
+func (b *Broker) obstacleTo(c *chute, p *parcel) error {
+	id := c.shard
+	switch err := b.admitTo(id, c.inSync); {
 	case err != nil:
 		return err
 	case !b.controller.DeliveredThrough(id, min(p.madeAt, b.controller.Applied())):
