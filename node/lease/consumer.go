@@ -163,19 +163,33 @@ func (c *Consumer) Cancel(done func()) {
 		}
 	}
 	for _, s := range c.sources {
-		l := s.link
-		if delete(l.sources, c.id); s.attaching != nil {
-			delete(l.requests, s.attaching.ask)
-		}
+		s.leave(finish)
+	}
+	c.giveBackBuffer()
+}
+
+// leave has a queue's only consumer give back what is on its way first, or the next would start beyond that.
+func (s *source) leave(done func()) {
+	c, l := s.consumer, s.link
+	detach := func() {
 		l.ask(op{verb: opDetach, ticket: ticket{queue: c.queue.ID}, consumer: c.id}, func(_ *event, err error) {
 			if err != nil {
-				finish()
+				done()
 			} else {
-				l.afterwards(finish)
+				l.afterwards(done)
 			}
 		})
 	}
-	c.giveBackBuffer()
+	switch delete(l.sources, c.id); {
+	case s.attaching != nil:
+		delete(l.requests, s.attaching.ask)
+		detach()
+	case c.terms.Exclusive || c.queue.Policy.SingleActive:
+		l.tell(&op{verb: opCredit, consumer: c.id})
+		l.ask(op{verb: opBarrier}, func(*event, error) { detach() })
+	default:
+		detach()
+	}
 }
 
 func (c *Consumer) drain(done func()) {

@@ -73,8 +73,13 @@ func (l *link) open() {
 	for _, number := range slices.Sorted(maps.Keys(l.sources)) {
 		l.sources[number].restart()
 	}
-	for _, number := range slices.Sorted(maps.Keys(l.requests)) {
-		l.requests[number].encode(&l.ops)
+	// The consumers that it had go first, or an ask would be answered as if they had left.
+	for _, rejoining := range []bool{true, false} {
+		for _, number := range slices.Sorted(maps.Keys(l.requests)) {
+			if r := l.requests[number]; r.rejoins() == rejoining {
+				r.encode(&l.ops)
+			}
+		}
 	}
 	l.flushLater()
 }

@@ -111,7 +111,7 @@ func (s *session) obey(o *op) {
 			t.credit = o.amount
 			t.review()
 		}
-	case d.open || o.verb == opAttach && o.rank != 0:
+	case d.open || o.rejoins():
 		d.serve(ask{op: *o, session: s})
 	default:
 		d.deferred = append(d.deferred, ask{op: *o, session: s})

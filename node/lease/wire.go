@@ -95,6 +95,9 @@ type op struct {
 	exclusive bool
 }
 
+// rejoins reports whether it attaches a consumer that an earlier session had.
+func (o *op) rejoins() bool { return o.verb == opAttach && o.rank != 0 }
+
 func (o *op) encode(w *codec.Writer) {
 	w.Byte(byte(o.verb))
 	o.ticket.encode(w)

@@ -1,0 +1,37 @@
+package lease
+
+import (
+	"testing"
+
+	"tercet/node/controller"
+)
+
+func TestAReportNamesItsConsumersBeforeItsAsks(t *testing.T) {
+	s := newScene(t, controller.Policy{})
+	m := s.nodes[1]
+	first := m.consume(9, Terms{Exclusive: true})
+	m.cutOff = true
+	var census Census
+	var refusal error
+	answers := 0
+	m.Inspect(s.queue, func(c Census, _ error) { census, answers = c, answers+1 })
+	m.Consume(s.queue, Terms{Exclusive: true}, &sink{}, func(err error) { refusal, answers = err, answers+1 })
+	s.pass(lossGrace / 2)
+	m.cutOff = false
+	s.await("both are answered", func() bool { return answers == 2 })
+	wantEqual(t, "the second consumer's answer", refusal, ErrExclusive)
+	wantEqual(t, "the consumers", census.Consumers, 1)
+	s.publish(1)
+	s.wantGot(first, "0")
+}
+
+func TestTheNextActiveConsumerStartsWithWhatWasOnItsWayToTheLast(t *testing.T) {
+	s := newScene(t, controller.Policy{SingleActive: true})
+	first, next := s.nodes[1].consume(2, Terms{}), s.nodes[0].consume(9, Terms{})
+	s.wantGot(first)
+	s.publish(4)
+	s.await("the grants are on their way", func() bool { return s.lane().leased.Count == 2 })
+	first.Cancel(func() {})
+	s.wantGot(next, "0", "1", "2", "3")
+	s.wantBalanced()
+}
