@@ -41,6 +41,28 @@ func TestAStreamReaderOutlastsItsLeader(t *testing.T) {
 	ch.takes("the failover", 0, time.Second, func() { ch.wantDeliveries("after") })
 }
 
+func TestAStreamsNewReaderWaitsForItsLeader(t *testing.T) {
+	ch := startCluster(t, 3).nodes[0].open()
+	ask[*wire.BasicQosOK](ch, &wire.BasicQos{PrefetchCount: 1})
+	for _, name := range numbered(6, 1) {
+		ch.send(&wire.QueueDeclare{Queue: name, Durable: true, NoWait: true, Arguments: table("x-queue-type", "stream", "x-initial-cluster-size", 1)})
+		ask[*wire.BasicConsumeOK](ch, &wire.BasicConsume{Queue: name})
+	}
+	names := slices.DeleteFunc(numbered(6, 1), func(name string) bool { return ch.leaderOf(name) == ch.member })
+	leader := ch.leaderOf(names[0])
+	leader.crash()
+	ch.send(&wire.BasicConsume{Queue: names[0]})
+	ch.wantSilence(8 * time.Second)
+	ch.start(leader)
+	next[*wire.BasicConsumeOK](ch)
+
+	leader.crash()
+	ch.takes("giving up", 15*time.Second, 18*time.Second, func() {
+		ch.wantRefused(&wire.BasicConsume{Queue: names[0]}, wire.InternalError, "no leader")
+	})
+	ch.start(leader)
+}
+
 func TestANodeThatIsCutOffLosesItsDeliveriesAndThenItsClients(t *testing.T) {
 	leader := startCluster(t, 3).nodes[0].open().declare("q").leaderOf("q")
 	leader.store("q", "a")

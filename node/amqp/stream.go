@@ -40,16 +40,22 @@ func (ch *channel) consumeStream(c *consumer, m *amqp091.BasicConsume, terms lea
 	}
 	r := &streamReader{consumer: c, partition: c.queue.Partitions[0]}
 	ch.busy, c.stream = true, r
-	understood := r.seek(m.Arguments.Get(argStreamOffset), func(offset int64, err error) {
+	position, deadline := m.Arguments.Get(argStreamOffset), ch.now()+isolationPatience
+	var found func(int64, error)
+	found = func(offset int64, err error) {
 		switch r.offset = offset; {
-		case ch.closed:
-		case err != nil:
-			ch.fail(queueError(c.queue, err))
-		default:
+		case ch.closed || ch.server.closed:
+		case err == nil:
 			ch.attach(c, m, terms)
+		case ch.server.Broker.QueueByID(c.queue.ID) == nil:
+			ch.fail(notFound("queue", c.queue.Name))
+		case ch.now() < deadline: // its shard may lack a leader, or have yet to hear of it
+			ch.server.Loop.After(streamRetry, func() { r.seek(position, found) })
+		default:
+			ch.fail(brokerError(err))
 		}
-	})
-	if !understood {
+	}
+	if !r.seek(position, found) {
 		return amqp091.PreconditionFailed.Errorf(
 			"invalid arg '%s' for %s: give first, last, next, an offset, a timestamp, or an age such as 1h", argStreamOffset, where)
 	}
