@@ -51,6 +51,7 @@ type History struct {
 	consumers []*Consumer
 	receipts  []*Receipt
 	cuts      []Cut
+	reforms   []time.Duration
 
 	expected     Expectations
 	outages      []time.Duration

@@ -14,7 +14,9 @@ func (l *ledger) checkDeath(it *item, v *verdict) {
 		v.broken(OnlyBound, "%s is for %v, but %s got %s", p, p.Queues, first, it)
 		return
 	}
-	if i := slices.IndexFunc(it.receipts, func(r *Receipt) bool { return r.Death != death }); i >= 0 {
+	// Each of two copies in the source has a fate of its own.
+	twins := p.Delay > 0 && l.mayBeDoubled(it)
+	if i := slices.IndexFunc(it.receipts, func(r *Receipt) bool { return r.Death != death }); i >= 0 && !twins {
 		v.broken(DeadOnce, "%s says %+v to %s, and %+v to %s", it, death, first, it.receipts[i].Death, it.receipts[i])
 	}
 	alive := l.byPlace[place{queue: source.Name, id: p.ID}]
@@ -26,7 +28,7 @@ func (l *ledger) checkDeath(it *item, v *verdict) {
 			p, source.Name, death.Reason, first, objection)
 	}
 	for _, r := range alive.receipts {
-		if r.Vouched > 0 && !l.mayOutlive(alive, r, first.At, 0) && !l.cutOff(Span{p.Start, first.At}, discarders(alive)...) {
+		if r.Vouched > 0 && !twins && !l.mayOutlive(alive, r, first.At, 0) && !l.cutOff(Span{p.Start, first.At}, discarders(alive)...) {
 			v.broken(AcksLast, "%s went to %s, whose acknowledgement was vouched for at %s, and also died as %q",
 				alive, r, seconds(r.Vouched), death.Reason)
 		}

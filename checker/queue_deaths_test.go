@@ -79,6 +79,19 @@ var deathTwins = []twin{
 		again.Offset = either[int64](broken, 1, 0)
 		again.Consumer.From = again.Offset
 	}},
+	{"dead twice, long after a reform", RepeatsMarked, "dead letter", func(s *story, broken bool) {
+		s.rejected()
+		s.RecordReform(instant(either(broken, 0.5, 3.5)))
+		s.bury("dead", 4, DiedRejected)
+		s.bury("dead", 5, DiedRejected).Redelivered = false
+	}},
+	{"refused message is dead in only one of two queues", QueuesKeep, "in queue also", func(s *story, broken bool) {
+		s.queue(Queue{Name: "work", MaxLength: 1, Overflow: RefuseAndBury, DeadLetters: []string{"dead", "also"}})
+		s.queue(Queue{Name: "also"})
+		s.publish(2, 1)
+		s.publish(1, 2, either(broken, []Answer{Nack}, nil)...)
+		s.bury("dead", 4, DiedOverflow)
+	}},
 	{"dead for two reasons", DeadOnce, DiedExpired, func(s *story, broken bool) {
 		s.rejected()
 		s.bury("dead", 4, DiedRejected)

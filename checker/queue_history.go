@@ -99,8 +99,8 @@ type Consumer struct {
 	From int64
 	// Gone is when the node confirmed its end, or 0 if it never did.
 	Gone time.Duration
-	// Cancelled says that it was the node that ended it.
-	Cancelled bool
+	// Cancelled says that it was the node that ended it, and Quit that the client did, but kept its channel.
+	Cancelled, Quit bool
 }
 
 // A Receipt is one delivery from a queue. The client fills in Released and Fate, and perhaps Vouched.
@@ -197,6 +197,9 @@ func (h *History) RecordReceipt(r *Receipt) {
 
 // RecordCut records a fault's effect on what nodes hold.
 func (h *History) RecordCut(cut Cut) { h.cuts = append(h.cuts, cut) }
+
+// RecordReform records that a shard began again from one log, and so sends again what it was passing to others.
+func (h *History) RecordReform(at time.Duration) { h.reforms = append(h.reforms, at) }
 
 func (c Cut) touches(during Span, nodes ...int32) bool {
 	return c.Start <= during.End && c.End >= during.Start && (c.Node == 0 || slices.Contains(nodes, c.Node))

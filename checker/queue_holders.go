@@ -84,11 +84,20 @@ func (l *ledger) checkPrefetch(v *verdict) {
 	}
 }
 
+// mayHaveRival reports whether a queue may have lost touch with an exclusive consumer, and so had two. One of them
+// is cancelled when they meet.
+func (l *ledger) mayHaveRival(c *Consumer) bool {
+	return l.byName[c.Queue].Lone && slices.ContainsFunc(l.consumers, func(rival *Consumer) bool {
+		return rival != c && rival.Queue == c.Queue && rival.Channel.Node != c.Channel.Node && rival.mayLose(c.Span) &&
+			l.cutOff(Span{max(c.Start, rival.Start), c.End}, c.Channel.Node, rival.Channel.Node)
+	})
+}
+
 // checkConsumers finds cancels without a cause, and two consumers that were both the single active one.
 func (l *ledger) checkConsumers(v *verdict) {
 	for _, c := range l.consumers {
 		// A mailbox goes when its node seems to have gone.
-		if c.Cancelled && (!l.byName[c.Queue].Mailbox || !l.cutOff(c.Span, c.Channel.Node)) {
+		if c.Cancelled && !l.mayHaveRival(c) && (!l.byName[c.Queue].Mailbox || !l.cutOff(c.Span, c.Channel.Node)) {
 			v.broken(NoCancel, "%s consumed from queue %s %s, and was then cancelled", c.Channel, c.Queue, c.Span)
 		}
 	}

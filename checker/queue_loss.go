@@ -29,7 +29,7 @@ func (l *ledger) findMissing(report func(what string)) {
 		if last := it.receipts[len(it.receipts)-1]; !l.settled(it) && !l.buried(it.place) {
 			report(fmt.Sprintf("%s last went to %s, and was then neither settled nor dead-lettered", it, last))
 		}
-		if source := l.byName[it.diedIn]; source != nil {
+		if source := l.byName[it.diedIn]; source != nil && !it.refusedUnanswered(source) {
 			for _, name := range source.DeadLetters {
 				if at := (place{queue: name, id: it.id, diedIn: it.diedIn}); l.byPlace[at] == nil {
 					report(fmt.Sprintf("%s never came, though queue %s had it", at, it.queue))
@@ -46,6 +46,12 @@ func (l *ledger) findMissing(report func(what string)) {
 			}
 		}
 	}
+}
+
+// refusedUnanswered reports whether the dead letter is of a refusal that its publisher was not told of. Its copies
+// are part of that publish, so any of them may be missing.
+func (it *item) refusedUnanswered(source *Queue) bool {
+	return source.Overflow == RefuseAndBury && it.receipts[0].Death.Reason == DiedOverflow && it.publish != nil && !it.publish.nackedEarly()
 }
 
 // settled reports whether a consumer is done with the item. A stream must still have it after healing.

@@ -11,6 +11,7 @@ func (l *ledger) checkOrder(v *verdict) {
 	type lane struct {
 		queue     string
 		channel   *Channel
+		consumer  *Consumer
 		priority  uint8
 		partition int32
 	}
@@ -23,7 +24,10 @@ func (l *ledger) checkOrder(v *verdict) {
 	last := map[lane]*item{}
 	for _, it := range l.items {
 		in := lane{queue: it.queue, partition: it.partition}
-		switch p := it.publish; {
+		switch p, r := it.publish, it.receipts[0]; {
+		// One that quits keeps what it holds, so only those that nobody has had are in order for the next.
+		case it.in.SingleActive && p != nil && !r.Redelivered && !l.cutOff(Span{it.since, r.At}, r.node()):
+			in.channel, in.consumer = p.Channel, r.Consumer
 		case !it.in.Lone && !it.in.Stream || it.diedIn != "":
 			continue
 		case p != nil && p.Delay == 0:
@@ -35,11 +39,20 @@ func (l *ledger) checkOrder(v *verdict) {
 		}
 		if passer := last[in]; passer == nil || rank(passer) < rank(it) {
 			last[in] = it
-		} else {
+		} else if !l.mayHaveBeenHeld(it, passer.receipts[0]) {
 			v.broken(QueueOrder, "%s first went to %s, after the later %s had gone to %s",
 				it, it.receipts[0], passer, passer.receipts[0])
 		}
 	}
+}
+
+// mayHaveBeenHeld reports whether the item may have been out, unseen, while a delivery passed it: with a rival, or
+// on a channel whose consumer had quit.
+func (l *ledger) mayHaveBeenHeld(it *item, passing *Receipt) bool {
+	quit := func(c *Consumer) bool {
+		return c.Queue == it.queue && c.Quit && c.Gone == 0 && c.mayLose(Span{passing.At, passing.At})
+	}
+	return it.receipts[0].Redelivered && (l.mayHaveRival(passing.Consumer) || slices.ContainsFunc(l.consumers, quit))
 }
 
 // checkPriorities finds a lone consumer's delivery that passed a more urgent message, which had been confirmed
@@ -56,7 +69,7 @@ func (l *ledger) checkPriorities(v *verdict) {
 		case low == nil || p.Priority < low.publish.Priority:
 			lowest[r.Consumer] = it
 		case p.Priority > low.publish.Priority && p.Outcome == Acked && p.End < r.Consumer.Start &&
-			!l.cutOff(Span{p.Start, r.At}, r.node()):
+			!l.cutOff(Span{p.Start, r.At}, r.node()) && !l.mayHaveBeenHeld(it, low.receipts[0]):
 			v.broken(PriorityFirst, "%s has priority %d, but %s, with %d, went first to %s",
 				p, p.Priority, low, low.publish.Priority, low.receipts[0])
 		}
@@ -88,7 +101,8 @@ func (l *ledger) checkStreams(v *verdict) {
 		if it.diedIn != "" {
 			promise = DeadOnce
 		}
-		if i := slices.IndexFunc(it.receipts, func(r *Receipt) bool { return r.Offset != first.Offset }); i >= 0 && it.in.Stream {
+		if i := slices.IndexFunc(it.receipts, func(r *Receipt) bool { return r.Offset != first.Offset }); i >= 0 &&
+			it.in.Stream && !l.mayBeDoubled(it) {
 			v.broken(promise, "%s is at offset %d, and also at %d", it, first.Offset, it.receipts[i].Offset)
 		}
 	}

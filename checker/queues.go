@@ -124,7 +124,7 @@ func checkQueues(h *History, all catalog, v *verdict) {
 		case l.checkSource(it, v) && it.diedIn != "":
 			l.checkDeath(it, v)
 		}
-		if !it.in.Stream {
+		if !it.in.Stream && !l.mayBeDoubled(it) {
 			l.checkRepeats(it, v)
 			l.checkLeases(it, v)
 		}
@@ -137,6 +137,15 @@ func checkQueues(h *History, all catalog, v *verdict) {
 	if len(h.stalls) == 0 {
 		l.findMissing(func(what string) { v.broken(QueuesKeep, "%s", what) })
 	}
+}
+
+// mayBeDoubled reports whether the item came from another queue, and a reform may have had it sent twice.
+func (l *ledger) mayBeDoubled(it *item) bool {
+	if it.publish == nil || it.diedIn == "" && it.publish.Delay == 0 {
+		return false
+	}
+	last := it.receipts[len(it.receipts)-1].At
+	return slices.ContainsFunc(l.reforms, func(at time.Duration) bool { return it.since <= at && at <= last })
 }
 
 // checkSource reports whether the item was published as it arrived, and to its queue.

@@ -164,6 +164,34 @@ var queueTwins = []twin{
 		s.cut(1, span(1, 9), true)
 		s.consume("work", 1).Cancelled = true
 	}},
+	{"exclusive consumer gives way to one on its own node", NoCancel, "queue work", func(s *story, broken bool) {
+		s.queue(Queue{Name: "work", Lone: true})
+		s.cut(0, span(1, 9), true)
+		s.consume("work", either[int32](broken, 1, 2)).End = instant(2)
+		s.consume("work", 1).Cancelled = true
+	}},
+	{"message is passed with no rival to hold it", QueueOrder, "message 1", func(s *story, broken bool) {
+		s.queue(Queue{Name: "work", Lone: true})
+		s.publish(1, 1)
+		s.publish(2, 1)
+		s.cut(either[int32](broken, 3, 2), span(1, 9), true)
+		s.consume("work", 2).End = instant(2)
+		s.take("work", 3, 2, 1).Redelivered = true
+	}},
+	{"message is passed after its holder has gone", QueueOrder, "message 1", func(s *story, broken bool) {
+		s.queue(Queue{Name: "work", Lone: true})
+		s.publish(1, 1)
+		s.publish(2, 1)
+		earlier := s.consume("work", 2)
+		earlier.End, earlier.Quit = instant(2), !broken
+		s.take("work", 3, 2, 1).Redelivered = true
+	}},
+	{"single active consumer gets fresh messages out of order", QueueOrder, "message 1", func(s *story, broken bool) {
+		s.queue(Queue{Name: "work", SingleActive: true})
+		s.publish(1, 1)
+		s.publish(2, 1)
+		s.take("work", 3, 2, 1).Redelivered = !broken
+	}},
 	{"reply goes astray", RepliesReturn, "message 1", func(s *story, broken bool) {
 		request, reply := s.publish(1, 1), s.publish(2, 2)
 		s.queue(Queue{Name: "mailbox", Mailbox: true})

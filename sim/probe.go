@@ -48,6 +48,7 @@ func (m *member) Reached(mark probe.Mark) {
 	r := m.run
 	if mark == probe.Reformed {
 		r.reformers = appendUnique(r.reformers, m)
+		r.history.RecordReform(r.world.Now())
 	}
 	if r.switches.marks[mark]++; m.sick == nil && slices.Contains(damageMarks, mark) {
 		m.harmedItself(string(mark))

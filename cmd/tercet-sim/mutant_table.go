@@ -11,7 +11,7 @@ var mutants = []mutant{
 	{"checkpoint-before-sync", "all-lose-power", "a checkpoint is committed before the log that it covers is synced"},
 	{"clean-before-checkpoint", "crash-forgets-stream", "the cleaner deletes a segment before the moves out of it are durable"},
 	{"clean-unapplied-entries", "crash-forgets-stream", "the cleaner deletes a segment that holds unapplied entries"},
-	{"confirm-after-first-queue", "dead-letter-across-failover", "a publish is confirmed when the first of its queues has it"},
+	{"confirm-after-first-queue", "partition-loses-confirmed", "a publish is confirmed when the first of its queues has it"},
 	{"confirm-before-commit", "partition-loses-confirmed", "a publish is confirmed before a majority has it"},
 	{"deliver-before-settling", "no-ack-across-power-loss", "a no-ack message is sent before its settlement is in the log"},
 	{"exceed-prefetch", "slow-consumer", "a consumer is given one message more than its prefetch"},

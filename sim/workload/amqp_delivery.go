@@ -53,7 +53,7 @@ func (ch *amqpChannel) consume(name string, m *amqp091.BasicConsume, legal ...am
 func (ch *amqpChannel) cancelAll() {
 	for len(ch.consumers) > 0 {
 		c := ch.consumers[0]
-		c.End = min(c.End, ch.now())
+		c.End, c.Quit = min(c.End, ch.now()), ch.open()
 		if ch.call(&amqp091.BasicCancel{ConsumerTag: c.tag}) == nil {
 			return
 		}
