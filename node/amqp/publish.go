@@ -215,7 +215,7 @@ func (p *publication) lostTarget(cause error) error {
 	switch ch.server.route(ch.name(p.message.exchange), p.message, &to, nil); {
 	case to.empty():
 		p.giveBack()
-	case p.tag != 0:
+	case p.tag != 0 && p.tag != ch.lastTag:
 		return cause // later messages may have overtaken it
 	default:
 		p.post(ch.server.mail(p.message, &to), true)
