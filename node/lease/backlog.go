@@ -30,6 +30,8 @@ type backlog struct {
 	// turn is where the choice among lanes stands.
 	turn  int
 	steps int
+	// doubts holds it still while messages that were taken from a node may yet turn out to be settled.
+	doubts int
 
 	scheduled, running, ended bool
 	waitsToRead, waitsToBury  bool
@@ -78,7 +80,7 @@ func millis(count int64) time.Duration {
 // run does all that can be done now, and arranges to be called when there may be more.
 func (b *backlog) run() {
 	d := b.dispatcher
-	if b.running || b.ended || d.closed || !d.open {
+	if b.running || b.ended || b.doubts > 0 || d.closed || !d.open {
 		return
 	}
 	b.running, b.steps = true, 0
@@ -228,6 +230,8 @@ func (b *backlog) answerAsks(tidy bool) {
 		case a.session.over:
 		case a.verb == opInspect || l == nil || b.Passive:
 			a.answer(event{Census: Census{Messages: b.waiting().Count, Consumers: int64(len(b.takers))}})
+		case a.session.full():
+			a.session.stalledGets = append(a.session.stalledGets, a)
 		default:
 			m := l.head()
 			if m == nil || m.Offset >= l.limit {

@@ -48,9 +48,9 @@ type Dispatcher struct {
 
 	sessions []*session
 	// Until it is open, it does not know what is held. It grants nothing, and asks are deferred.
-	open, closed bool
-	openBy       time.Duration
-	deferred     []ask
+	open, opening, closed bool
+	openBy                time.Duration
+	deferred              []ask
 
 	lastToken uint32
 	lastRank  int64
@@ -103,9 +103,28 @@ func (d *Dispatcher) Changed(id controller.PartitionID) {
 
 func (d *Dispatcher) tryToOpen() {
 	awaited := func(node int32) bool { return d.Alive(node) && d.sessionOf(node) == nil }
-	if d.open || d.Loop.Uptime() < d.openBy && slices.ContainsFunc(d.Members(), awaited) {
+	if d.open || d.opening || d.Loop.Uptime() < d.openBy && slices.ContainsFunc(d.Members(), awaited) {
 		return
 	}
+	d.opening = true
+	d.catchUp(d.startServing)
+}
+
+// catchUp calls done once every settlement that is committed by now has been applied here. A node lets go of a
+// message when its own replica has applied that, which may be sooner.
+func (d *Dispatcher) catchUp(done func()) {
+	d.shard.Confirm(func(err error) {
+		switch {
+		case d.closed:
+		case err != nil:
+			d.Loop.After(retryPause, func() { d.catchUp(done) })
+		default:
+			d.Loop.Later(done)
+		}
+	})
+}
+
+func (d *Dispatcher) startServing() {
 	d.open = true
 	d.eachBacklog(func(b *backlog) {
 		b.usedAt = d.Loop.Uptime()

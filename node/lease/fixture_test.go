@@ -3,6 +3,7 @@ package lease
 import (
 	"log/slog"
 	"reflect"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -31,10 +32,15 @@ type scene struct {
 	machine *queue.Machine
 	stored  []partition.Stored
 	// unapplied counts messages that are committed, and that the leader has yet to apply.
-	unapplied  int
+	unapplied int
+	// While it lags, commands are answered by a follower, and wait in behind for the leader to apply them.
+	lags       bool
+	behind     [][]byte
 	term       uint64
 	dispatcher *Dispatcher
 	nodes      [2]*member
+	// padding is the size of each message's key. largestAnswer is that of any poll so far.
+	padding, largestAnswer int
 }
 
 // A member is a node's [Cluster]. While it is cut off, its calls fail.
@@ -85,7 +91,7 @@ func (s *scene) tick() {
 // publish adds messages whose bodies are their offsets.
 func (s *scene) publish(count int) {
 	for range count {
-		content := batch.Record{Value: []byte(strconv.Itoa(len(s.stored)))}.Content()
+		content := batch.Record{Key: make([]byte, s.padding), Value: []byte(strconv.Itoa(len(s.stored)))}.Content()
 		s.stored = append(s.stored, partition.Stored{BaseOffset: int64(len(s.stored)), Batch: batch.Pack(0, content)})
 	}
 	s.dispatcher.Changed(thePartition)
@@ -98,7 +104,10 @@ func (*scene) Apply(*shard.Applying, []byte) []byte { return nil }
 
 func (s *scene) Confirm(done func(error)) {
 	s.publish(s.unapplied)
-	s.unapplied = 0
+	for _, command := range s.behind {
+		s.machine.Apply(&shard.Applying{Term: s.term}, command)
+	}
+	s.unapplied, s.behind = 0, nil
 	done(nil)
 }
 
@@ -140,7 +149,14 @@ func (c cluster) carry(done func([]byte, error), arrive func()) {
 }
 
 func (c cluster) Submit(_ shard.ID, _ shard.Kind, head, body []byte, _ time.Duration, done func([]byte, error)) {
-	c.carry(done, func() { done(c.machine.Apply(&shard.Applying{Term: c.term}, append(head, body...)), nil) })
+	c.carry(done, func() {
+		if command := slices.Concat(head, body); c.lags {
+			c.behind = append(c.behind, command)
+			done([]byte{0}, nil)
+		} else {
+			done(c.machine.Apply(&shard.Applying{Term: c.term}, command), nil)
+		}
+	})
 }
 
 func (c cluster) Tell(_ int32, call []byte, _ time.Duration, done func([]byte, error)) {
@@ -149,7 +165,10 @@ func (c cluster) Tell(_ int32, call []byte, _ time.Duration, done func([]byte, e
 
 func (c cluster) Poll(_ int32, call []byte, _ time.Duration, done func([]byte, error)) {
 	c.carry(done, func() {
-		c.dispatcher.Poll(c.node.id, call, func(events []byte, err error) { c.carry(done, func() { done(events, err) }) })
+		c.dispatcher.Poll(c.node.id, call, func(events []byte, err error) {
+			c.largestAnswer = max(c.largestAnswer, len(events))
+			c.carry(done, func() { done(events, err) })
+		})
 	})
 }
 

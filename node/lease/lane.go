@@ -189,14 +189,16 @@ func (l *lane) takeBack(from int32, t ticket, delivered bool) {
 }
 
 // revoke ends a node's leases. They do not count as returns, since no application is known to be at fault.
-func (l *lane) revoke(node int32) {
+func (l *lane) revoke(node int32) (found bool) {
 	for _, offset := range slices.Sorted(maps.Keys(l.leases)) {
 		if held := l.leases[offset]; held.node == node {
 			l.endLease(offset, held)
 			l.restore(offset)
 			l.seen.Add(queue.One(offset))
+			found = true
 		}
 	}
+	return found
 }
 
 // isLate reports whether the head has expired.

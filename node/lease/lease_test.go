@@ -144,3 +144,20 @@ func TestTheActiveConsumerOutlastsItsLeader(t *testing.T) {
 	s.publish(1)
 	s.await("the standby has taken over", func() bool { return len(standby.got) == 1 })
 }
+
+// An answer that is too large to pass between nodes would be made again in each session, and never arrive.
+func TestGetsShareTheLimitOnOneAnswer(t *testing.T) {
+	const count = 20
+	s := newScene(t, controller.Policy{})
+	s.padding = maxUnpolled / 3
+	s.publish(count)
+	got := map[string]bool{}
+	for range count {
+		s.nodes[1].Get(s.queue, false, func(d *Delivery, _ int64, _ error) { got[string(d.Content.Value())] = true })
+	}
+	s.await("each get has its own message", func() bool { return len(got) == count })
+	if s.largestAnswer > 2*maxUnpolled {
+		t.Fatalf("one answer had %d bytes", s.largestAnswer)
+	}
+	s.wantBalanced()
+}

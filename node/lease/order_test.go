@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"tercet/node/controller"
+	"tercet/node/queue"
 )
 
 func TestAReportNamesItsConsumersBeforeItsAsks(t *testing.T) {
@@ -34,4 +35,26 @@ func TestTheNextActiveConsumerStartsWithWhatWasOnItsWayToTheLast(t *testing.T) {
 	first.Cancel(func() {})
 	s.wantGot(next, "0", "1", "2", "3")
 	s.wantBalanced()
+}
+
+func TestASettlementThatTheLeaderHasYetToApplyHolds(t *testing.T) {
+	for name, upset := range map[string]func(*scene){
+		"a new session": func(s *scene) { s.nodes[1].links[0].fail() },
+		"a lost node":   func(s *scene) { s.nodes[1].cutOff = true },
+		"a new leader":  (*scene).elect,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, controller.Policy{})
+			s.publish(1)
+			holder := s.nodes[1].consume(1, Terms{})
+			s.wantGot(holder, "0")
+			other := s.nodes[0].consume(9, Terms{})
+			s.lags = true
+			holder.Settle(holder.held[0], queue.Done)
+			s.await("its node has let go", func() bool { return s.nodes[1].holdings == 0 })
+			upset(s)
+			s.pass(2 * lossGrace)
+			s.wantGot(other)
+		})
+	}
 }

@@ -31,12 +31,13 @@ type session struct {
 	hasHeld bool
 
 	takers map[uint64]*taker
-	// stalled lists those that wait for room among the events.
-	stalled  []*taker
-	events   codec.Writer
-	poll     func([]byte, error)
-	polledAt time.Duration
-	flushing bool
+	// These wait for room among the events.
+	stalled     []*taker
+	stalledGets []ask
+	events      codec.Writer
+	poll        func([]byte, error)
+	polledAt    time.Duration
+	flushing    bool
 }
 
 // An ask is an op that awaits its answer.
@@ -162,6 +163,11 @@ func (s *session) flush() {
 		t.stalled = false
 		t.review()
 	}
+	gets := s.stalledGets
+	s.stalledGets = nil
+	for _, a := range gets {
+		s.dispatcher.serve(a)
+	}
 	reply(events, nil)
 }
 
@@ -211,11 +217,21 @@ func (s *session) discard() {
 	for _, t := range s.sortedTakers() {
 		t.detach()
 	}
-	if s.hasHeld && !failpoint.Bug("keep-lost-leases") {
-		d.eachBacklog(func(b *backlog) {
-			for _, l := range b.lanes {
-				l.revoke(s.node)
-			}
-		})
+	if !s.hasHeld || failpoint.Bug("keep-lost-leases") {
+		return
 	}
+	var doubted []*backlog
+	d.eachBacklog(func(b *backlog) {
+		for _, l := range b.lanes {
+			if l.revoke(s.node) {
+				b.doubts, doubted = b.doubts+1, append(doubted, b)
+			}
+		}
+	})
+	d.catchUp(func() {
+		for _, b := range doubted {
+			b.doubts--
+			b.schedule()
+		}
+	})
 }
