@@ -10,13 +10,20 @@ import (
 // A binding that was made through another node must route the next publish here. So a command that reads the
 // topology first waits for a round of catching up that began after it arrived. One round serves all that wait.
 
-const freshRetry = 20 * time.Millisecond
+const (
+	freshRetry = 20 * time.Millisecond
+	// queueTrust is how long after a round a queue is taken to exist. It is less than a deletion waits for the
+	// queue's shard, which from then on refuses messages by itself.
+	queueTrust = 1500 * time.Millisecond
+)
 
 type freshness struct {
 	// Rounds are counted from 1. finished is the last that succeeded.
 	started, finished uint64
-	running           bool
-	waiting           []*channel
+	// trustedUntil is queueTrust after the start of that one.
+	trustedUntil time.Duration
+	running      bool
+	waiting      []*channel
 }
 
 // next is the first round that covers a command that arrives now.
@@ -26,7 +33,7 @@ func (s *Server) isFresh(cmd *command) bool { return s.fresh.finished >= cmd.rou
 
 // knows reports whether a queue can be used with no round. Until the first, it may be one that a restart has ended.
 func (s *Server) knows(queue exchange.Name) bool {
-	return s.fresh.finished > 0 && s.Broker.Queue(queue) != nil
+	return s.Loop.Uptime() < s.fresh.trustedUntil && s.Broker.Queue(queue) != nil
 }
 
 // awaitFresh pauses a channel until the round that is running, or the next, has ended.
@@ -38,9 +45,10 @@ func (s *Server) awaitFresh(ch *channel) {
 	f.running = true
 	s.Loop.Later(func() {
 		f.started++
+		began := s.Loop.Uptime()
 		s.Broker.Freshen(func(err error) {
 			if err == nil {
-				f.finished = f.started
+				f.finished, f.trustedUntil = f.started, began+queueTrust
 				s.Loop.Later(func() { s.endRound(nil) })
 			} else {
 				s.Loop.After(freshRetry, func() { s.endRound(err) })
