@@ -282,7 +282,7 @@ func (ch *channel) change(t controller.Topology, next func(error) *amqp091.Error
 
 // brokerError is for those that have no wording of their own in RabbitMQ.
 func brokerError(err error) *amqp091.Error {
-	if errors.Is(err, controller.ErrLimit) || errors.Is(err, exchange.ErrFull) {
+	if errors.Is(err, controller.ErrLimit) || errors.Is(err, exchange.ErrFull) || errors.Is(err, lease.ErrTooManyHeld) {
 		return amqp091.PreconditionFailed.Errorf("%v", err)
 	}
 	return amqp091.InternalError.Errorf("%v", err)

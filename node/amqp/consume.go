@@ -17,6 +17,7 @@ const (
 	mostPrefetch       = 1<<16 - 1
 	mostQuorumPrefetch = 2000
 	maxConsumers       = 1 << 14
+	maxNodeConsumers   = 1 << 18
 )
 
 // consuming is a channel's part in that.
@@ -87,6 +88,9 @@ func (ch *channel) consume(m *amqp091.BasicConsume) *amqp091.Error {
 	}
 	if len(ch.consumers) >= maxConsumers {
 		return amqp091.NotAllowed.Errorf("a channel may have %d consumers at most", maxConsumers)
+	}
+	if count, _ := ch.server.Broker.Leases().Count(); count >= maxNodeConsumers {
+		return amqp091.NotAllowed.Errorf("a node may have %d consumers at most", maxNodeConsumers)
 	}
 	if m.Queue == replyQueue {
 		return ch.consumeReplies(c, m)

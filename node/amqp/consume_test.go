@@ -174,3 +174,22 @@ func TestAStreamIsReadFromAnyPlace(t *testing.T) {
 	ask[*wire.QueueDeleteOK](cl.nodes[1].open(), &wire.QueueDelete{Queue: "s"})
 	next[*wire.BasicCancel](readers[0])
 }
+
+func TestIdleReadersOfAStreamKeepLittleInMemory(t *testing.T) {
+	const budget = 256 << 10
+	cl := startCluster(t, 1, func(c *node.Config) { c.ReplyBytes = budget })
+	bodies := numbered(40, 1000)
+	cl.nodes[0].open().declare("s", "x-queue-type", "stream").store("s", bodies...)
+	var last *channel
+	for range 20 {
+		last = cl.nodes[0].open().consume("s", 1, "x-stream-offset", "first")
+		last.wantDeliveries(bodies[0])
+	}
+	if kept := cl.nodes[0].sum("amqp.readAhead"); kept == 0 || kept > budget/2 {
+		t.Fatalf("the readers keep %d bytes", kept)
+	}
+	for i, body := range bodies[1:] {
+		last.send(&wire.BasicAck{Tag: uint64(i + 1)})
+		last.wantDeliveries(body)
+	}
+}

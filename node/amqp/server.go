@@ -60,7 +60,9 @@ type Server struct {
 	requesters map[uint64]*consumer
 	// uncommitted sums the messages of all open transactions.
 	uncommitted int
-	routes      exchange.Routes
+	// readAhead sums what the readers of streams have in memory.
+	readAhead int
+	routes    exchange.Routes
 
 	wasInTouch            bool
 	inTouchAt, quietUntil time.Duration

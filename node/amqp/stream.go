@@ -15,6 +15,7 @@ import (
 const (
 	argStreamOffset = "x-stream-offset"
 	streamReadBytes = 128 << 10
+	unsentOverhead  = 48
 	streamRetry     = 100 * time.Millisecond
 )
 
@@ -25,8 +26,10 @@ type streamReader struct {
 	// offset is the next to read. Those in unsent have been read.
 	offset int64
 	// floor is the first that the client wants, if that lay beyond the end.
-	floor            int64
-	unsent           []lease.Message
+	floor  int64
+	unsent []lease.Message
+	// kept is its part of the server's readAhead.
+	kept             int
 	running, reading bool
 }
 
@@ -96,7 +99,19 @@ func (r *streamReader) start() {
 	r.pump()
 }
 
-func (r *streamReader) stop() { r.running, r.unsent = false, nil }
+func (r *streamReader) stop() {
+	r.running = false
+	r.forget()
+}
+
+// forget drops what has been read ahead, to read it again.
+func (r *streamReader) forget() {
+	if len(r.unsent) > 0 {
+		r.offset = r.unsent[0].Offset
+	}
+	r.consumer.channel.server.readAhead -= r.kept
+	r.unsent, r.kept = nil, 0
+}
 
 func (r *streamReader) pump() {
 	c := r.consumer
@@ -112,6 +127,9 @@ func (r *streamReader) pump() {
 		r.unsent = r.unsent[1:]
 		c.deliver(m.view(), nil)
 	}
+	if s.readAhead > s.Replies.Limit()/2 {
+		r.forget()
+	}
 }
 
 func (r *streamReader) read() {
@@ -119,7 +137,8 @@ func (r *streamReader) read() {
 	if r.reading {
 		return
 	}
-	r.reading, r.unsent = true, nil
+	r.reading = true
+	r.forget()
 	again := func() {
 		r.reading = false
 		r.pump()
@@ -150,6 +169,9 @@ func (r *streamReader) read() {
 // take relies on this front end being the only writer, and never compressing.
 func (r *streamReader) take(batches []partition.Stored) {
 	for _, stored := range batches {
+		size := len(stored.Batch) + int(stored.Batch.Count())*unsentOverhead
+		r.kept += size
+		r.consumer.channel.server.readAhead += size
 		_ = stored.Batch.Each(func(delta int32, millis int64, content batch.Content) bool { // its checksum has held
 			if offset := stored.BaseOffset + int64(delta); offset >= max(r.offset, r.floor) {
 				r.unsent = append(r.unsent, lease.Message{Offset: offset, TimeMillis: millis, Content: content})

@@ -23,3 +23,13 @@ func TestAsksSeeWhatAFollowerAppliedFirst(t *testing.T) {
 	}
 	wantEqual(t, "the counts", counts, []int64{2, 4, 1})
 }
+
+func TestAGetIsRefusedOnANodeThatHoldsTooMany(t *testing.T) {
+	s := newScene(t, controller.Policy{})
+	s.publish(1)
+	s.nodes[1].holdings += 2 * maxHoldings
+	var refusal error
+	s.nodes[1].Get(s.queue, false, func(_ *Delivery, _ int64, err error) { refusal = err })
+	s.await("the answer has come", func() bool { return refusal != nil })
+	wantEqual(t, "the refusal", refusal, ErrTooManyHeld)
+}

@@ -116,6 +116,10 @@ func (h *Holder) finish() {
 
 // Get takes one message, or gives nil. With settled, the delivery has already ended. left counts those that remain.
 func (c *Client) Get(q *controller.Queue, settled bool, done func(d *Delivery, left int64, err error)) {
+	if !settled && c.holdings >= 2*maxHoldings {
+		c.Loop.Later(func() { done(nil, 0, ErrTooManyHeld) })
+		return
+	}
 	shards := q.Shards()
 	first := c.Loop.Rand().IntN(len(shards))
 	var try func(tried int)

@@ -35,6 +35,9 @@ const OmittedHeader = "TERCET_OMITTED"
 // ErrExclusive refuses a consumer that cannot share a queue with those that it has.
 var ErrExclusive = errors.New("the queue is in exclusive use")
 
+// ErrTooManyHeld refuses a get.
+var ErrTooManyHeld = errors.New("this node's clients hold too many unacknowledged messages")
+
 const (
 	// callTimeout is for an answer that is lost, though its node is alive.
 	callTimeout = 5 * time.Second
