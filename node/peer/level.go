@@ -10,8 +10,10 @@ const (
 	LevelRocketMQ = 2
 	// LevelAMQP adds queues, exchanges and bindings.
 	LevelAMQP = 3
+	// LevelTransactions adds Kafka's transactions, compaction, its newer group protocol, and changes of configs.
+	LevelTransactions = 4
 	// FeatureLevel is the highest level that this release can apply.
-	FeatureLevel = LevelAMQP
+	FeatureLevel = LevelTransactions
 )
 
 // level is the highest that the sender can apply. The first release does not say.
