@@ -42,6 +42,8 @@ type Config struct {
 	// Cluster maps the id of every founding node, this one included, to its peer address.
 	Cluster map[int32]string
 	Rack    string
+	// DataDir is only reported to clients. The files come through [Env].
+	DataDir string
 
 	// PeerAddress and KafkaAddress are where the node listens.
 	PeerAddress  string

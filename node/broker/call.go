@@ -40,6 +40,7 @@ const (
 	procTell
 	procPoll
 	procLife
+	procHandBack
 
 	// Front ends serve the rest, through [Broker.Handle].
 	ProcRegister  Procedure = 64
@@ -159,5 +160,6 @@ func (b *Broker) handleOwnProcedures() {
 	b.handleGuests()
 	b.handleLeases()
 	b.Handle(procLife, b.serveLife)
+	b.Handle(procHandBack, b.serveHandBack)
 	b.Handle(procReadHeld, b.serveReadHeld)
 }

@@ -22,6 +22,9 @@ func (b *Broker) Led(topic *controller.Topic, index int32) (Log, error) {
 	if index < 0 || int(index) >= len(topic.Partitions) {
 		return Log{}, ErrUnknownPartition
 	}
+	if topic.ShowsGroups() {
+		return b.emptyLog(topic, index)
+	}
 	log, err := b.ledPartition(topic.Partitions[index])
 	log.topic = topic
 	return log, err

@@ -48,9 +48,7 @@ func (b *Broker) CreateTopic(spec controller.TopicSpec, validateOnly bool, timeo
 		if err == nil && !validateOnly {
 			b.options.Logger.Info("created a topic", "topic", planned.Name, "partitions", len(planned.Partitions),
 				"replicas", planned.ReplicationFactor)
-			if inert := spec.Config.Inert(); len(inert) > 0 {
-				b.options.Logger.Warn("these configs have no effect", "topic", planned.Name, "configs", inert)
-			}
+			b.warnOfInert(planned.Name, spec.Config)
 		}
 		if made := b.TopicByID(creation.ID); made != nil {
 			planned = made

@@ -51,7 +51,7 @@ func (b *Broker) writeAnywhere(topic *controller.Topic, index int32, written bat
 func (b *Broker) write(topic *controller.Topic, id shard.ID, head []byte, written batch.Batch, timeout time.Duration,
 	done func(int64, error),
 ) {
-	if err := cmp.Or(checkSize(topic, len(written)), b.admitTo(id, topic.MinInSync())); err != nil {
+	if err := cmp.Or(topic.CheckWritable(), checkSize(topic, len(written)), b.admitTo(id, topic.MinInSync())); err != nil {
 		done(0, err)
 		return
 	}

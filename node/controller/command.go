@@ -27,6 +27,8 @@ type Command struct {
 	Note   *Note     `json:"note,omitempty"`
 	// Topology needs [peer.LevelAMQP].
 	Topology *Topology `json:"topology,omitempty"`
+	// Configure needs [peer.LevelTransactions].
+	Configure *Reconfiguration `json:"configure,omitempty"`
 	// ReserveProducers asks for [ProducerBlock] ids that nobody else will get.
 	ReserveProducers bool `json:"reserve_producers,omitempty"`
 }
@@ -62,7 +64,7 @@ var refusals = []error{
 	errMalformed, ErrTopicExists, ErrUnknownTopic, ErrInvalidName, ErrInvalidPartitions,
 	ErrInvalidReplication, ErrInvalidAssignment, ErrLimit, shard.ErrOverloaded,
 	ErrQueueExists, ErrUnknownQueue, exchange.ErrExists, exchange.ErrUnknown, exchange.ErrInUse, exchange.ErrFull,
-	ErrStaleArrival,
+	ErrStaleArrival, ErrConfigChanged,
 }
 
 func (r Result) encode() []byte {

@@ -11,17 +11,22 @@ import (
 func TestConfigsAreChecked(t *testing.T) {
 	m := NewMachine(genesisOf(1, 1))
 	for name, values := range map[string]struct{ good, bad []string }{
-		"cleanup.policy":   {[]string{"compact", "delete, compact"}, []string{"", "delete,", "keep"}},
+		"cleanup.policy":   {[]string{"compact", "delete, compact", ""}, []string{"delete,", "keep"}},
 		"compression.type": {[]string{"zstd", "GZIP"}, []string{"brotli"}},
 		"max.message.bytes": {
 			[]string{"0", "16777216"}, []string{"-1", "16777217", "1k", " 1", strings.Repeat("0", 257)},
 		},
-		"message.timestamp.type":         {[]string{"CreateTime"}, []string{"LogAppendTime"}},
-		"min.cleanable.dirty.ratio":      {[]string{"0", "0.25", "1"}, []string{"-0.1", "1.1", "NaN"}},
-		"min.insync.replicas":            {[]string{"1", "9"}, []string{"0", "2147483648"}},
-		"retention.ms":                   {[]string{"-1", unlimited}, []string{"-2", unlimited + "0"}},
-		"unclean.leader.election.enable": {[]string{"false", "true"}, []string{"1"}},
-		"no.such.config":                 {nil, []string{"1"}},
+		"message.timestamp.type":                {[]string{"CreateTime", "LogAppendTime"}, []string{"Now"}},
+		"message.timestamp.after.max.ms":        {[]string{unlimited}, []string{"3600000"}},
+		"max.decompressed.message.bytes":        {[]string{"134217728", "2147483647"}, []string{"1000"}},
+		"remote.storage.enable":                 {[]string{"false"}, []string{"true"}},
+		"leader.replication.throttled.replicas": {[]string{"", "*", "0:1, 1:2"}, []string{"0", "a:b"}},
+		"message.format.version":                {[]string{"3.0-IV1"}, nil},
+		"min.cleanable.dirty.ratio":             {[]string{"0", "0.25", "1"}, []string{"-0.1", "1.1", "NaN"}},
+		"min.insync.replicas":                   {[]string{"1", "9"}, []string{"0", "2147483648"}},
+		"retention.ms":                          {[]string{"-1", unlimited}, []string{"-2", unlimited + "0"}},
+		"unclean.leader.election.enable":        {[]string{"false", "true"}, []string{"1"}},
+		"no.such.config":                        {nil, []string{"1"}},
 	} {
 		for _, value := range slices.Concat(values.good, values.bad) {
 			command := create("a", 1, 1)
@@ -80,6 +85,7 @@ func TestRetentionFollowsTheConfigs(t *testing.T) {
 	}{
 		{nil, Retention{Millis: week, Bytes: -1}},
 		{TopicConfig{"retention.ms": "-1", "retention.bytes": "5"}, Retention{Millis: -1, Bytes: 5}},
+		{TopicConfig{"cleanup.policy": "", "retention.ms": "5"}, Retention{Millis: -1, Bytes: -1}},
 		{TopicConfig{"cleanup.policy": "compact", "retention.ms": "5"}, Retention{Millis: -1, Bytes: -1}},
 		{TopicConfig{"cleanup.policy": "compact, DELETE", "retention.ms": "5"}, Retention{Millis: 5, Bytes: -1}},
 	} {

@@ -15,7 +15,7 @@ func FuzzApply(f *testing.F) {
 	var seeds [][]byte
 	for _, command := range []Command{
 		configured, assign("c", []int32{1, 2}), grow("a", 3), grow("a", 3, []int32{3, 1, 2}), remove("a"), {ReserveProducers: true},
-		note("", "key", "text"), note("a", "key", "text"),
+		note("", "key", "text"), note("a", "key", "text"), reconfigure("a", nil, configured.Create.Config),
 	} {
 		seeds = append(seeds, command.Encode())
 	}

@@ -23,6 +23,8 @@ type Machine struct {
 	shards []Shard
 	topics map[string]*Topic
 	notes  map[string]string
+	// offsetsTopic follows from the genesis.
+	offsetsTopic *Topic
 
 	queues    queueTable
 	exchanges *exchange.Table
@@ -65,8 +67,8 @@ func NewMachine(genesis *peer.Genesis) *Machine {
 		queues: newQueueTable(), exchanges: exchange.NewTable(),
 	}
 	layout := layout{genesis: genesis}
-	layout.class(m.defaultReplication())
-	m.shards = layout.shards
+	layout.class(m.DefaultReplication())
+	m.shards, m.offsetsTopic = layout.shards, newOffsetsTopic(layout.shards)
 	return m
 }
 
@@ -99,7 +101,7 @@ func (m *Machine) WasDropped(id PartitionID) bool {
 // Count returns the numbers of topics and partitions.
 func (m *Machine) Count() (topics, partitions int) { return len(m.topics), len(m.partitions) }
 
-// put adds a topic, or replaces it by one with more partitions.
+// put adds a topic, or replaces it by a changed one.
 func (m *Machine) put(topic *Topic) {
 	m.topics[topic.Name], m.topicsByID[topic.ID] = topic, topic
 	for i, partition := range topic.Partitions {

@@ -82,7 +82,8 @@ func (m *Machine) HomeOf(group string) shard.ID {
 	return homes[xxhash.Sum64String(group)%uint64(len(homes))].ID
 }
 
-func (m *Machine) defaultReplication() int { return min(len(m.genesis.Members), maxDefaultReplication) }
+// DefaultReplication is the replication factor of a topic that asks for none.
+func (m *Machine) DefaultReplication() int { return min(len(m.genesis.Members), maxDefaultReplication) }
 
 // A layout is a draft of the list of shards, which gains those that a change needs.
 type layout struct {

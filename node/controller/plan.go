@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -17,8 +18,8 @@ type plan struct {
 // on this replica.
 func (m *Machine) Check(command Command) (*Topic, error) {
 	p, err := m.plan(command)
-	if err == nil && command.Create != nil {
-		err = command.Create.Config.Check()
+	if err == nil && command.Create != nil && !command.Create.Salvaged {
+		err = cmp.Or(checkNotReserved(command.Create.Name), command.Create.Config.Check())
 	}
 	return p.topic, err
 }
@@ -29,6 +30,8 @@ func (m *Machine) plan(command Command) (plan, error) {
 		return m.planCreation(command.Create)
 	case command.Grow != nil:
 		return m.planGrowth(command.Grow)
+	case command.Configure != nil:
+		return m.planReconfiguration(command.Configure)
 	case command.Note != nil:
 		return m.planNote(command.Note)
 	case command.Delete != nil:
@@ -57,7 +60,7 @@ func (m *Machine) planCreation(c *Creation) (plan, error) {
 		topic.ReplicationFactor = len(c.Assignment[0])
 		return m.planPartitions(topic, len(c.Assignment), c.Assignment)
 	case c.ReplicationFactor == Default:
-		topic.ReplicationFactor = m.defaultReplication()
+		topic.ReplicationFactor = m.DefaultReplication()
 	case c.ReplicationFactor < 1 || c.ReplicationFactor > nodes:
 		return plan{}, fmt.Errorf("%w: %d is outside 1 to %d, the number of nodes",
 			ErrInvalidReplication, c.ReplicationFactor, nodes)

@@ -59,6 +59,8 @@ type TopicSpec struct {
 	// Assignment, if given, lists the nodes of each partition, and overrides both numbers.
 	Assignment [][]int32   `json:"assignment,omitempty"`
 	Config     TopicConfig `json:"config,omitempty"`
+	// Salvaged marks a topic that some release has stored, whose name and configs are taken as they are.
+	Salvaged bool `json:"-"`
 }
 
 // CheckTopicName admits the names of every protocol.

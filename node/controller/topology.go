@@ -135,7 +135,7 @@ func (m *Machine) checkLanes(more int) error {
 func (m *Machine) place(q *Queue) error {
 	replicas := min(q.Replicas, len(m.genesis.Members))
 	if replicas == 0 || q.Lanes == 0 {
-		replicas = m.defaultReplication()
+		replicas = m.DefaultReplication()
 	}
 	draft := layout{genesis: m.genesis, shards: slices.Clip(m.shards), reform: m.counters.Reform}
 	class := draft.class(replicas)

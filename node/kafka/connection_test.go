@@ -57,7 +57,7 @@ func (r *rig) Send(parts ...[]byte) {
 
 func newRig() *rig {
 	r := new(rig)
-	r.server = NewServer(r, slog.New(slog.NewTextHandler(&r.log, nil)), nil, egress.New(r, 1<<20))
+	r.server = NewServer(r, slog.New(slog.NewTextHandler(&r.log, nil)), nil, egress.New(r, 1<<20), Settings{})
 	r.server.open(r)
 	return r
 }

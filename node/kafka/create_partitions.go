@@ -1,6 +1,10 @@
 package kafka
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/controller"
+)
 
 func (s *Server) createPartitions(c *call, request *kmsg.CreatePartitionsRequest) {
 	answers := make([]kmsg.CreatePartitionsResponseTopic, len(request.Topics))
@@ -11,6 +15,9 @@ func (s *Server) createPartitions(c *call, request *kmsg.CreatePartitionsRequest
 	for i, wanted := range request.Topics {
 		answer := &answers[i]
 		answer.Topic = wanted.Topic
+		if s.showsGroups(wanted.Topic) {
+			problems[i] = controller.ErrOffsetsTopic
+		}
 		if problems[i] == nil {
 			problems[i] = tally.add(int(wanted.Count))
 		}

@@ -25,6 +25,8 @@ func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
 		spec, err := topicSpec(wanted)
 		if problems[i] != nil {
 			err = problems[i]
+		} else if s.showsGroups(spec.Name) {
+			err = fmt.Errorf("%w: %s is built in", controller.ErrTopicExists, spec.Name)
 		}
 		if err == nil {
 			err = tally.add(s.broker.PartitionsOf(spec))
@@ -81,9 +83,9 @@ func topicSpec(wanted kmsg.CreateTopicsRequestTopic) (controller.TopicSpec, erro
 func describeCreated(answer *kmsg.CreateTopicsResponseTopic, topic *controller.Topic) {
 	answer.TopicID = topic.ID
 	answer.NumPartitions, answer.ReplicationFactor = int32(len(topic.Partitions)), int16(topic.ReplicationFactor)
-	for _, setting := range topic.Settings() {
+	for _, config := range topicConfigs(topic) {
 		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{
-			Name: setting.Name, Value: new(setting.Value), ReadOnly: true, Source: int8(configSource(setting)),
+			Name: config.Name, Value: config.Value, Source: int8(config.Source),
 		})
 	}
 }

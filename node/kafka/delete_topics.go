@@ -45,6 +45,8 @@ func (s *Server) deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) {
 				done(errNameAndID)
 			case topic == nil:
 				done(controller.ErrUnknownTopic)
+			case topic.ShowsGroups():
+				done(controller.ErrOffsetsTopic)
 			default:
 				answer.Topic, answer.TopicID = &topic.Name, topic.ID
 				s.broker.DeleteTopic(topic.ID, requestTimeout(request.TimeoutMillis), done)

@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -9,65 +11,79 @@ import (
 	"tercet/node/controller"
 )
 
-var errOnlyTopicConfigs = &refusal{kerr.InvalidRequest, "only topics have configs that can be described"}
+var errResourceType = &refusal{kerr.InvalidRequest, "in Tercet only topics and brokers have configs"}
 
-// describeConfigs reports topics' configs, as read-only: they are set when a topic is created.
+type (
+	describedConfig = kmsg.DescribeConfigsResponseResourceConfig
+	configSynonym   = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym
+)
+
+// describeConfigs refreshes for any topic, so that a change made through one node shows on the next. Without
+// the controller it reports what this node knows.
 func (s *Server) describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) {
 	l := &lookup{broker: s.broker}
-	for _, resource := range request.Resources {
-		if resource.ResourceType == kmsg.ConfigResourceTypeTopic {
-			l.expect(s.broker.Topic(resource.ResourceName), 0)
-		}
-	}
+	l.missing = slices.ContainsFunc(request.Resources, func(r kmsg.DescribeConfigsRequestResource) bool {
+		return r.ResourceType == kmsg.ConfigResourceTypeTopic
+	})
 	l.refresh(func() {
 		answers := make([]kmsg.DescribeConfigsResponseResource, len(request.Resources))
 		for i, resource := range request.Resources {
 			answer := &answers[i]
 			answer.ResourceType, answer.ResourceName = resource.ResourceType, resource.ResourceName
-			var err error
-			switch topic := s.broker.Topic(resource.ResourceName); {
-			case len(request.Resources) > maxTopicsPerRequest:
-				err = errTooManyTopics
-			case resource.ResourceType != kmsg.ConfigResourceTypeTopic:
-				err = errOnlyTopicConfigs
-			case topic == nil:
-				err = l.notFound(topicRef{name: resource.ResourceName})
-			default:
-				answer.Configs = describeSettings(topic, resource.ConfigNames, request.IncludeSynonyms)
+			var err error = errTooManyTopics
+			if len(request.Resources) <= maxTopicsPerRequest {
+				answer.Configs, err = s.configsOf(l, resource)
 			}
 			answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
+			if len(resource.ConfigNames) > 0 {
+				answer.Configs = slices.DeleteFunc(answer.Configs, func(config describedConfig) bool {
+					return !slices.Contains(resource.ConfigNames, config.Name)
+				})
+			}
+			for j := 0; j < len(answer.Configs) && !request.IncludeSynonyms; j++ {
+				answer.Configs[j].ConfigSynonyms = nil
+			}
 		}
 		c.reply(&kmsg.DescribeConfigsResponse{Resources: answers})
 	})
 }
 
-// describeSettings lists the named settings, or all of them if none is named.
-func describeSettings(
-	topic *controller.Topic, names []string, withSynonyms bool,
-) []kmsg.DescribeConfigsResponseResourceConfig {
-	var configs []kmsg.DescribeConfigsResponseResourceConfig
-	for _, setting := range topic.Settings() {
-		if len(names) > 0 && !slices.Contains(names, setting.Name) {
-			continue
-		}
-		config := kmsg.DescribeConfigsResponseResourceConfig{
-			Name: setting.Name, Value: new(setting.Value), ReadOnly: true,
-			IsDefault: !setting.Explicit, Source: configSource(setting),
-		}
-		if withSynonyms {
-			config.ConfigSynonyms = []kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
-				{Name: config.Name, Value: config.Value, Source: config.Source},
-			}
-		}
-		configs = append(configs, config)
+func (s *Server) configsOf(l *lookup, resource kmsg.DescribeConfigsRequestResource) ([]describedConfig, error) {
+	ref := topicRef{name: resource.ResourceName}
+	switch kind, self := resource.ResourceType, strconv.Itoa(int(s.broker.NodeID())); {
+	case kind == kmsg.ConfigResourceTypeTopic && l.topic(ref) == nil:
+		return nil, l.notFound(ref)
+	case kind == kmsg.ConfigResourceTypeTopic:
+		return topicConfigs(l.topic(ref)), nil
+	case kind != kmsg.ConfigResourceTypeBroker:
+		return nil, errResourceType
+	case resource.ResourceName == "":
+		return nil, nil // the cluster's dynamic defaults
+	case resource.ResourceName != self:
+		return nil, &refusal{kerr.InvalidRequest, fmt.Sprintf("this is node %s, which knows only its own configs", self)}
 	}
-	return configs
+	return s.brokerConfigs(), nil
 }
 
-// configSource matters to Kafka's tools, which show only what the user set.
-func configSource(setting controller.Setting) kmsg.ConfigSource {
-	if setting.Explicit {
-		return kmsg.ConfigSourceDynamicTopicConfig
+// topicConfigs gives what was set for the topic its own source, even if it equals the default. Kafka's tools show,
+// and MirrorMaker copies, only those.
+func topicConfigs(topic *controller.Topic) []describedConfig {
+	settings := topic.Settings()
+	configs := make([]describedConfig, len(settings))
+	for i := range settings {
+		setting, config := &settings[i], &configs[i]
+		*config = describedConfig{
+			Name: setting.Name, Value: &setting.Value, ReadOnly: topic.ShowsGroups(), IsDefault: !setting.Explicit,
+			Source: kmsg.ConfigSourceDefaultConfig, ConfigType: kmsg.ConfigType(setting.Type),
+		}
+		if setting.Explicit {
+			config.Source = kmsg.ConfigSourceDynamicTopicConfig
+			config.ConfigSynonyms = []configSynonym{{Name: config.Name, Value: config.Value, Source: config.Source}}
+		}
+		if setting.BrokerName != "" {
+			config.ConfigSynonyms = append(config.ConfigSynonyms,
+				configSynonym{Name: setting.BrokerName, Value: &setting.Default, Source: kmsg.ConfigSourceDefaultConfig})
+		}
 	}
-	return kmsg.ConfigSourceDefaultConfig
+	return configs
 }

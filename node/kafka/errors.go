@@ -42,6 +42,9 @@ var errorCodes = []struct {
 	{broker.ErrNotDeletable, kerr.PolicyViolation},
 	{broker.ErrNoLeader, kerr.LeaderNotAvailable},
 	{broker.ErrAutoCreateOff, kerr.UnknownTopicOrPartition},
+	{broker.ErrConfigsFixed, kerr.PolicyViolation},
+	{broker.ErrPreferredLeads, kerr.ElectionNotNeeded},
+	{broker.ErrPreferredUnfit, kerr.PreferredLeaderNotAvailable},
 
 	{controller.ErrTopicExists, kerr.TopicAlreadyExists},
 	{controller.ErrUnknownTopic, kerr.UnknownTopicOrPartition},

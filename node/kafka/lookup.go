@@ -36,6 +36,13 @@ func nameOrID(name *string, id controller.TopicID) topicRef {
 	return ref
 }
 
+func (ref topicRef) names(topic *controller.Topic) bool {
+	if ref.byID {
+		return ref.id == topic.ID
+	}
+	return ref.name == topic.Name
+}
+
 // A lookup finds the topics and partitions of one request.
 //
 // This node's metadata can lag, and clients act on "not found". So a handler first passes
@@ -48,6 +55,9 @@ type lookup struct {
 }
 
 func (l *lookup) topic(ref topicRef) *controller.Topic {
+	if offsets := l.broker.OffsetsTopic(); offsets != nil && ref.names(offsets) {
+		return offsets
+	}
 	if ref.byID {
 		return l.broker.TopicByID(ref.id)
 	}
@@ -123,4 +133,25 @@ func (l *lookup) confirmedLog(ref topicRef, index, clientEpoch int32, done func(
 
 func hasPartition(topic *controller.Topic, index int32) bool {
 	return topic != nil && index >= 0 && int(index) < len(topic.Partitions)
+}
+
+func allIndexes(topic *controller.Topic) []int32 {
+	indexes := make([]int32, len(topic.Partitions))
+	for i := range indexes {
+		indexes[i] = int32(i)
+	}
+	return indexes
+}
+
+// allTopics is the stored ones, by name, and then the one that shows groups.
+func (s *Server) allTopics() []*controller.Topic {
+	if offsets := s.broker.OffsetsTopic(); offsets != nil {
+		return append(s.broker.Topics(), offsets)
+	}
+	return s.broker.Topics()
+}
+
+// showsGroups reports whether the name is that of the offsets topic, which takes no change.
+func (s *Server) showsGroups(name string) bool {
+	return name == controller.OffsetsTopicName && s.broker.OffsetsTopic() != nil
 }

@@ -118,7 +118,7 @@ func isFinal(err error) bool {
 }
 
 func (s *Server) describeAllTopics() *kmsg.MetadataResponse {
-	nodes, topics := s.broker.Nodes(), s.broker.Topics()
+	nodes, topics := s.broker.Nodes(), s.allTopics()
 	response := s.newMetadataResponse(nodes, len(topics))
 	for i, topic := range topics {
 		response.Topics[i] = s.describeTopic(topic, nodes)
@@ -162,18 +162,28 @@ func (s *Server) newMetadataResponse(nodes []broker.Node, topics int) *kmsg.Meta
 func (s *Server) describeTopic(topic *controller.Topic, nodes []broker.Node) kmsg.MetadataResponseTopic {
 	answer := kmsg.NewMetadataResponseTopic()
 	answer.Topic, answer.TopicID = &topic.Name, topic.ID
-	// Patterns and mirrors pass over RocketMQ's retry and dead-letter topics, whose names Kafka would refuse.
-	answer.IsInternal = controller.CheckKafkaName(topic.Name) != nil
+	answer.IsInternal = isInternal(topic)
 	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
-	for i, partition := range topic.Partitions {
-		placement := s.broker.Placement(partition)
-		answer.Partitions[i] = kmsg.MetadataResponseTopicPartition{
-			Partition: int32(i), Leader: placement.Leader, LeaderEpoch: placement.Epoch,
-			Replicas: placement.Replicas, ISR: placement.InSync, OfflineReplicas: placement.Offline,
-		}
-		if nodeIndex(nodes, placement.Leader) < 0 {
-			answer.Partitions[i].Leader, answer.Partitions[i].ErrorCode = -1, kerr.LeaderNotAvailable.Code
-		}
+	for i := range topic.Partitions {
+		answer.Partitions[i] = s.describePartition(topic, i, nodes)
+	}
+	return answer
+}
+
+// isInternal also makes patterns and mirrors pass over RocketMQ's retry and dead-letter topics, whose names Kafka
+// would refuse.
+func isInternal(topic *controller.Topic) bool {
+	return topic.ShowsGroups() || controller.CheckKafkaName(topic.Name) != nil
+}
+
+func (s *Server) describePartition(topic *controller.Topic, index int, nodes []broker.Node) kmsg.MetadataResponseTopicPartition {
+	placement := s.broker.Placement(topic.Partitions[index])
+	answer := kmsg.MetadataResponseTopicPartition{
+		Partition: int32(index), Leader: placement.Leader, LeaderEpoch: placement.Epoch,
+		Replicas: placement.Replicas, ISR: placement.InSync, OfflineReplicas: placement.Offline,
+	}
+	if nodeIndex(nodes, placement.Leader) < 0 {
+		answer.Leader, answer.ErrorCode = -1, kerr.LeaderNotAvailable.Code
 	}
 	return answer
 }

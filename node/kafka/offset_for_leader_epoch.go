@@ -12,7 +12,7 @@ func (s *Server) offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpoc
 	l := &lookup{broker: s.broker}
 	for _, topic := range request.Topics {
 		for _, wanted := range topic.Partitions {
-			l.expect(s.broker.Topic(topic.Topic), wanted.Partition)
+			l.expect(l.topic(topicRef{name: topic.Topic}), wanted.Partition)
 		}
 	}
 	l.refresh(func() {

@@ -16,11 +16,12 @@ import (
 
 // A Server serves Kafka clients. All of its methods run on the loop.
 type Server struct {
-	loop    transport.Loop
-	logger  *slog.Logger
-	broker  *broker.Broker
-	apis    apiTable
-	replies *egress.Budget
+	loop     transport.Loop
+	logger   *slog.Logger
+	broker   *broker.Broker
+	apis     apiTable
+	replies  *egress.Budget
+	settings Settings
 
 	// connections[i].slot == i. The network bounds their number.
 	connections []*connection
@@ -30,9 +31,9 @@ type Server struct {
 }
 
 // NewServer returns a server that waits to be given connections. Fetches wait for room in the budget.
-func NewServer(loop transport.Loop, logger *slog.Logger, b *broker.Broker, replies *egress.Budget) *Server {
+func NewServer(loop transport.Loop, logger *slog.Logger, b *broker.Broker, replies *egress.Budget, settings Settings) *Server {
 	return &Server{
-		loop: loop, logger: logger, broker: b, apis: newAPITable(servedAPIs()), replies: replies,
+		loop: loop, logger: logger, broker: b, apis: newAPITable(servedAPIs()), replies: replies, settings: settings,
 	}
 }
 

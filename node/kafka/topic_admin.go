@@ -21,7 +21,7 @@ var (
 	errTooManyPartitions = &refusal{
 		kerr.PolicyViolation, fmt.Sprintf("more than %d partitions in one request", controller.MaxPartitions),
 	}
-	errRepeatedTopic = &refusal{kerr.InvalidRequest, "the topic is listed more than once"}
+	errRepeatedTopic = &refusal{kerr.InvalidRequest, "it is listed more than once"}
 )
 
 // screenTopics returns, for each of a request's topics, nil or the reason to leave it unchanged.

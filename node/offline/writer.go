@@ -148,7 +148,7 @@ func (w *writer) stop() error {
 
 func (w *writer) createTopic(old *controller.Topic) (*controller.Topic, error) {
 	spec := controller.TopicSpec{
-		Name: old.Name, Partitions: int32(len(old.Partitions)), ReplicationFactor: 1, Config: old.Config,
+		Name: old.Name, Partitions: int32(len(old.Partitions)), ReplicationFactor: 1, Config: old.Config, Salvaged: true,
 	}
 	var made *controller.Topic
 	w.submit(0, func(done func(error)) {

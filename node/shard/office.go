@@ -207,7 +207,7 @@ func (r *Replica) yield() {
 
 func (r *Replica) considerHandingBack() {
 	o, preferred := r.office, r.members.voters[0]
-	if !r.fitToLead(preferred) || r.repairingOn(preferred.Node()) {
+	if !r.mayHandBackTo(preferred) {
 		o.handBackIn = max(o.handBackIn, handBackTicks)
 		return
 	}
@@ -215,6 +215,20 @@ func (r *Replica) considerHandingBack() {
 		o.handBackIn = handBackRetryTicks
 		r.raft.TransferLeader(uint64(preferred))
 	}
+}
+
+func (r *Replica) mayHandBackTo(id peer.ID) bool { return r.fitToLead(id) && !r.repairingOn(id.Node()) }
+
+// HandBack starts to hand the shard to its preferred leader now, and is false if that one is not fit for it. The
+// replica must be leading.
+func (r *Replica) HandBack() bool {
+	preferred := r.members.voters[0]
+	if preferred.Node() != r.members.seats[0] || preferred != r.host.self && !r.mayHandBackTo(preferred) {
+		return false
+	}
+	r.raft.TransferLeader(uint64(preferred))
+	r.touch()
+	return true
 }
 
 // offer passes an envelope to its shard, if that is led here.
