@@ -53,12 +53,15 @@ type fetcher struct {
 	starved int
 	// strays are the cursors that the last answer called out of range.
 	strays []*cursor
+
+	sessions fetchSessions
 }
 
 func newFetcher(c *client) *fetcher {
 	ampleBytes := c.w.env.FetchBytes
 	return &fetcher{
 		client:         c,
+		sessions:       drawFetchSessions(c),
 		maxWait:        millis(pick(c.rng, 0, 100, 300, 500)),
 		minBytes:       pick[int32](c.rng, 1, 1, 1, 500),
 		maxBytes:       pick[int32](c.rng, 1, 2000, ampleBytes, ampleBytes, ampleBytes),
@@ -104,7 +107,7 @@ func (f *fetcher) request(cursors []*cursor) *kmsg.FetchRequest {
 }
 
 func (f *fetcher) fetch(leader endpoint, cursors []*cursor) bool {
-	k := f.ask(leader, f.request(cursors), f.maxWait)
+	k := f.askInSession(leader, f.request(cursors))
 	if k.err != nil || !k.accepted(k.response.(*kmsg.FetchResponse).ErrorCode, nil) {
 		f.forgetLeaders(cursors)
 		return false

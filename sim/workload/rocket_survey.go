@@ -110,7 +110,9 @@ func (c *client) actualTopics(nodes []string) (topics []string) {
 	for ; ; c.sleep(recheck) {
 		if k := c.ask(endpoint{address: pick(c.rng, nodes...)}, metadataRequest(), 0); k.err == nil {
 			for _, topic := range k.response.(*kmsg.MetadataResponse).Topics {
-				topics = append(topics, c.w.describeTopic(*topic.Topic, func() int { return len(topic.Partitions) }))
+				if *topic.Topic != "__consumer_offsets" { // only Kafka shows it
+					topics = append(topics, c.w.describeTopic(*topic.Topic, func() int { return len(topic.Partitions) }))
+				}
 			}
 			return topics
 		}
