@@ -21,6 +21,8 @@ type Env struct {
 	Network transport.Network
 	// LogDir holds the commit log.
 	LogDir disk.Dir
+	// DataPath is what clients are told the data directory is.
+	DataPath string
 	// OpenIndex is called off the loop. The node closes the index when it stops.
 	OpenIndex func() (index.Store, error)
 	// SetIndexAside makes the next OpenIndex give an empty index. It is called off the loop, while none is open.
@@ -42,8 +44,6 @@ type Config struct {
 	// Cluster maps the id of every founding node, this one included, to its peer address.
 	Cluster map[int32]string
 	Rack    string
-	// DataDir is only reported to clients. The files come through [Env].
-	DataDir string
 
 	// PeerAddress and KafkaAddress are where the node listens.
 	PeerAddress  string

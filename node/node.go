@@ -93,7 +93,7 @@ func (n *Node) recovered(host *shard.Host) {
 		MaxHeld: config.MaxHeld, HasRoomToDeliver: n.replies.HasRoom,
 	})
 	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, n.replies, kafka.Settings{
-		DataDir: config.DataDir, Rack: config.Rack, Address: config.KafkaAddress, Advertised: config.KafkaAdvertised,
+		DataDir: env.DataPath, Rack: config.Rack, Address: config.KafkaAddress, Advertised: config.KafkaAdvertised,
 		SegmentBytes: n.segmentBytes, AsyncFlush: config.AsyncFlush,
 	})
 	n.amqp = amqp.NewServer(amqp.Options{

@@ -43,6 +43,9 @@ func (c *client) topics() map[string][][]int32 {
 	c.t.Helper()
 	topics := map[string][][]int32{}
 	for _, topic := range ask[*kmsg.MetadataResponse](c, &kmsg.MetadataRequest{Version: 9}).Topics {
+		if *topic.Topic == "__consumer_offsets" {
+			continue
+		}
 		for _, p := range topic.Partitions {
 			topics[*topic.Topic] = append(topics[*topic.Topic], p.Replicas)
 		}

@@ -151,10 +151,12 @@ func (sv *server) newEnv(s *settings) (node.Env, error) {
 	limits.BudgetBytes = shares.requests
 	limits.AllConnections = connectionLimit(limits.AllConnections)
 	indexFailed := func(err error) { sv.fatal(node.Diagnose(sv.config, logDir, err)) }
+	dataPath, _ := filepath.Abs(s.dataDir) // the directory has just been opened
 	return node.Env{
-		Loop:    sv.loop,
-		Network: tcp.New(sv.loop, limits, sv.logger),
-		LogDir:  logDir,
+		DataPath: dataPath,
+		Loop:     sv.loop,
+		Network:  tcp.New(sv.loop, limits, sv.logger),
+		LogDir:   logDir,
 		OpenIndex: func() (index.Store, error) {
 			store, err := index.OpenPebble(filepath.Join(s.dataDir, "index"),
 				index.PebbleOptions{CacheBytes: int64(shares.indexCache), Logger: sv.logger, Fatal: indexFailed})

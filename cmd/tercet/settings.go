@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -242,7 +241,6 @@ func (s *settings) nodeConfig() node.Config {
 		config.Cluster = map[int32]string{config.NodeID: s.address(advertised, peerPort)}
 	}
 	config.Rack = s.rack
-	config.DataDir, _ = filepath.Abs(s.dataDir) // if it fails, so does opening the directory
 	config.PeerAddress = s.peerAddress()
 	config.KafkaAddress = s.kafkaAddress()
 	config.KafkaAdvertised = s.address(advertised, kafkaPort)

@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"tercet/node"
 	"tercet/node/controller"
 )
 
@@ -60,7 +59,7 @@ func TestDescribeTopicPartitions(t *testing.T) {
 
 func TestDescribeLogDirs(t *testing.T) {
 	t.Parallel()
-	nodes := startCluster(t, 2, func(config *node.Config) { config.DataDir = "/data" })
+	nodes := startCluster(t, 2)
 	w := nodes[0].dial()
 	spec := newTopic("t", -1)
 	spec.ReplicaAssignment = []kmsg.CreateTopicsRequestTopicReplicaAssignment{

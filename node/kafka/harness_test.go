@@ -81,6 +81,7 @@ func launch(t *testing.T, config node.Config) *testNode {
 		n.node = node.Start(config, node.Env{
 			Loop: n.loop, Network: tcp.New(n.loop, tcp.DefaultLimits(), logger), LogDir: dir, Logger: logger,
 			OpenIndex: func() (index.Store, error) { return index.NewMemory(), nil },
+			DataPath:  "/data",
 			Fatal:     func(err error) { panic(err) },
 		})
 	})
