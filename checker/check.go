@@ -87,6 +87,7 @@ func Check(h *History) Report {
 	checkWindowReads(h, logs, v)
 	checkCommits(firm, v)
 	checkHolders(firm, v)
+	checkTenures(h, v)
 	checkGroupProgress(h, v)
 	all := newCatalog(h, logs)
 	checkPulls(h, all, v)

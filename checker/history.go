@@ -29,6 +29,7 @@ type History struct {
 	commits     []*Commit
 	commitReads []CommitRead
 	assignments []Assignment
+	tenures     []*Tenure
 
 	subscriptions []Subscription
 	pulls         []Pull

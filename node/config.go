@@ -71,6 +71,10 @@ type Config struct {
 	InitialRebalanceDelay time.Duration
 	// MinSessionTimeout is the shortest session that a group member may ask for.
 	MinSessionTimeout time.Duration
+	// ConsumerSessionTimeout is the session of a member with group.protocol=consumer, which cannot choose one.
+	ConsumerSessionTimeout time.Duration
+	// OffsetRetention is how long a group's offsets are kept once they are out of use. At zero none expire.
+	OffsetRetention time.Duration
 	// LockLife is how long a consumer's lock on a partition lasts after its last renewal.
 	LockLife time.Duration
 
@@ -108,30 +112,32 @@ const MaxNodeID = 1<<16 - 1
 // DefaultConfig is a one-node cluster on loopback, with no ports for AMQP or RocketMQ.
 func DefaultConfig() Config {
 	return Config{
-		NodeID:                1,
-		Cluster:               map[int32]string{1: "127.0.0.1:7400"},
-		PeerAddress:           "127.0.0.1:7400",
-		KafkaAddress:          "127.0.0.1:9092",
-		KafkaAdvertised:       "127.0.0.1:9092",
-		AutoCreateTopics:      true,
-		DefaultPartitions:     1,
-		InitialRebalanceDelay: 300 * time.Millisecond,
-		MinSessionTimeout:     6 * time.Second,
-		LockLife:              time.Minute,
-		AMQP:                  amqp.DefaultConfig(),
-		RocketMQ:              rocketmq.DefaultConfig(),
-		NameServerHeartbeat:   time.Second,
-		MaxHeld:               2 << 20,
-		ShardsPerClass:        12,
-		SegmentBytes:          128 << 20,
-		TailBytes:             128 << 20,
-		PendingBytes:          256 << 20,
-		ReplyBytes:            64 << 20,
-		CheckpointBytes:       64 << 20,
-		CheckpointInterval:    10 * time.Second,
-		ReplicationBytes:      1 << 20,
-		KeptEntries:           4096,
-		UncleanDelay:          10 * time.Second,
+		NodeID:                 1,
+		Cluster:                map[int32]string{1: "127.0.0.1:7400"},
+		PeerAddress:            "127.0.0.1:7400",
+		KafkaAddress:           "127.0.0.1:9092",
+		KafkaAdvertised:        "127.0.0.1:9092",
+		AutoCreateTopics:       true,
+		DefaultPartitions:      1,
+		InitialRebalanceDelay:  300 * time.Millisecond,
+		MinSessionTimeout:      6 * time.Second,
+		ConsumerSessionTimeout: 45 * time.Second,
+		OffsetRetention:        7 * 24 * time.Hour,
+		LockLife:               time.Minute,
+		AMQP:                   amqp.DefaultConfig(),
+		RocketMQ:               rocketmq.DefaultConfig(),
+		NameServerHeartbeat:    time.Second,
+		MaxHeld:                2 << 20,
+		ShardsPerClass:         12,
+		SegmentBytes:           128 << 20,
+		TailBytes:              128 << 20,
+		PendingBytes:           256 << 20,
+		ReplyBytes:             64 << 20,
+		CheckpointBytes:        64 << 20,
+		CheckpointInterval:     10 * time.Second,
+		ReplicationBytes:       1 << 20,
+		KeptEntries:            4096,
+		UncleanDelay:           10 * time.Second,
 		Upkeep: upkeep.Config{
 			ReserveBytes: 1 << 30, RepairRate: 256 << 20, ScrubRate: 32 << 20, ScrubInterval: 24 * time.Hour,
 			CleanInterval: 5 * time.Second,

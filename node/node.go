@@ -88,7 +88,8 @@ func (n *Node) recovered(host *shard.Host) {
 		AutoCreateTopics: config.AutoCreateTopics, DefaultPartitions: config.DefaultPartitions,
 		Groups: group.Config{
 			InitialRebalanceDelay: config.InitialRebalanceDelay, MinSessionTimeout: config.MinSessionTimeout,
-			LockLife: config.LockLife,
+			ConsumerSessionTimeout: config.ConsumerSessionTimeout, OffsetRetention: config.OffsetRetention,
+			LockLife: config.LockLife, SubscribedTopics: kafka.SubscribedTopics,
 		},
 		MaxHeld: config.MaxHeld, HasRoomToDeliver: n.replies.HasRoom,
 	})

@@ -10,6 +10,7 @@ import (
 	"tercet/node"
 	"tercet/node/shard"
 	"tercet/sim/scenario"
+	"tercet/sim/workload"
 	"tercet/sim/world"
 	"tercet/storage/index"
 	"tercet/transport/probe"
@@ -82,6 +83,7 @@ func (m *member) config() node.Config {
 	config.ReplicationBytes = settings.ReplicationBytes
 	config.InitialRebalanceDelay = settings.InitialRebalanceDelay.Duration
 	config.MinSessionTimeout = settings.MinSessionTimeout.Duration
+	config.ConsumerSessionTimeout = workload.ConsumerSession
 	config.KeptEntries = settings.KeptEntries
 	config.AsyncFlush = settings.Flush == scenario.AsyncFlush
 	config.UncleanDelay = uncleanDelay

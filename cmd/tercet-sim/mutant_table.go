@@ -20,6 +20,8 @@ var mutants = []mutant{
 	{"forget-locks", "lock-across-failover", "a new coordinator drops its group's queue locks"},
 	{"forget-producer-state", "retry-duplicates", "a checkpoint leaves out the producers' sequence numbers"},
 	{"forget-redelivered", "leader-dies-with-unacked", "a new leader does not mark what the last one may have delivered"},
+	{"forget-revoking", "handover-across-failover", "a new coordinator takes partitions that are being revoked for free"},
+	{"grant-before-release", "handover-across-failover", "a consumer is given a partition that another has not given up"},
 	{"grant-before-reports", "leader-dies-with-unacked", "a new leader hands messages out before the nodes have said what they hold"},
 	{"keep-diverged-messages", "unclean-election", "a replica keeps its own messages through a reform that replaced them"},
 	{"keep-lost-leases", "two-holders", "a leader never takes back what a lost node held"},

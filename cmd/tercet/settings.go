@@ -58,6 +58,7 @@ type settings struct {
 	scrubInterval            time.Duration
 	rocketMQSettings
 	amqpSettings
+	groupSettings
 
 	// origins says where each option that was given got its value, as an error would name it.
 	origins map[string]string
@@ -74,7 +75,7 @@ type option struct {
 	set      func(s *settings, text string) error
 }
 
-var options = slices.Concat(nodeOptions, amqpOptions, rocketMQOptions)
+var options = slices.Concat(nodeOptions, groupOptions, amqpOptions, rocketMQOptions)
 
 var nodeOptions = []option{
 	{name: "data-dir", initial: "data", usage: "the `DIR` that holds this node's data",
@@ -252,6 +253,7 @@ func (s *settings) nodeConfig() node.Config {
 	shares := divideMemory(s.memory)
 	config.TailBytes, config.PendingBytes, config.ReplyBytes = shares.tail, shares.pending, shares.replies
 	config.MaxHeld = s.memory / heldMessageShare
+	config.OffsetRetention, config.ConsumerSessionTimeout = s.offsetRetention, s.consumerSession
 	s.configureAMQP(&config)
 	s.configureRocketMQ(&config, advertised)
 	return config

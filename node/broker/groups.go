@@ -2,6 +2,18 @@ package broker
 
 import "tercet/node/group"
 
+// WatchTopics implements [group.Catalog].
+func (b *Broker) WatchTopics() func() (changed []string, known bool) {
+	seen := b.Version()
+	return func() ([]string, bool) {
+		last := seen
+		if seen = b.Version(); seen == last {
+			return nil, true
+		}
+		return b.ChangedAfter(last)
+	}
+}
+
 // CoordinatorNode returns the node that leads the group's shard.
 func (b *Broker) CoordinatorNode(name string) (Node, error) {
 	if err := group.CheckName(name); err != nil {

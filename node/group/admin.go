@@ -10,14 +10,20 @@ type Summary struct {
 	Name         string
 	State        State
 	ProtocolType string
+	// OfConsumers says that its members are consumers, or that its last ones were.
+	OfConsumers bool
 }
 
 // A Description is a group and its members. The protocol, and the members' metadata and
-// assignments, are set only while it is Stable.
+// assignments, are set only while it is Stable. A group of consumers has those in place of members,
+// and its assignor as the protocol.
 type Description struct {
 	Summary
 	Protocol string
 	Members  []MemberInfo
+
+	Consumers          []ConsumerInfo
+	Epoch, TargetEpoch int32
 }
 
 // MemberInfo describes one member.
@@ -39,13 +45,24 @@ func (c *Coordinator) Describe(name string, done func(Description, error)) {
 }
 
 func (c *Coordinator) describe(name string) (Description, error) {
+	consumers := c.consumers[name]
+	if consumers != nil {
+		consumers.assign()
+	}
 	summary, exists := c.summary(name)
 	if !exists {
 		return Description{}, ErrNotFound
 	}
 	description := Description{Summary: summary}
+	if consumers != nil {
+		consumers.describe(&description)
+		return description, nil
+	}
 	g := c.live[name]
 	if g == nil {
+		if stored, _ := c.machine.membership(name); summary.OfConsumers {
+			description.Protocol, description.Epoch, description.TargetEpoch = uniformAssignor, stored.generation, stored.generation
+		}
 		return description, nil
 	}
 	description.Members = g.memberInfos()
@@ -63,8 +80,11 @@ func (c *Coordinator) summary(name string) (_ Summary, exists bool) {
 	if g := c.live[name]; g != nil {
 		return Summary{Name: name, State: g.state, ProtocolType: g.protocolType}, true
 	}
+	if g := c.consumers[name]; g != nil {
+		return Summary{Name: name, State: g.state(), ProtocolType: consumerProtocolType, OfConsumers: true}, true
+	}
 	stored, exists := c.machine.membership(name)
-	return Summary{Name: name, State: Empty, ProtocolType: stored.protocolType}, exists
+	return Summary{Name: name, ProtocolType: stored.protocolType, OfConsumers: exists && c.machine.groups[name].note.ofConsumers}, exists
 }
 
 func (g *liveGroup) memberInfos() []MemberInfo {
@@ -86,7 +106,7 @@ func (c *Coordinator) List(done func([]Summary, error)) {
 			done(nil, err)
 			return
 		}
-		names := append(c.machine.names(), slices.Sorted(maps.Keys(c.live))...)
+		names := slices.Concat(c.machine.names(), slices.Sorted(maps.Keys(c.live)), slices.Sorted(maps.Keys(c.consumers)))
 		slices.Sort(names)
 		var summaries []Summary
 		for _, name := range slices.Compact(names) {
@@ -109,7 +129,7 @@ func (c *Coordinator) Delete(name string, done func(error)) {
 			done(err)
 		case c.hasMembers(name) || c.hasGuests(name):
 			done(ErrNotEmpty)
-		case c.live[name] != nil:
+		case c.live[name] != nil || c.consumers[name] != nil:
 			done(ErrUnavailable) // The save of the empty group would bring it back.
 		case c.machine.groups[name] == nil:
 			done(ErrNotFound)

@@ -17,10 +17,19 @@ type Config struct {
 	// InitialRebalanceDelay is how long an empty group waits for more members after each arrival.
 	InitialRebalanceDelay time.Duration
 	MinSessionTimeout     time.Duration
+	// ConsumerSessionTimeout is the session of every consumer.
+	ConsumerSessionTimeout time.Duration
+	// OffsetRetention is how long offsets are kept once they are out of use. At zero none expire.
+	OffsetRetention time.Duration
 	// LockLife is how long a lock lasts after its last renewal.
 	LockLife time.Duration
 	// HasGuests, if set, reports whether any node has a guest of the group.
 	HasGuests func(name string) bool
+	// Upgraded, if set, reports whether every replica can apply the commands for consumers and for removing offsets.
+	Upgraded func() bool
+	Catalog  Catalog
+	// SubscribedTopics reads the protocol metadata of a classic member that consumes topics.
+	SubscribedTopics func(metadata []byte) (topics []string, readable bool)
 }
 
 // Shard is a coordinator's way to its replicas.
@@ -49,7 +58,9 @@ type Coordinator struct {
 	// live holds each group that has members, or whose becoming empty is not yet replicated. The
 	// machine is the truth about every other group.
 	live map[string]*liveGroup
-	// memberBytes is the sum over live, at most MaxStateBytes.
+	// consumers is the same for groups of consumers. No group is in both.
+	consumers map[string]*consumerGroup
+	// memberBytes is the sum over both, at most MaxStateBytes.
 	memberBytes int
 	invitations invitations
 	// admissions holds the groups that have just admitted a guest, and until when that counts.
@@ -57,6 +68,7 @@ type Coordinator struct {
 	// renewed says when each lock was, or when this coordinator first saw it.
 	renewed   map[offsetID]time.Duration
 	nextSweep time.Duration
+	expiry    expiryRound
 	// writes holds each group's unanswered commands, oldest first.
 	writes map[string][]*write
 	// quietUntil keeps clients that retry at a limit from flooding the log.
@@ -75,12 +87,14 @@ func NewCoordinator(
 ) *Coordinator {
 	c := &Coordinator{
 		loop: loop, logger: logger, config: config, machine: machine, shard: shard, term: term,
-		live:   map[string]*liveGroup{},
+		live: map[string]*liveGroup{}, consumers: map[string]*consumerGroup{},
 		writes: map[string][]*write{}, renewed: map[offsetID]time.Duration{}, admissions: map[string]time.Duration{},
 	}
 	for _, name := range machine.names() {
 		if stored, _ := machine.membership(name); len(stored.members) > 0 {
 			c.activate(name, stored)
+		} else if len(machine.consumers(name)) > 0 {
+			c.activateConsumers(name)
 		}
 	}
 	return c
@@ -92,17 +106,28 @@ func (c *Coordinator) Close() {
 	for _, name := range slices.Sorted(maps.Keys(c.live)) {
 		c.live[name].close()
 	}
+	for _, name := range slices.Sorted(maps.Keys(c.consumers)) {
+		c.consumers[name].close()
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.writes)) {
 		for _, w := range c.writes[name] {
 			c.loop.Later(func() { w.finish(ErrUnavailable) })
 		}
 	}
 	clear(c.live)
+	clear(c.consumers)
 	clear(c.writes)
+}
+
+// Tick does what is due: it ends locks, admissions and offsets. Call it several times a second.
+func (c *Coordinator) Tick() {
+	c.tickLocks()
+	c.tickExpiry()
 }
 
 // submit replicates a command about the group.
 func (c *Coordinator) submit(name string, command []byte, done func(error)) {
+	c.beginExpiry()
 	w := &write{waiting: []func(error){done}}
 	c.writes[name] = append(c.writes[name], w)
 	c.shard.Submit(command, func(result []byte, err error) {
@@ -181,11 +206,17 @@ func (c *Coordinator) refuse(verdict error, done func(error)) {
 
 // noteLimit logs a refusal for a limit, since wire protocols have no room to say which one it was.
 func (c *Coordinator) noteLimit(name string, err error) error {
-	if errors.Is(err, ErrLimit) && c.loop.Uptime() >= c.quietUntil {
-		c.quietUntil = c.loop.Uptime() + time.Second
-		c.logger.Warn("group request refused", "group", name, "error", err)
+	if errors.Is(err, ErrLimit) {
+		c.warn(name, err)
 	}
 	return err
+}
+
+func (c *Coordinator) warn(name string, refusal error) {
+	if c.loop.Uptime() >= c.quietUntil {
+		c.quietUntil = c.loop.Uptime() + time.Second
+		c.logger.Warn("group request refused", "group", name, "error", refusal)
+	}
 }
 
 func shardError(err error) error {

@@ -45,6 +45,7 @@ func (t *fakeTimer) Stop() {
 }
 
 func (l *fakeLoop) Uptime() time.Duration { return l.now }
+func (l *fakeLoop) Now() time.Time        { return time.UnixMilli(l.now.Milliseconds()) }
 func (l *fakeLoop) Rand() *rand.Rand      { return l.random }
 func (l *fakeLoop) Later(fn func())       { l.later = append(l.later, fn) }
 
@@ -71,6 +72,10 @@ type fixture struct {
 	overloaded bool
 	// guests is whether any node has one.
 	guests bool
+	// old is whether some node has yet to be upgraded.
+	old       bool
+	retention time.Duration
+	catalog   fakeCatalog
 }
 
 type proposal struct {
@@ -104,6 +109,7 @@ func (r replica) Confirm(done func(error)) {
 
 func newFixture(t failer) *fixture {
 	f := &fixture{t: t, loop: &fakeLoop{random: rand.New(rand.NewPCG(1, 2))}, machine: NewMachine()}
+	f.catalog.topics = map[string]*controller.Topic{}
 	f.elect()
 	return f
 }
@@ -114,7 +120,9 @@ func (f *fixture) elect() *Coordinator {
 	f.term++
 	config := Config{
 		InitialRebalanceDelay: delay, MinSessionTimeout: 6 * time.Second, LockLife: lockLife,
-		HasGuests: func(string) bool { return f.guests },
+		HasGuests: func(string) bool { return f.guests }, Upgraded: func() bool { return !f.old },
+		ConsumerSessionTimeout: session, OffsetRetention: f.retention, Catalog: &f.catalog,
+		SubscribedTopics: func(metadata []byte) ([]string, bool) { return []string{string(metadata)}, true },
 	}
 	f.c = NewCoordinator(f.loop, slog.New(slog.DiscardHandler), config, f.machine, replica{f, f.term}, f.term)
 	return deposed

@@ -34,13 +34,21 @@ const (
 	verbResume      byte = 20
 	verbLock        byte = 21
 	verbUnlock      byte = 22
+	verbConsumers   byte = 23
+	verbBegin       byte = 24
+	verbKeep        byte = 25
+	verbExpire      byte = 26
+	verbForget      byte = 27
 )
 
-// Group keys sort before offset keys, which Restore relies on.
+// Group keys sort before the keys of what groups have, which Restore relies on.
 const (
-	keyGroup  byte = 'g'
-	keyLock   byte = 'l'
-	keyOffset byte = 'o'
+	keyBegun    byte = 'e'
+	keyGroup    byte = 'g'
+	keyLock     byte = 'l'
+	keyConsumer byte = 'm'
+	keyNote     byte = 'n'
+	keyOffset   byte = 'o'
 )
 
 // An outcome is a command's whole result.

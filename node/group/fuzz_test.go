@@ -12,7 +12,7 @@ import (
 	"tercet/transport/fuzzseed"
 )
 
-func wantRestorable(t *testing.T, m *Machine) {
+func wantRestorable(t failer, m *Machine) {
 	t.Helper()
 	store, changes, restored := index.NewMemory(), new(index.Batch), NewMachine()
 	m.Save(shard.StateWriter{Batch: changes})
@@ -23,9 +23,15 @@ func wantRestorable(t *testing.T, m *Machine) {
 		}
 		return true
 	})
-	if err != nil || !reflect.DeepEqual(restored.asModel(), m.asModel()) || restored.used != m.used ||
-		!reflect.DeepEqual(restored.locks, m.locks) || restored.lockCount != m.lockCount {
-		t.Fatalf("%+v was restored as %+v, %v", m.asModel(), restored.asModel(), err)
+	equal(t, err, nil)
+	wantSameState(t, restored, m)
+}
+
+func wantSameState(t failer, got, want *Machine) {
+	t.Helper()
+	if !reflect.DeepEqual(got.groups, want.groups) || got.used != want.used || got.begunMillis != want.begunMillis ||
+		!reflect.DeepEqual(got.locks, want.locks) || got.lockCount != want.lockCount {
+		t.Fatalf("got %+v, using %+v; want %+v, using %+v", got.asModel(), got.used, want.asModel(), want.used)
 	}
 }
 
@@ -36,6 +42,9 @@ func FuzzApply(f *testing.F) {
 	lock := lockCommand(verbLock, "a", Holder{"x", 5}, 1, 300)
 	fuzzseed.Add(f, lock, lockCommand(verbUnlock, "a", Holder{"x", 6}, 300),
 		commitCommand(verbGuestCommit, modelTerm, "b", []Offset{{Partition: 1}}), commitCommand(verbResume, modelTerm, "a", []Offset{{Partition: 1}}))
+	for seed := range 12 {
+		fuzzseed.Add(f, rapid.Custom(drawNewerCommand).Example(seed))
+	}
 	f.Fuzz(func(t *testing.T, command []byte) {
 		m, at := NewMachine(), &shard.Applying{Term: modelTerm}
 		m.Apply(at, commit)
@@ -52,6 +61,8 @@ func FuzzApply(f *testing.F) {
 func FuzzRestore(f *testing.F) {
 	pair := func(key, value []byte) []byte { return append(append([]byte{byte(len(key))}, key...), value...) }
 	fuzzseed.Add(f, pair(groupKey("b"), rapid.Custom(drawMembership).Example(1).encode()),
+		pair(consumerID{"a", "m"}.key(), consumerProfile{topics: []string{"t"}, held: make([]holding, 2)}.encode()),
+		pair([]byte("na"), []byte{formatVersion, 1, 1, 8}), pair([]byte{keyBegun}, []byte{formatVersion, 8}),
 		pair(partitionKey(keyLock, offsetID{"a", 300}), Holder{"x", 5}.value()),
 		pair(partitionKey(keyOffset, offsetID{"a", 300}), offsetValue(Offset{Offset: 5, Metadata: "m", CommitTimeMillis: 9})))
 	f.Fuzz(func(t *testing.T, input []byte) {
@@ -65,13 +76,17 @@ func FuzzRestore(f *testing.F) {
 		if m.Restore(key, value) != nil {
 			return
 		}
+		m.dirtyBegun = true
 		for name, locks := range m.locks {
 			for id := range locks {
 				m.dirtyLocks[offsetID{group: name, partition: id}] = struct{}{}
 			}
 		}
 		for name, g := range m.groups {
-			m.dirtyGroups[name] = struct{}{}
+			m.dirtyGroups[name], m.dirtyNotes[name] = struct{}{}, struct{}{}
+			for id := range g.consumers {
+				m.dirtyConsumers[consumerID{name, id}] = struct{}{}
+			}
 			for id := range g.offsets {
 				m.dirtyOffsets[offsetID{group: name, partition: id}] = struct{}{}
 			}

@@ -30,10 +30,15 @@ func (c *Coordinator) hasGuests(name string) bool {
 	return c.config.HasGuests != nil && c.config.HasGuests(name)
 }
 
+func (c *Coordinator) expectsGuests(name string) bool {
+	return c.hasGuests(name) || c.loop.Uptime() < c.admissions[name]
+}
+
 // Admit lets a guest in, unless the group has members.
 func (c *Coordinator) Admit(name string, done func(error)) {
 	c.asGuest(name, done, func() {
 		c.admissions[name] = c.loop.Uptime() + admissionLife
+		c.keepForGuests(name)
 		done(nil)
 	})
 }

@@ -61,9 +61,8 @@ func (c *Coordinator) Join(request JoinRequest, done func(JoinResult, error)) {
 	if err == nil && g != nil && !g.sharesProtocol(request, m) {
 		err = ErrInconsistentProtocol
 	}
-	if err == nil && !c.hasMembers(request.Group) && (c.hasGuests(request.Group) || c.loop.Uptime() < c.admissions[request.Group]) {
-		c.logger.Debug("a group refused a member", "group", request.Group, "cause", errHasGuests)
-		err = errHasGuests
+	if err == nil {
+		err = c.checkOtherProtocols(request.Group)
 	}
 	if err != nil {
 		c.refuse(err, fail)
@@ -171,23 +170,49 @@ func shorten(label string) string {
 	return strings.Clone(strings.ToValidUTF8(label[:MaxNameBytes], ""))
 }
 
+// checkOtherProtocols keeps a classic member out of a group that has consumers or guests.
+func (c *Coordinator) checkOtherProtocols(name string) (err error) {
+	switch consumers := c.consumers[name]; {
+	case consumers != nil && len(consumers.byID) == 0:
+		return ErrUnavailable // The last one's leaving is not yet replicated.
+	case consumers != nil:
+		err = errHasConsumers
+	case !c.hasMembers(name) && c.expectsGuests(name):
+		err = errHasGuests
+	default:
+		return nil
+	}
+	c.warn(name, err)
+	return err
+}
+
 // checkRoom refuses a profile that does not fit in the place of the current member, if any.
 func (c *Coordinator) checkRoom(g *liveGroup, current *member, p profile) error {
-	growth, members, memberBytes := p.size(), 0, 0
+	d := demand{growth: p.size(), newGroup: g == nil, newMember: current == nil}
 	if current != nil {
-		growth -= current.size()
+		d.growth -= current.size()
 	}
 	if g != nil {
-		members, memberBytes = len(g.members), g.memberBytes
+		d.members, d.memberBytes = len(g.members), g.memberBytes
 	}
+	return c.checkDemand(d)
+}
+
+// A demand is what a group has, and what a member would add to it.
+type demand struct {
+	members, memberBytes, growth int
+	newGroup, newMember          bool
+}
+
+func (c *Coordinator) checkDemand(d demand) error {
 	switch {
-	case g == nil && len(c.live) >= MaxGroups:
+	case d.newGroup && len(c.live)+len(c.consumers) >= MaxGroups:
 		return fmt.Errorf("%w: a shard holds %d groups", ErrLimit, MaxGroups)
-	case current == nil && members >= MaxMembers:
+	case d.newMember && d.members >= MaxMembers:
 		return fmt.Errorf("%w: a group holds %d members", ErrLimit, MaxMembers)
-	case memberBytes+growth > MaxMemberBytes:
+	case d.memberBytes+d.growth > MaxMemberBytes:
 		return fmt.Errorf("%w: a group holds %d bytes of member metadata", ErrLimit, MaxMemberBytes)
-	case growth > 0 && c.memberBytes+growth > MaxStateBytes:
+	case d.growth > 0 && c.memberBytes+d.growth > MaxStateBytes:
 		return fmt.Errorf("%w: a shard holds %d bytes of member metadata", ErrLimit, MaxStateBytes)
 	default:
 		return nil

@@ -22,6 +22,11 @@ const (
 	MaxMemberBytes = 4 << 20
 	// MaxAssignmentBytes bounds the assignments of all of a group's members together.
 	MaxAssignmentBytes = 4 << 20
+	// MaxPatterns bounds the different subscriptions of one group that have a pattern.
+	MaxPatterns = 16
+	// MaxPatternBytes bounds a pattern as it is written, and MaxPatternTerms as it is compiled.
+	MaxPatternBytes = 2048
+	MaxPatternTerms = 4096
 	// MaxSessionTimeout is the longest session that a member may ask for.
 	MaxSessionTimeout = 30 * time.Minute
 )
@@ -51,11 +56,23 @@ var (
 	ErrUnknownMember        = errors.New("the group has no such member")
 	ErrFenced               = errors.New("a newer member has the same instance id")
 	ErrIllegalGeneration    = errors.New("the group is in another generation")
+	ErrFencedEpoch          = errors.New("the member has another epoch: give up all partitions and join again")
+	ErrStaleEpoch           = errors.New("the member has another epoch: try again with that")
+	ErrInstanceInUse        = errors.New("a member that has not left has the same instance id")
+	ErrUnknownAssignor      = errors.New("no such assignor: use uniform or range")
+	ErrInvalidPattern       = errors.New("invalid regular expression")
+	ErrNotUpgraded          = errors.New("this needs feature level 4: upgrade every node first")
 	ErrRebalancing          = errors.New("the group is rebalancing")
 	ErrNotFound             = errors.New("no such group")
 	ErrNotEmpty             = errors.New("the group still has members")
 	ErrMetadataTooLarge     = fmt.Errorf("offset metadata is over %d bytes", MaxOffsetMetadataBytes)
 	ErrLimit                = errors.New("group limit reached")
+)
+
+// A group's members all use one protocol.
+var (
+	errHasClassicMembers = fmt.Errorf("%w: members with group.protocol=classic are using it", ErrInconsistentProtocol)
+	errHasConsumers      = fmt.Errorf("%w: members with group.protocol=consumer are using it", ErrInconsistentProtocol)
 )
 
 // CheckName refuses a name that no group can have. The empty name can hold offsets, but no members.

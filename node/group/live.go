@@ -20,10 +20,14 @@ const (
 	CompletingRebalance
 	// Stable has a replicated assignment.
 	Stable
+	// Assigning has consumers whose targets are out of date.
+	Assigning
+	// Reconciling has consumers that have yet to reach their targets.
+	Reconciling
 )
 
 func (s State) String() string {
-	return [...]string{"Empty", "PreparingRebalance", "CompletingRebalance", "Stable"}[s]
+	return [...]string{"Empty", "PreparingRebalance", "CompletingRebalance", "Stable", "Assigning", "Reconciling"}[s]
 }
 
 // A liveGroup is a group as its coordinator runs it.
@@ -118,8 +122,8 @@ func (c *Coordinator) activate(name string, stored membership) *liveGroup {
 }
 
 func (c *Coordinator) hasMembers(name string) bool {
-	g := c.live[name]
-	return g != nil && g.state != Empty
+	classic, consumers := c.live[name], c.consumers[name]
+	return classic != nil && classic.state != Empty || consumers != nil && len(consumers.byID) > 0
 }
 
 func (g *liveGroup) close() {

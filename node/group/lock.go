@@ -81,8 +81,8 @@ func (c *Coordinator) changeLocks(verb byte, name string, by Holder, partitions 
 	}
 }
 
-// Tick ends the locks that have not been renewed, and old admissions. Call it several times a second.
-func (c *Coordinator) Tick() {
+// tickLocks ends the locks that have not been renewed, and old admissions.
+func (c *Coordinator) tickLocks() {
 	const sweepsPerLife = 20
 	now := c.loop.Uptime()
 	if now < c.nextSweep {

@@ -28,13 +28,18 @@ type Machine struct {
 	used, limit usage
 	// holders counts the groups that have an offset for each partition, so most drops cost nothing.
 	holders map[controller.PartitionID]int
+	// begunMillis is when the shard began to keep notes for expiry, or zero.
+	begunMillis int64
 	// locks holds each group's, if it has any. They are apart from groups, and end only by expiry or unlocking.
 	locks     map[string]map[controller.PartitionID]Holder
 	lockCount int
 	// The keys whose saved value is out of date.
-	dirtyGroups  map[string]struct{}
-	dirtyOffsets map[offsetID]struct{}
-	dirtyLocks   map[offsetID]struct{}
+	dirtyGroups    map[string]struct{}
+	dirtyOffsets   map[offsetID]struct{}
+	dirtyLocks     map[offsetID]struct{}
+	dirtyConsumers map[consumerID]struct{}
+	dirtyNotes     map[string]struct{}
+	dirtyBegun     bool
 }
 
 var _ shard.Machine = (*Machine)(nil)
@@ -44,6 +49,9 @@ type record struct {
 	// membership is encoded, valid, and replaced rather than changed.
 	membership []byte
 	offsets    map[controller.PartitionID]Offset
+	// consumers is nil while the membership has members.
+	consumers map[string]storedConsumer
+	note      note
 }
 
 type offsetID struct {
@@ -60,13 +68,15 @@ type usage struct{ groups, offsets, bytes int }
 // NewMachine returns a machine with no groups.
 func NewMachine() *Machine {
 	return &Machine{
-		groups:       map[string]*record{},
-		limit:        usage{groups: MaxGroups, offsets: MaxOffsets, bytes: MaxStateBytes},
-		holders:      map[controller.PartitionID]int{},
-		dirtyGroups:  map[string]struct{}{},
-		dirtyOffsets: map[offsetID]struct{}{},
-		locks:        map[string]map[controller.PartitionID]Holder{},
-		dirtyLocks:   map[offsetID]struct{}{},
+		groups:         map[string]*record{},
+		limit:          usage{groups: MaxGroups, offsets: MaxOffsets, bytes: MaxStateBytes},
+		holders:        map[controller.PartitionID]int{},
+		dirtyGroups:    map[string]struct{}{},
+		dirtyConsumers: map[consumerID]struct{}{},
+		dirtyNotes:     map[string]struct{}{},
+		dirtyOffsets:   map[offsetID]struct{}{},
+		locks:          map[string]map[controller.PartitionID]Holder{},
+		dirtyLocks:     map[offsetID]struct{}{},
 	}
 }
 
@@ -96,7 +106,13 @@ func (m *Machine) apply(at *shard.Applying, command []byte) outcome {
 	case verbLock, verbUnlock:
 		return m.applyLocks(verb, name, r)
 	case verbMembership:
-		return m.applyMembership(name, r)
+		return m.applyMembership(name, r, at.TimeMillis)
+	case verbConsumers:
+		return m.applyConsumers(name, r, at.TimeMillis)
+	case verbBegin, verbKeep:
+		return m.applyMark(verb, name, r, at.TimeMillis)
+	case verbExpire, verbForget:
+		return m.applyRemoval(verb, name, r, at.TimeMillis)
 	case verbDelete:
 		return m.applyDelete(name, r)
 	default:
@@ -130,12 +146,16 @@ func (m *Machine) applyCommit(verb byte, name string, body *codec.Reader, timeMi
 		m.setOffset(group, o)
 		m.dirtyOffsets[offsetID{name, o.Partition}] = struct{}{}
 	}
+	if verb != verbCommit || offsets[0].WasReset() {
+		m.keep(name)
+	}
 	return outcomeApplied
 }
 
-func (m *Machine) applyMembership(name string, body *codec.Reader) outcome {
+func (m *Machine) applyMembership(name string, body *codec.Reader, timeMillis int64) outcome {
 	encoded := body.Bytes()
-	if _, err := decodeMembership(encoded); err != nil || body.Finish() != nil {
+	decoded, err := decodeMembership(encoded)
+	if err != nil || body.Finish() != nil || m.consumers(name) != nil {
 		return outcomeMalformed
 	}
 	group, growth := m.recordOrNew(name)
@@ -144,6 +164,7 @@ func (m *Machine) applyMembership(name string, body *codec.Reader) outcome {
 		return result
 	}
 	group.membership = bytes.Clone(encoded)
+	m.noteMembers(name, false, len(decoded.members), timeMillis)
 	m.dirtyGroups[name] = struct{}{}
 	return outcomeApplied
 }
@@ -156,6 +177,16 @@ func (m *Machine) applyDelete(name string, body *codec.Reader) outcome {
 	if group == nil {
 		return outcomeNotFound
 	}
+	m.removeGroup(name, group)
+	return outcomeApplied
+}
+
+func (m *Machine) removeGroup(name string, group *record) {
+	m.changeNote(name, func(n *note) { *n = note{} })
+	for _, id := range slices.Sorted(maps.Keys(group.consumers)) {
+		m.used.bytes -= group.consumers[id].size
+		m.dirtyConsumers[consumerID{name, id}] = struct{}{}
+	}
 	for _, partition := range slices.Sorted(maps.Keys(group.offsets)) {
 		m.removeOffset(name, group, partition)
 	}
@@ -163,7 +194,6 @@ func (m *Machine) applyDelete(name string, body *codec.Reader) outcome {
 	m.used.bytes -= group.size(name)
 	delete(m.groups, name)
 	m.dirtyGroups[name] = struct{}{}
-	return outcomeApplied
 }
 
 func (m *Machine) applyDrop(order []byte) outcome {
@@ -255,6 +285,8 @@ func (m *Machine) Save(w shard.StateWriter) {
 			w.Delete(partitionKey(keyLock, id))
 		}
 	}
+	m.saveConsumers(w)
+	m.saveNotes(w)
 	m.dirtyGroups, m.dirtyOffsets, m.dirtyLocks = map[string]struct{}{}, map[offsetID]struct{}{}, map[offsetID]struct{}{}
 }
 
@@ -270,6 +302,10 @@ func (m *Machine) Restore(key, value []byte) error {
 		m.groups[name] = group
 		m.used.groups++
 		m.used.bytes += group.size(name)
+	case keyConsumer:
+		return m.restoreConsumer(key, value)
+	case keyBegun, keyNote:
+		return m.restoreNote(key, value)
 	case keyLock:
 		return m.restoreLock(key, value)
 	case keyOffset:
@@ -315,7 +351,7 @@ func newRecord(encoded []byte) *record {
 	return &record{membership: encoded, offsets: map[controller.PartitionID]Offset{}}
 }
 
-// size leaves out the offsets.
+// size leaves out the offsets and the consumers.
 func (r *record) size(name string) int { return groupOverheadBytes + len(name) + len(r.membership) }
 
 func (o Offset) size() int { return offsetOverheadBytes + len(o.Metadata) }

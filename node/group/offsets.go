@@ -59,7 +59,7 @@ func (c *Coordinator) Commit(from Caller, offsets []Offset, done func(error)) {
 			return
 		}
 	}
-	if err := c.checkCommitter(from); err != nil {
+	if err := c.checkCommitter(from, offsets); err != nil {
 		c.refuse(err, done)
 		return
 	}
@@ -79,12 +79,15 @@ func (c *Coordinator) submitOffsets(verb byte, name string, ascending []Offset, 
 	c.submit(name, command, done)
 }
 
-func (c *Coordinator) checkCommitter(from Caller) error {
+func (c *Coordinator) checkCommitter(from Caller, offsets []Offset) error {
 	if c.closed {
 		return ErrNotCoordinator
 	}
 	if from.Generation < 0 && !c.hasMembers(from.Group) && !c.hasGuests(from.Group) {
 		return nil
+	}
+	if g := c.consumers[from.Group]; g != nil {
+		return g.checkCommit(from, offsets)
 	}
 	g, m, err := c.identify(from)
 	if err != nil {
@@ -107,12 +110,20 @@ func latestByPartition(offsets []Offset) []Offset {
 
 // Fetch reads a group's offsets, linearizably. An unknown group has none.
 func (c *Coordinator) Fetch(name string, done func(Offsets, error)) {
+	c.FetchAs(Caller{Group: name}, done)
+}
+
+// FetchAs is Fetch for a caller that may name itself as a consumer, and must then be in its current epoch.
+func (c *Coordinator) FetchAs(from Caller, done func(Offsets, error)) {
+	name := from.Group
 	if err := CheckName(name); err != nil {
 		done(Offsets{}, err)
 		return
 	}
+	// The epoch is checked as the request arrives, since the next may come while it waits.
+	verdict := c.consumers[name].checkFetch(from)
 	c.settle(name, func(err error) {
-		if err != nil {
+		if err = cmp.Or(err, verdict); err != nil {
 			done(Offsets{}, err)
 			return
 		}

@@ -22,6 +22,9 @@ func groupAPIs() []api {
 		serve(0, 6, (*Server).describeGroups),
 		serve(0, 5, (*Server).listGroups).limitedTo(smallFrameBytes),
 		serve(0, 2, (*Server).deleteGroups),
+		serve(0, 0, (*Server).offsetDelete),
+		serve(0, 1, (*Server).consumerGroupHeartbeat),
+		serve(0, 1, (*Server).consumerGroupDescribe),
 	}
 }
 
@@ -39,6 +42,12 @@ var groupErrorCodes = []struct {
 	{group.ErrUnknownMember, kerr.UnknownMemberID},
 	{group.ErrFenced, kerr.FencedInstanceID},
 	{group.ErrIllegalGeneration, kerr.IllegalGeneration},
+	{group.ErrFencedEpoch, kerr.FencedMemberEpoch},
+	{group.ErrStaleEpoch, kerr.StaleMemberEpoch},
+	{group.ErrInstanceInUse, kerr.UnreleasedInstanceID},
+	{group.ErrUnknownAssignor, kerr.UnsupportedAssignor},
+	{group.ErrInvalidPattern, kerr.InvalidRegularExpression},
+	{group.ErrNotUpgraded, kerr.UnsupportedVersion},
 	{group.ErrRebalancing, kerr.RebalanceInProgress},
 	{group.ErrNotFound, kerr.GroupIDNotFound},
 	{group.ErrNotEmpty, kerr.NonEmptyGroup},

@@ -16,11 +16,17 @@ func (s *Server) describeGroups(c *call, request *kmsg.DescribeGroupsRequest) {
 	names := distinctGroups(request.Groups)
 	response := kmsg.NewPtrDescribeGroupsResponse()
 	response.Groups = make([]kmsg.DescribeGroupsResponseGroup, len(names))
+	s.describeEach(names, func(i int, description group.Description, err error) {
+		response.Groups[i] = describeGroup(request, names[i], s.asClassic(description), err)
+	}, func() { c.reply(response) })
+}
+
+func (s *Server) describeEach(names []string, each func(int, group.Description, error), done func()) {
 	var reads countdown
 	for i, name := range names {
 		reads.add()
 		answer := func(description group.Description, err error) {
-			response.Groups[i] = describeGroup(request, name, description, err)
+			each(i, description, err)
 			reads.done()
 		}
 		if coordinator, err := s.broker.Coordinator(name); err != nil {
@@ -29,7 +35,23 @@ func (s *Server) describeGroups(c *call, request *kmsg.DescribeGroupsRequest) {
 			coordinator.Describe(name, answer)
 		}
 	}
-	reads.then(func() { c.reply(response) })
+	reads.then(done)
+}
+
+// asClassic shows consumers as classic members, for the tools that know no other kind.
+func (s *Server) asClassic(description group.Description) group.Description {
+	if description.State == group.Assigning || description.State == group.Reconciling {
+		description.State = group.CompletingRebalance
+	}
+	for _, m := range description.Consumers {
+		var assignment kmsg.ConsumerMemberAssignment
+		for _, t := range s.namedAssignment(m.Assigned).TopicPartitions {
+			assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: t.Topic, Partitions: t.Partitions})
+		}
+		m.Metadata, m.Assignment = (&kmsg.ConsumerMemberMetadata{Topics: m.Topics}).AppendTo(nil), assignment.AppendTo(nil)
+		description.Members = append(description.Members, m.MemberInfo)
+	}
+	return description
 }
 
 func distinctGroups(names []string) (distinct []string) {

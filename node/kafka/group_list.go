@@ -11,7 +11,8 @@ import (
 	"tercet/node/group"
 )
 
-const classicGroupType = "classic"
+// groupTypes is by [group.Summary.OfConsumers].
+var groupTypes = map[bool]string{false: "classic", true: "consumer"}
 
 // listGroups lists the groups that this node coordinates; clients ask every node.
 //
@@ -22,14 +23,12 @@ func (s *Server) listGroups(c *call, request *kmsg.ListGroupsRequest) {
 		failed    bool
 		reads     countdown
 	)
-	if passesFilter(request.TypesFilter, classicGroupType) {
-		for _, coordinator := range s.broker.Coordinators() {
-			reads.add()
-			coordinator.List(func(listed []group.Summary, err error) {
-				summaries, failed = append(summaries, listed...), failed || err != nil
-				reads.done()
-			})
-		}
+	for _, coordinator := range s.broker.Coordinators() {
+		reads.add()
+		coordinator.List(func(listed []group.Summary, err error) {
+			summaries, failed = append(summaries, listed...), failed || err != nil
+			reads.done()
+		})
 	}
 	reads.then(func() {
 		response := kmsg.NewPtrListGroupsResponse()
@@ -37,22 +36,25 @@ func (s *Server) listGroups(c *call, request *kmsg.ListGroupsRequest) {
 			// The request names no group, so NOT_COORDINATOR would mean nothing to the client.
 			response.ErrorCode = kerr.CoordinatorNotAvailable.Code
 		} else {
-			response.Groups = groupsInStates(summaries, request.StatesFilter)
+			response.Groups = filterGroups(summaries, request)
 		}
 		c.reply(response)
 	})
 }
 
-func groupsInStates(summaries []group.Summary, filter []string) (listed []kmsg.ListGroupsResponseGroup) {
-	wanted := map[group.State]bool{}
-	for state := group.Empty; state <= group.Stable; state++ {
-		wanted[state] = passesFilter(filter, state.String())
+func filterGroups(summaries []group.Summary, request *kmsg.ListGroupsRequest) (listed []kmsg.ListGroupsResponseGroup) {
+	states, types := map[group.State]bool{}, map[bool]bool{}
+	for state := group.Empty; state <= group.Reconciling; state++ {
+		states[state] = passesFilter(request.StatesFilter, state.String())
+	}
+	for _, ofConsumers := range []bool{false, true} {
+		types[ofConsumers] = passesFilter(request.TypesFilter, groupTypes[ofConsumers])
 	}
 	slices.SortFunc(summaries, func(a, b group.Summary) int { return cmp.Compare(a.Name, b.Name) })
 	for _, g := range summaries {
-		if wanted[g.State] {
+		if states[g.State] && types[g.OfConsumers] {
 			listed = append(listed, kmsg.ListGroupsResponseGroup{
-				Group: g.Name, ProtocolType: g.ProtocolType, GroupState: g.State.String(), GroupType: classicGroupType,
+				Group: g.Name, ProtocolType: g.ProtocolType, GroupState: g.State.String(), GroupType: groupTypes[g.OfConsumers],
 			})
 		}
 	}

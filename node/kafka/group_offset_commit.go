@@ -12,8 +12,8 @@ import (
 
 // offsetCommit refuses bad partitions one by one, and commits the others together.
 //
-// Version 6 added the leader epoch, and 10 names topics by id. Offsets do not expire, so the
-// timestamp of version 1 and the retention time of versions 2 to 4 have no effect.
+// Version 6 added the leader epoch, and 10 names topics by id. Retention is the node's alone, so
+// the timestamp of version 1 and the retention time of versions 2 to 4 have no effect.
 func (s *Server) offsetCommit(c *call, request *kmsg.OffsetCommitRequest) {
 	topics := &lookup{broker: s.broker}
 	for _, t := range request.Topics {

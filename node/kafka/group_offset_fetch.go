@@ -60,13 +60,13 @@ func (s *Server) offsetFetch(c *call, request *kmsg.OffsetFetchRequest) {
 	})
 }
 
-func (s *Server) fetchCommitted(name string, done func(group.Offsets, error)) {
-	coordinator, err := s.broker.Coordinator(name)
+func (s *Server) fetchCommitted(asked askedOffsets, done func(group.Offsets, error)) {
+	coordinator, err := s.broker.Coordinator(asked.Group)
 	if err != nil {
 		done(group.Offsets{}, err)
 		return
 	}
-	coordinator.Fetch(name, done)
+	coordinator.FetchAs(groupCaller(asked.Group, emptyIfNull(asked.MemberID), nil, asked.MemberEpoch), done)
 }
 
 func (s *Server) fetchNamedOffsets(version int16, asked askedOffsets, done func([]topicOffsets, error)) {
@@ -83,7 +83,7 @@ func (s *Server) fetchNamedOffsets(version int16, asked askedOffsets, done func(
 			done(nil, errMetadataStale)
 			return
 		}
-		s.fetchCommitted(asked.Group, func(committed group.Offsets, err error) {
+		s.fetchCommitted(asked, func(committed group.Offsets, err error) {
 			if err != nil {
 				done(nil, err)
 				return
@@ -121,7 +121,7 @@ func pickOffsets(topics *lookup, version int16, asked askedOffsets, committed gr
 }
 
 func (s *Server) fetchAllOffsets(_ int16, asked askedOffsets, done func([]topicOffsets, error)) {
-	s.fetchCommitted(asked.Group, func(committed group.Offsets, err error) {
+	s.fetchCommitted(asked, func(committed group.Offsets, err error) {
 		if err != nil {
 			done(nil, err)
 			return

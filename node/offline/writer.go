@@ -58,6 +58,7 @@ func writerConfig(nodeID int32) node.Config {
 	config := node.DefaultConfig()
 	config.NodeID, config.Cluster = nodeID, map[int32]string{nodeID: config.PeerAddress}
 	config.TailBytes, config.Upkeep.ReserveBytes, config.MaxHeld = 8<<20, 0, math.MaxInt
+	config.OffsetRetention = 0 // Expiry then begins as after an upgrade, which spares RocketMQ's groups.
 	return config
 }
 

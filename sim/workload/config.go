@@ -58,6 +58,8 @@ type Config struct {
 	// Groups is the number of consumer groups, and GroupMembers the size of each.
 	Groups       int `toml:"groups"`
 	GroupMembers int `toml:"group_members"`
+	// ConsumerProtocolPercent is the chance that a group uses the consumer protocol, and not the classic one.
+	ConsumerProtocolPercent int `toml:"consumer_protocol_percent"`
 	// MemberLifetimeMillis is how long a member stays, on average, before it leaves or vanishes for a
 	// while. At 0 it stays for good.
 	MemberLifetimeMillis int `toml:"member_lifetime_ms"`
@@ -90,6 +92,7 @@ func Draw(rng *rand.Rand, nodes int) Config {
 		Groups:               pick(rng, 0, 1, 1, 1, 1, 2),
 		MemberLifetimeMillis: pick(rng, 0, 4000, 15000, 30000),
 	}
+	c.ConsumerProtocolPercent = 40
 	c.AutoCreate = c.Topics > 1 && chance(rng, 40)
 	c.GroupMembers = between(rng, 2, 4-max(c.Groups, 1))
 	if chance(rng, 33) {
@@ -133,6 +136,7 @@ func (c Config) Validate() error {
 		{"failover_probes", c.FailoverProbes, 0, 1000},
 		{"groups", c.Groups, 0, 8},
 		{"group_members", c.GroupMembers, 1, 16},
+		{"consumer_protocol_percent", c.ConsumerProtocolPercent, 0, 100},
 		{"member_lifetime_ms", c.MemberLifetimeMillis, 0, 3_600_000},
 	}
 	if c.RocketMQ.Enabled {

@@ -23,6 +23,8 @@ const (
 type group struct {
 	name        string
 	cooperative bool
+	// serverAssigns is set if the members speak the consumer protocol.
+	serverAssigns bool
 	// shared is set if RocketMQ members use the group too, and so may keep these out.
 	shared bool
 }
@@ -56,7 +58,7 @@ type life struct {
 }
 
 func (w *Workload) startGroup(name string) {
-	g := &group{name: name, cooperative: chance(w.rng, 50)}
+	g := &group{name: name, cooperative: chance(w.rng, 50), serverAssigns: chance(w.rng, w.config.ConsumerProtocolPercent)}
 	w.groups = append(w.groups, g)
 	staticPercent := pick(w.rng, 0, 0, 50, 100)
 	for i := range w.config.GroupMembers {
@@ -73,6 +75,10 @@ func (w *Workload) startGroup(name string) {
 }
 
 func (m *member) run() {
+	if m.group.serverAssigns {
+		m.runBeater()
+		return
+	}
 	m.awaitPartitions()
 	lifetime := millis(m.w.config.MemberLifetimeMillis)
 	for m.w.phase < finishing {
@@ -218,6 +224,10 @@ func (m *member) accepted(k *call, code int16, legal []*kerr.Error) bool {
 		m.keepOnly(nil)
 	case kerr.RebalanceInProgress.Code:
 		m.stable = false
+	case kerr.StaleMemberEpoch.Code:
+		if m.nextHeartbeat = 0; m.group.serverAssigns {
+			legal = []*kerr.Error{kerr.StaleMemberEpoch}
+		}
 	default:
 		if among(code, coordinatorErrors) {
 			m.coordinator = endpoint{}

@@ -1,0 +1,57 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/group"
+)
+
+// consumerMemberType is that of a member that speaks the consumer protocol.
+const consumerMemberType = 1
+
+// Clients take this as their cue to ask DescribeGroups.
+var errClassicGroup = &refusal{kerr.GroupIDNotFound, "the group does not use the consumer protocol"}
+
+// consumerGroupDescribe describes groups of the consumer protocol. Version 1 added the member's type.
+func (s *Server) consumerGroupDescribe(c *call, request *kmsg.ConsumerGroupDescribeRequest) {
+	names := distinctGroups(request.Groups)
+	response := kmsg.NewPtrConsumerGroupDescribeResponse()
+	response.Groups = make([]kmsg.ConsumerGroupDescribeResponseGroup, len(names))
+	s.describeEach(names, func(i int, description group.Description, err error) {
+		described := &response.Groups[i]
+		described.Default()
+		described.Group = names[i]
+		if err == nil && !description.OfConsumers {
+			err = errClassicGroup
+		}
+		if err != nil {
+			described.ErrorCode, described.ErrorMessage = groupErrorCode(err), errorMessage(err)
+			return
+		}
+		described.State, described.AssignorName = description.State.String(), description.Protocol
+		described.Epoch, described.AssignmentEpoch = description.Epoch, description.TargetEpoch
+		if request.IncludeAuthorizedOperations {
+			described.AuthorizedOperations = groupOperations
+		}
+		for _, m := range description.Consumers {
+			described.Members = append(described.Members, kmsg.ConsumerGroupDescribeResponseGroupMember{
+				MemberID: m.ID, InstanceID: nullIfEmpty(m.InstanceID), RackID: nullIfEmpty(m.Rack), MemberEpoch: m.Epoch,
+				ClientID: m.ClientID, ClientHost: "/" + m.ClientHost, MemberType: consumerMemberType,
+				SubscribedTopics: m.Topics, SubscribedTopicRegex: nullIfEmpty(m.Pattern),
+				Assignment: s.namedAssignment(m.Assigned), TargetAssignment: s.namedAssignment(m.Target),
+			})
+		}
+	}, func() { c.reply(response) })
+}
+
+// namedAssignment leaves out deleted topics.
+func (s *Server) namedAssignment(sorted []group.Partition) (named kmsg.Assignment) {
+	for _, t := range assignedByTopic(sorted) {
+		if topic := s.broker.TopicByID(t.TopicID); topic != nil {
+			named.TopicPartitions = append(named.TopicPartitions,
+				kmsg.AssignmentTopicPartition{TopicID: t.TopicID, Topic: topic.Name, Partitions: t.Partitions})
+		}
+	}
+	return named
+}

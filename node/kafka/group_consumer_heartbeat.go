@@ -1,0 +1,78 @@
+package kafka
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/group"
+)
+
+var (
+	errNoMemberID      = &refusal{kerr.InvalidRequest, "the member id is empty"}
+	errEmptyInstanceID = &refusal{kerr.InvalidRequest, "the instance id is empty"}
+)
+
+// consumerGroupHeartbeat is the whole of a member's part in the consumer protocol.
+//
+// Version 1 added patterns, and has the client make up its member id.
+func (s *Server) consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest) {
+	answer := func(result group.BeatResult, err error) { c.reply(beatResponse(result, err)) }
+	coordinator, err := s.broker.Coordinator(request.Group)
+	switch {
+	case err != nil:
+	case request.Version >= 1 && request.MemberID == "":
+		err = errNoMemberID
+	case request.InstanceID != nil && *request.InstanceID == "":
+		err = errEmptyInstanceID
+	}
+	if err != nil {
+		answer(group.BeatResult{}, err)
+		return
+	}
+	beat := group.Beat{
+		Caller:   groupCaller(request.Group, request.MemberID, request.InstanceID, request.MemberEpoch),
+		ClientID: c.clientID, ClientHost: c.clientHost, Rack: request.RackID,
+		RebalanceTimeout: time.Duration(request.RebalanceTimeoutMillis) * time.Millisecond,
+		Topics:           request.SubscribedTopicNames, Pattern: request.SubscribedTopicRegex, Assignor: request.ServerAssignor,
+	}
+	if request.Topics != nil {
+		beat.Owned = []group.Partition{}
+	}
+	for _, t := range request.Topics {
+		for _, index := range t.Partitions {
+			beat.Owned = append(beat.Owned, group.Partition{Topic: t.TopicID, Index: index})
+		}
+	}
+	coordinator.Beat(beat, answer)
+}
+
+func beatResponse(result group.BeatResult, err error) *kmsg.ConsumerGroupHeartbeatResponse {
+	response := kmsg.NewPtrConsumerGroupHeartbeatResponse()
+	if err != nil {
+		response.ErrorCode, response.ErrorMessage = groupErrorCode(err), errorMessage(err)
+		if errors.Is(err, group.ErrInconsistentProtocol) {
+			response.ErrorCode = kerr.GroupIDNotFound.Code // As Kafka says of a group that is of another type.
+		}
+		return response
+	}
+	response.MemberID, response.MemberEpoch = &result.MemberID, result.Epoch
+	response.HeartbeatIntervalMillis = int32(result.Interval.Milliseconds())
+	if result.Assignment != nil {
+		response.Assignment = &kmsg.ConsumerGroupHeartbeatResponseAssignment{Topics: assignedByTopic(result.Assignment)}
+	}
+	return response
+}
+
+func assignedByTopic(sorted []group.Partition) (topics []kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic) {
+	for i, p := range sorted {
+		if i == 0 || p.Topic != sorted[i-1].Topic {
+			topics = append(topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: p.Topic})
+		}
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions, p.Index)
+	}
+	return topics
+}
