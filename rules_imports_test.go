@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"node/upkeep", "node/presence", "node/lease"},
 	{"node/queue"},
 	{"node/partition", "node/group"},
-	{"node/timer"},
+	{"node/timer", "node/txn"},
 	{"node/controller"},
 	{"node/shard", "node/exchange"},
 	{"node/peer"},

@@ -140,7 +140,8 @@ func DefaultConfig() Config {
 		UncleanDelay:           10 * time.Second,
 		Upkeep: upkeep.Config{
 			ReserveBytes: 1 << 30, RepairRate: 256 << 20, ScrubRate: 32 << 20, ScrubInterval: 24 * time.Hour,
-			CleanInterval: 5 * time.Second,
+			CompactionBytes: 32 << 20,
+			CleanInterval:   5 * time.Second,
 		},
 	}
 }

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -224,7 +225,7 @@ func TestEarlierVersionsRiseToLevel3(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := unzipGolden(t, name)
 			r := openForAMQP(t, path, 10)
-			const rise = "older releases can no longer join\" feature_level=3"
+			rise := fmt.Sprint("older releases can no longer join\" feature_level=", peer.FeatureLevel)
 			wantEqual(t, "it has risen", strings.Count(r.log.String(), rise), 1)
 			r.call(&amqp091.QueueDeclare{Queue: "new", Durable: true},
 				&amqp091.QueueDeclare{Queue: "old", Durable: true, Arguments: table("x-topic", test.topic, "x-topic-start", "first")})

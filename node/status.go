@@ -119,10 +119,11 @@ func (n *Node) Audit(done func([]ShardAudit, error)) {
 		return
 	}
 	store := n.host.Store
-	n.host.Audit(func(kind shard.Kind, key, value []byte, digest io.Writer) error {
-		if kind != shard.KindPartitions {
-			return nil
+	n.host.Audit(func(restore func(shard.Kind, shard.Machine) error, digest io.Writer) error {
+		partitions := partition.NewMachine()
+		if err := restore(shard.KindPartitions, partitions); err != nil {
+			return err
 		}
-		return partition.AuditContent(store, key, value, digest)
+		return partitions.Audit(store, digest)
 	}, done)
 }

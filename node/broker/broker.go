@@ -20,6 +20,7 @@ import (
 	"tercet/node/presence"
 	"tercet/node/queue"
 	"tercet/node/shard"
+	"tercet/node/txn"
 	"tercet/node/upkeep"
 	"tercet/transport"
 	"tercet/transport/probe"
@@ -113,7 +114,7 @@ func NewMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {
 	partitions := partition.NewMachine()
 	machines[shard.KindPartitions], machines[shard.KindQueues] = partitions, queue.NewMachine(partitions)
 	if controller.IsHome(id, genesis) {
-		machines[shard.KindGroups] = group.NewMachine()
+		machines[shard.KindGroups], machines[shard.KindTransactions] = group.NewMachine(), txn.NewMachine()
 	}
 	return machines
 }
@@ -180,6 +181,9 @@ func (b *Broker) Tick() {
 	for _, coordinator := range b.Coordinators() {
 		coordinator.Tick()
 	}
+	for _, coordinator := range b.TransactionCoordinators() {
+		coordinator.Tick(b.NowMillis())
+	}
 }
 
 // Supports reports whether the cluster has formed, and is at the feature level.
@@ -204,6 +208,9 @@ func (b *Broker) Close() {
 		}
 	}
 	for _, coordinator := range b.Coordinators() {
+		coordinator.Close()
+	}
+	for _, coordinator := range b.TransactionCoordinators() {
 		coordinator.Close()
 	}
 }

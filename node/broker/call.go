@@ -9,6 +9,7 @@ import (
 	"tercet/node/group"
 	"tercet/node/partition"
 	"tercet/node/shard"
+	"tercet/node/txn"
 	"tercet/storage/codec"
 )
 
@@ -41,6 +42,9 @@ const (
 	procPoll
 	procLife
 	procHandBack
+	procJoin
+	procAbort
+	procOutcome
 
 	// Front ends serve the rest, through [Broker.Handle].
 	ProcRegister  Procedure = 64
@@ -64,6 +68,7 @@ var callErrors = []error{
 	ErrRemote, group.ErrUnavailable, partition.ErrAbsent, shard.ErrNotLeader, shard.ErrTimeout, shard.ErrOverloaded,
 	partition.ErrDamaged, partition.ErrOffsetOutOfRange, partition.ErrNotHeld, group.ErrNotCoordinator,
 	group.ErrHasMembers, group.ErrNotEmpty, group.ErrNotFound, group.ErrLimit, group.ErrInvalidRequest,
+	txn.ErrUnknown, txn.ErrFenced, txn.ErrInvalidState, txn.ErrLimit, txn.ErrBusy,
 }
 
 type remoteError struct {
@@ -159,6 +164,7 @@ func (b *Broker) handleOwnProcedures() {
 	b.handleReads()
 	b.handleGuests()
 	b.handleLeases()
+	b.handleTransactions()
 	b.Handle(procLife, b.serveLife)
 	b.Handle(procHandBack, b.serveHandBack)
 	b.Handle(procReadHeld, b.serveReadHeld)

@@ -33,7 +33,7 @@ type dispatched struct {
 
 func (s dispatched) Read(id controller.PartitionID, request partition.Request, done func([]partition.Stored, error)) {
 	if p := s.Partition(id); p != nil {
-		s.broker.readSpan(s.Replica, p, request, done)
+		s.broker.readCommitted(s.Replica, p, request, done)
 	} else {
 		done(nil, partition.ErrAbsent)
 	}

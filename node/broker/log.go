@@ -1,12 +1,15 @@
 package broker
 
 import (
+	"errors"
 	"time"
 
 	"tercet/node/controller"
 	"tercet/node/partition"
 	"tercet/node/shard"
+	"tercet/node/txn"
 	"tercet/storage/batch"
+	"tercet/transport/probe"
 )
 
 // A Log is a partition that this node leads. It is good until the caller next waits.
@@ -52,6 +55,18 @@ func (l Log) Start() int64 { return l.partition.Start() }
 // End is the offset after the last committed record that this node knows of.
 func (l Log) End() int64 { return l.partition.End() }
 
+// Stable is [partition.Partition.Stable].
+func (l Log) Stable() int64 { return l.partition.Stable() }
+
+// Aborts is [partition.Partition.Aborts].
+func (l Log) Aborts() partition.Aborts { return l.partition.Aborts() }
+
+// OpenOf is [partition.Partition.OpenOf].
+func (l Log) OpenOf(producerID int64) (partition.Open, bool) { return l.partition.OpenOf(producerID) }
+
+// Writers is [partition.Partition.Writers].
+func (l Log) Writers() []partition.Writer { return l.partition.Writers() }
+
 // EpochAt is [partition.Partition.EpochAt].
 func (l Log) EpochAt(offset int64) int32 { return l.partition.EpochAt(offset, l.Epoch()) }
 
@@ -68,6 +83,17 @@ func (l Log) Confirm(done func(error)) { l.shard.Confirm(done) }
 // If the leader changes meanwhile, the write follows it. Only [shard.ErrTimeout] is indefinite.
 func (l Log) Append(written batch.Batch, timeout time.Duration, done func(baseOffset int64, err error)) {
 	l.broker.write(l.topic, l.shard.replica.ID(), partition.AppendHead(l.partition.ID()), written, timeout, done)
+}
+
+// AppendWithin is [Log.Append] for a batch of a transaction.
+func (l Log) AppendWithin(ticket txn.Ticket, written batch.Batch, timeout time.Duration, done func(baseOffset int64, err error)) {
+	head := partition.AppendHeadWithin(l.partition.ID(), ticket)
+	l.broker.write(l.topic, l.shard.replica.ID(), head, written, timeout, func(baseOffset int64, err error) {
+		if errors.Is(err, txn.ErrEnded) || errors.Is(err, partition.ErrStaleProducerEpoch) {
+			l.broker.options.Probe.Mark(probe.LateWriteRefused)
+		}
+		done(baseOffset, err)
+	})
 }
 
 // DeleteBefore deletes the records before the offset, or all for -1, and returns the new start.
@@ -94,10 +120,9 @@ func (l Log) Watch(wake func()) (cancel func()) {
 	return l.broker.watch(l.shard.replica.ID(), l.partition.ID(), wake)
 }
 
-// Read returns whole batches, from the one that holds the offset, up to maxBytes. With atLeastOne the
-// first is returned whatever its size. What this node lacks comes from a peer.
-func (l Log) Read(offset int64, maxBytes int, atLeastOne bool, done func([]partition.Stored, error)) {
-	l.broker.read(l.shard.replica, l.partition, offset, maxBytes, atLeastOne, done)
+// Read returns batches as they are stored, markers and aborted ones too. What this node lacks comes from a peer.
+func (l Log) Read(request partition.Request, done func([]partition.Stored, error)) {
+	l.broker.read(l.shard.replica, l.partition, request, done)
 }
 
 // OffsetForTime finds the first record whose timestamp is at or after millis.

@@ -70,7 +70,8 @@ func (b *Broker) FindOffset(p controller.Partition, millis int64, done func(offs
 	})
 }
 
-// Fetched is whole batches, and their partition's bounds on the replica that gave them.
+// Fetched is whole batches of committed records, and their partition's bounds on the replica that gave them. The
+// end is no later than its first open transaction.
 type Fetched struct {
 	Bounds
 	Batches []partition.Stored
@@ -129,26 +130,34 @@ func (b *Broker) readable(p controller.Partition) (*shard.Replica, *partition.Pa
 // fetchFrom gives only the bounds for an offset outside them.
 func (b *Broker) fetchFrom(r *shard.Replica, p *partition.Partition, offset int64, maxBytes int, done func(Fetched, error)) {
 	fetched := Fetched{Bounds: boundsOf(p)}
-	if offset < p.Start() || offset >= p.End() {
+	if fetched.End = p.Stable(); offset < p.Start() || offset >= fetched.End {
 		done(fetched, nil)
 		return
 	}
-	b.read(r, p, offset, min(maxBytes, maxFetchBytes), true, func(batches []partition.Stored, err error) {
-		if fetched.Batches = batches; offset < p.Start() {
+	request := partition.Request{Span: partition.Span{From: offset, To: fetched.End}, MaxBytes: min(maxBytes, maxFetchBytes), AtLeastOne: true}
+	b.readCommitted(r, p, request, func(batches []partition.Stored, err error) {
+		if !slices.ContainsFunc(batches, func(s partition.Stored) bool { return !s.Hidden }) && len(batches) > 0 {
+			fetched.End = batches[len(batches)-1].End()
+		}
+		if fetched.Batches = slices.DeleteFunc(batches, func(s partition.Stored) bool { return s.Hidden }); offset < p.Start() {
 			fetched, err = Fetched{Bounds: boundsOf(p)}, nil
 		}
 		done(fetched, err)
 	})
 }
 
-func (b *Broker) read(r *shard.Replica, p *partition.Partition, offset int64, maxBytes int, atLeastOne bool,
-	done func([]partition.Stored, error),
-) {
-	request := partition.Request{Span: partition.Span{From: offset, To: p.End()}, MaxBytes: maxBytes, AtLeastOne: atLeastOne}
-	b.readSpan(r, p, request, done)
+// readCommitted marks the batches that are hidden. The request must end by the stable offset.
+func (b *Broker) readCommitted(r *shard.Replica, p *partition.Partition, request partition.Request, done func([]partition.Stored, error)) {
+	aborts := p.Aborts()
+	b.read(r, p, request, func(batches []partition.Stored, err error) {
+		for i, stored := range batches {
+			batches[i].Hidden = aborts.Hides(stored.BaseOffset, stored.Batch)
+		}
+		done(batches, err)
+	})
 }
 
-func (b *Broker) readSpan(r *shard.Replica, p *partition.Partition, request partition.Request, done func([]partition.Stored, error)) {
+func (b *Broker) read(r *shard.Replica, p *partition.Partition, request partition.Request, done func([]partition.Stored, error)) {
 	b.keeper.Read(r, p, request, func(batches []partition.Stored, err error) {
 		for _, stored := range batches {
 			b.traffic.FetchedBytes += uint64(len(stored.Batch))
@@ -197,7 +206,7 @@ func (b *Broker) Await(p controller.Partition, offset int64, wait time.Duration,
 }
 
 func (b *Broker) awaitHere(id shard.ID, p *partition.Partition, offset int64, wait time.Duration, done func()) {
-	if offset < p.End() {
+	if offset < p.Stable() {
 		b.loop.Later(done)
 		return
 	}

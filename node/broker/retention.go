@@ -5,6 +5,7 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/partition"
+	"tercet/node/peer"
 	"tercet/transport/probe"
 )
 
@@ -37,11 +38,41 @@ func (b *Broker) tickRetention() {
 	led := round.queue[0]
 	round.queue, round.busy = round.queue[1:], true
 	b.reconcile(led)
-	b.expire(led, led.partitions.Partitions())
+	b.endOrphans(led)
+	partitions := led.partitions.Partitions()
+	b.expire(led, partitions, func() { b.replan(led, partitions) })
+}
+
+// replan goes through the partitions that are compacted or purged, and ends the look at the shard.
+func (b *Broker) replan(led *ledShard, partitions []*partition.Partition) {
+	r := led.replica
+	for i := 0; i < len(partitions) && b.led[r.ID()] == led && b.Supports(peer.LevelTransactions); i++ {
+		p := partitions[i]
+		var policy *controller.Compaction
+		if topic, _ := b.TopicOfPartition(p.ID()); topic != nil {
+			policy = topic.Compaction()
+		}
+		if policy == nil && len(p.Aborts()) == 0 {
+			continue
+		}
+		planner := partition.Planner{
+			Self: b.NodeID(), Seats: r.Seats(), NowMillis: b.NowMillis(), Purging: led.partitions.Purging() || b.options.Probe.Force(probe.PurgeEarly),
+			Whole: len(r.InSync()) == len(r.Seats()) && !r.Repairing() && !r.PeerRepairing(),
+		}
+		b.reader.Replan(p, policy, planner, func(plan partition.Plan, err error) {
+			b.keeper.NoteError(r, p, err)
+			if err == nil && plan != p.Plan() && b.led[r.ID()] == led {
+				b.changePartitions(r.ID(), nil, plan.Command(p.ID(), r.Term()), trimTimeout, func(int64, error) {})
+			}
+			b.loop.Later(func() { b.replan(led, partitions[i+1:]) })
+		})
+		return
+	}
+	b.retention.busy = false
 }
 
 // expire goes through the partitions, and reads the index for one at a time.
-func (b *Broker) expire(led *ledShard, partitions []*partition.Partition) {
+func (b *Broker) expire(led *ledShard, partitions []*partition.Partition, done func()) {
 	now := b.host.NowMillis()
 	for i := 0; i < len(partitions) && b.led[led.replica.ID()] == led; i++ {
 		p := partitions[i]
@@ -56,11 +87,11 @@ func (b *Broker) expire(led *ledShard, partitions []*partition.Partition) {
 				// If this fails, the next round tries again.
 				b.changePartitions(led.replica.ID(), nil, trim.Command(p.ID()), trimTimeout, func(int64, error) {})
 			}
-			b.expire(led, partitions[i+1:])
+			b.expire(led, partitions[i+1:], done)
 		})
 		return
 	}
-	b.retention.busy = false
+	done()
 }
 
 // retentionOf gives no limits for a partition that only its consumers empty.

@@ -10,6 +10,7 @@ import (
 	"tercet/node/partition"
 	"tercet/node/queue"
 	"tercet/node/shard"
+	"tercet/node/txn"
 )
 
 const groupCommandTimeout = 5 * time.Second
@@ -24,8 +25,9 @@ type ledShard struct {
 	dispatcher *lease.Dispatcher
 	// reconciled is set once the partitions have been compared with the controller's, after a reform.
 	reconciled bool
-	// coordinator is nil unless the shard is a home for groups.
-	coordinator *group.Coordinator
+	// These are nil unless the shard is a home.
+	coordinator  *group.Coordinator
+	transactions *txn.Coordinator
 }
 
 // Submit implements [group.Shard].
@@ -112,6 +114,9 @@ func (b *Broker) takeOver(r *shard.Replica) {
 	led.releaser.queue = led.partitions.Held().OpenQueue()
 	if groups := machineOf[*group.Machine](r, shard.KindGroups); groups != nil {
 		led.coordinator = group.NewCoordinator(b.loop, b.options.Logger, b.options.Groups, groups, led, r.Term())
+		machine := machineOf[*txn.Machine](r, shard.KindTransactions)
+		led.transactions = txn.NewCoordinator(b.loop, b.options.Probe, machine, transacted{Replica: r, host: b.host})
+		r.OnArrival(led.transactions.NoteArrival)
 	}
 	queues := machineOf[*queue.Machine](r, shard.KindQueues)
 	led.dispatcher = lease.NewDispatcher(b.leaseEnv, dispatched{Replica: r, Machine: led.partitions, broker: b}, queues)
@@ -126,5 +131,6 @@ func (b *Broker) standDown(id shard.ID) {
 	led.dispatcher.Close()
 	if led.coordinator != nil {
 		led.coordinator.Close()
+		led.transactions.Close()
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tercet/node/controller"
+	"tercet/node/txn"
 	"tercet/storage/codec"
 )
 
@@ -76,6 +77,8 @@ func resultError(result []byte) error {
 		return nil
 	case outcomeWrongTerm:
 		return ErrNotCoordinator
+	case outcomeEnded:
+		return txn.ErrEnded
 	case outcomeNotFound:
 		return ErrNotFound
 	case outcomeTooManyGroups:
@@ -102,12 +105,16 @@ func startCommand(verb byte, term uint64, name string) *codec.Writer {
 
 func commitCommand(verb byte, term uint64, name string, ascending []Offset) []byte {
 	w := startCommand(verb, term, name)
+	writeCommit(w, ascending)
+	return w.Buf
+}
+
+func writeCommit(w *codec.Writer, ascending []Offset) {
 	w.Count(len(ascending))
 	for _, o := range ascending {
 		w.Uint(uint64(o.Partition))
 		o.writePosition(w)
 	}
-	return w.Buf
 }
 
 func membershipCommand(term uint64, name string, m membership) []byte {

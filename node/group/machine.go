@@ -9,6 +9,7 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/shard"
+	"tercet/node/txn"
 	"tercet/storage/codec"
 )
 
@@ -33,6 +34,7 @@ type Machine struct {
 	// locks holds each group's, if it has any. They are apart from groups, and end only by expiry or unlocking.
 	locks     map[string]map[controller.PartitionID]Holder
 	lockCount int
+	staging   staging
 	// The keys whose saved value is out of date.
 	dirtyGroups    map[string]struct{}
 	dirtyOffsets   map[offsetID]struct{}
@@ -77,6 +79,7 @@ func NewMachine() *Machine {
 		dirtyOffsets:   map[offsetID]struct{}{},
 		locks:          map[string]map[controller.PartitionID]Holder{},
 		dirtyLocks:     map[offsetID]struct{}{},
+		staging:        newStaging(),
 	}
 }
 
@@ -88,8 +91,11 @@ func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 func (m *Machine) apply(at *shard.Applying, command []byte) outcome {
 	r := codec.NewReader(command)
 	verb := r.Byte()
-	if verb == controller.OrderDrop {
+	switch verb {
+	case controller.OrderDrop:
 		return m.applyDrop(command)
+	case txn.VerbMarker:
+		return m.applyMarker(at, command)
 	}
 	r.Version(formatVersion)
 	term, name := r.Uint(), r.Text()
@@ -105,6 +111,8 @@ func (m *Machine) apply(at *shard.Applying, command []byte) outcome {
 		return m.applyCommit(verb, name, r, at.TimeMillis)
 	case verbLock, verbUnlock:
 		return m.applyLocks(verb, name, r)
+	case verbStage:
+		return m.applyStage(at, name, r)
 	case verbMembership:
 		return m.applyMembership(name, r, at.TimeMillis)
 	case verbConsumers:
@@ -264,6 +272,7 @@ func (m *Machine) removeOffset(name string, group *record, partition controller.
 
 // Save writes the groups, offsets and locks that have changed.
 func (m *Machine) Save(w shard.StateWriter) {
+	m.staging.save(w)
 	for _, name := range slices.Sorted(maps.Keys(m.dirtyGroups)) {
 		if group := m.groups[name]; group != nil {
 			w.Set(groupKey(name), group.membership)
@@ -308,6 +317,8 @@ func (m *Machine) Restore(key, value []byte) error {
 		return m.restoreNote(key, value)
 	case keyLock:
 		return m.restoreLock(key, value)
+	case keyStaged, keyEnded:
+		return m.restoreStaging(key, value)
 	case keyOffset:
 		name, o, err := decodeOffset(key, value)
 		if err != nil {
@@ -330,7 +341,7 @@ func (m *Machine) names() []string { return slices.Sorted(maps.Keys(m.groups)) }
 
 func (m *Machine) offsets(name string) Offsets {
 	if group := m.groups[name]; group != nil {
-		return Offsets{group.offsets}
+		return Offsets{committed: group.offsets, pending: m.staging.pending[name]}
 	}
 	return Offsets{}
 }

@@ -34,6 +34,7 @@ func byPartition(a, b Offset) int { return cmp.Compare(a.Partition, b.Partition)
 // Offsets is a view of one group's offsets, valid only during the call that it is passed to.
 type Offsets struct {
 	committed map[controller.PartitionID]Offset
+	pending   map[controller.PartitionID]int
 }
 
 // Get returns the partition's offset, if it has one.

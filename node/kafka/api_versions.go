@@ -19,6 +19,7 @@ func (s *Server) apiVersions(c *call, request *kmsg.ApiVersionsRequest) {
 	for i := range s.apis {
 		response.ApiKeys[i] = s.apis[i].advertised()
 	}
+	s.describeFeatures(response)
 	c.reply(response)
 }
 

@@ -42,12 +42,11 @@ func servedAPIs() []api {
 		serve(0, 6, (*Server).deleteTopics),
 		serve(0, 2, (*Server).deleteRecords),
 
-		serve(0, 5, (*Server).initProducerID).limitedTo(smallFrameBytes),
 		serve(0, 13, (*Server).produce).limitedTo(produceFrameBytes).withPipelining(),
 		serve(4, 18, (*Server).fetch),
 		serve(1, 11, (*Server).listOffsets),
 		serve(2, 4, (*Server).offsetForLeaderEpoch),
-	}, slices.Concat(groupAPIs(), adminAPIs())...)
+	}, slices.Concat(groupAPIs(), adminAPIs(), transactionAPIs())...)
 }
 
 // serve makes a row of the table from a range of versions and a handler, whose request type

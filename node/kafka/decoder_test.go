@@ -69,7 +69,7 @@ func TestFramesAreRefusedByTheirPrefix(t *testing.T) {
 		{prefix(produceFrameBytes+1, kmsg.Produce), "over the limit"},
 		{prefix(defaultFrameBytes+1, kmsg.Fetch), "over the limit"},
 		{prefix(smallFrameBytes+1, kmsg.ApiVersions), "over the limit"},
-		{prefix(100, kmsg.EndTxn), "(EndTxn) is not supported"},
+		{prefix(100, kmsg.Vote), "(Vote) is not supported"},
 		{[]byte("GET / "), `"GET / "`},
 	} {
 		if _, err := d.FrameSize(c.prefix); !errors.Is(err, errBadRequest) || !strings.Contains(err.Error(), c.want) {

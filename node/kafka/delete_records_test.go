@@ -51,7 +51,7 @@ func TestRefusedDeletionsDeleteNothing(t *testing.T) {
 	w := startNode(t).dial()
 	topic, compacted := w.createTopic("t", 1), w.createTopic("c", 1, "cleanup.policy=compact")
 	w.wantWritten(topic.write(0, plain("a", "b")), 0)
-	w.wantWritten(compacted.write(0, plain("a", "b")), 0)
+	w.wantWritten(compacted.write(0, keyed("a=1", "b=1")), 0)
 	for _, c := range []struct {
 		topic     testTopic
 		partition int32

@@ -9,6 +9,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/partition"
 	"tercet/node/shard"
+	"tercet/node/txn"
 	"tercet/storage/batch"
 )
 
@@ -34,6 +35,15 @@ var errorCodes = []struct {
 	{partition.ErrUnknownProducer, kerr.UnknownProducerID},
 	{partition.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
 	{partition.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
+	{partition.ErrTooManyTransactions, kerr.NotEnoughReplicas},
+
+	{txn.ErrInvalidName, kerr.InvalidRequest},
+	{txn.ErrUnknown, kerr.InvalidProducerIDMapping},
+	{txn.ErrFenced, kerr.InvalidProducerEpoch},
+	{txn.ErrInvalidState, kerr.InvalidTxnState},
+	{txn.ErrLimit, kerr.PolicyViolation},
+	// When the client tries again, the transaction's coordinator is asked.
+	{txn.ErrEnded, kerr.NotEnoughReplicas},
 
 	{broker.ErrUnknownPartition, kerr.UnknownTopicOrPartition},
 	{broker.ErrTooLarge, kerr.MessageTooLarge},

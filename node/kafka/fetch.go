@@ -24,6 +24,8 @@ const (
 	fetchTopicIDs     = 13
 )
 
+const readCommitted = 1
+
 // A fetching is one Fetch request under way. It polls until there is enough to send, a partition
 // fails or the time is up; then it reads, and replies.
 type fetching struct {
@@ -46,9 +48,11 @@ type fetchedPartition struct {
 	ref    *topicRef
 	wanted *kmsg.FetchRequestTopicPartition
 
-	errorCode  int16
-	start, end int64
-	batches    []partition.Stored
+	errorCode          int16
+	start, stable, end int64
+	batches            []partition.Stored
+	// aborted is only for a reader of committed records.
+	aborted partition.Aborts
 }
 
 // fetch declines sessions, by answering with session id 0, so every request lists all that it wants.
@@ -69,7 +73,7 @@ func (s *Server) fetch(c *call, request *kmsg.FetchRequest) {
 		for i := range wanted.Partitions {
 			f.expect(topic, wanted.Partitions[i].Partition)
 			f.partitions = append(f.partitions,
-				fetchedPartition{ref: ref, wanted: &wanted.Partitions[i], start: -1, end: -1})
+				fetchedPartition{ref: ref, wanted: &wanted.Partitions[i], start: -1, stable: -1, end: -1})
 		}
 	}
 	f.expired = request.MaxWaitMillis <= 0 || count == 0
@@ -121,7 +125,7 @@ func (f *fetching) poll() {
 				doubts = new(countdown)
 			}
 			f.confirmOutOfRange(p, doubts)
-		case lacking > 0:
+		case lacking > 0 && p.wanted.FetchOffset < visibleEnd(log, f.request.IsolationLevel):
 			lacking -= log.Available(p.wanted.FetchOffset, min(lacking, max(1, int(p.wanted.PartitionMaxBytes))))
 		}
 	}
@@ -138,6 +142,14 @@ func (f *fetching) poll() {
 	default:
 		f.wait()
 	}
+}
+
+// visibleEnd is where the log ends for a reader.
+func visibleEnd(log broker.Log, isolation int8) int64 {
+	if isolation == readCommitted {
+		return log.Stable()
+	}
+	return log.End()
 }
 
 func inRange(log broker.Log, offset int64) bool { return log.Start() <= offset && offset <= log.End() }
@@ -214,15 +226,19 @@ func (f *fetching) read() {
 			next()
 			return
 		}
-		p.start, p.end = log.Start(), log.End()
+		p.start, p.stable, p.end = log.Start(), log.Stable(), log.End()
+		span, aborts := partition.Span{From: p.wanted.FetchOffset, To: visibleEnd(log, f.request.IsolationLevel)}, log.Aborts()
 		room := max(0, min(limit-taken, int(p.wanted.PartitionMaxBytes)))
-		if p.wanted.FetchOffset >= p.end || room == 0 && taken > 0 {
+		if span.From >= span.To || room == 0 && taken > 0 {
 			next()
 			return
 		}
-		log.Read(p.wanted.FetchOffset, room, taken == 0, func(batches []partition.Stored, err error) {
-			if p.errorCode = f.codeFor(err); err == nil {
-				taken += p.accept(batches)
+		log.Read(partition.Request{Span: span, MaxBytes: room, AtLeastOne: taken == 0}, func(batches []partition.Stored, err error) {
+			if p.errorCode = f.codeFor(err); err == nil && len(batches) > 0 {
+				p.batches, span.To = batches, batches[len(batches)-1].End()
+				if taken += sizeOfBatches(batches); f.request.IsolationLevel == readCommitted {
+					p.aborted = aborts.Within(span)
+				}
 			}
 			next()
 		})
@@ -231,14 +247,4 @@ func (f *fetching) read() {
 		budget.Owe(taken)
 		f.call.answer(encodeFetchReply(f.call.correlationID, f.request, f.partitions))
 	})
-}
-
-// accept returns the size of the batches. The log may have grown while they were read.
-func (p *fetchedPartition) accept(batches []partition.Stored) int {
-	p.batches = batches
-	if len(batches) > 0 {
-		last := batches[len(batches)-1]
-		p.end = max(p.end, last.BaseOffset+int64(last.Batch.Count()))
-	}
-	return sizeOfBatches(batches)
 }

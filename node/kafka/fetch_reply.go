@@ -18,6 +18,7 @@ const (
 	fetchReplyOverhead     = 32
 	fetchTopicOverhead     = 24
 	fetchPartitionOverhead = 48
+	fetchAbortedOverhead   = 20
 )
 
 // encodeFetchReply returns a whole frame, in parts. Unlike kmsg's encoder it does not copy the
@@ -67,6 +68,7 @@ func newFetchWriter(request *kmsg.FetchRequest, partitions []fetchedPartition) f
 		ownBytes += fetchTopicOverhead + len(topic.Topic)
 	}
 	for i := range partitions {
+		ownBytes += fetchAbortedOverhead * len(partitions[i].aborted)
 		for _, stored := range partitions[i].batches {
 			if len(stored.Batch) <= maxCopiedBytes {
 				ownBytes += len(stored.Batch)
@@ -86,11 +88,15 @@ func (w *fetchWriter) partition(p *fetchedPartition) {
 	w.own = kbin.AppendInt32(w.own, p.wanted.Partition)
 	w.own = kbin.AppendInt16(w.own, p.errorCode)
 	w.own = kbin.AppendInt64(w.own, p.end) // High watermark.
-	w.own = kbin.AppendInt64(w.own, p.end) // Last stable offset.
+	w.own = kbin.AppendInt64(w.own, p.stable)
 	if w.version >= fetchLogStart {
 		w.own = kbin.AppendInt64(w.own, p.start)
 	}
-	w.length(0) // Aborted transactions.
+	w.length(len(p.aborted))
+	for _, aborted := range p.aborted {
+		w.own = kbin.AppendInt64(kbin.AppendInt64(w.own, aborted.Producer), aborted.First)
+		w.noTags()
+	}
 	if w.version >= fetchReadReplica {
 		w.own = kbin.AppendInt32(w.own, -1) // No preferred replica.
 	}

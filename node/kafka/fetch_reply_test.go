@@ -18,12 +18,17 @@ func drawFetched(t *rapid.T) (fetchedPartition, kmsg.FetchResponseTopicPartition
 	p := fetchedPartition{
 		wanted:    &kmsg.FetchRequestTopicPartition{Partition: rapid.Int32().Draw(t, "partition")},
 		errorCode: rapid.Int16().Draw(t, "error"),
-		start:     rapid.Int64().Draw(t, "start"), end: rapid.Int64().Draw(t, "end"),
+		start:     rapid.Int64().Draw(t, "start"), end: rapid.Int64().Draw(t, "end"), stable: rapid.Int64().Draw(t, "stable"),
 	}
 	want := kmsg.NewFetchResponseTopicPartition()
 	want.Partition, want.ErrorCode = p.wanted.Partition, p.errorCode
-	want.HighWatermark, want.LastStableOffset, want.LogStartOffset = p.end, p.end, p.start
+	want.HighWatermark, want.LastStableOffset, want.LogStartOffset = p.end, p.stable, p.start
 	want.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+	for _, number := range rapid.SliceOfN(rapid.Int64(), 0, 3).Draw(t, "aborted") {
+		p.aborted = append(p.aborted, partition.Aborted{Producer: number, First: ^number})
+		want.AbortedTransactions = append(want.AbortedTransactions,
+			kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: number, FirstOffset: ^number})
+	}
 	want.RecordBatches = []byte{}
 	for _, size := range rapid.SliceOfN(rapid.IntRange(0, 20_000), 0, 3).Draw(t, "sizes") {
 		stored := partition.Stored{

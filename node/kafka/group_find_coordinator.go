@@ -3,6 +3,8 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/txn"
 )
 
 // The kinds of key.
@@ -11,14 +13,9 @@ const (
 	transactionCoordinator = 1
 )
 
-var (
-	// librdkafka retries any other code until its caller gives up.
-	errTransactionKey = &refusal{kerr.TransactionalIDAuthorizationFailed,
-		"Tercet does not support transactions: unset transactional.id"}
-	errCoordinatorType = &refusal{kerr.InvalidRequest, "Tercet has coordinators only for consumer groups"}
-)
+var errCoordinatorType = &refusal{kerr.InvalidRequest, "Tercet has coordinators only for groups and transactions"}
 
-// findCoordinator names the leader of each group's shard. Version 4 made it a batch.
+// findCoordinator names the leader of the shard of each group or transactional id. Version 4 made it a batch.
 func (s *Server) findCoordinator(c *call, request *kmsg.FindCoordinatorRequest) {
 	s.broker.AwaitElections(func() {
 		response := kmsg.NewPtrFindCoordinatorResponse()
@@ -39,9 +36,9 @@ func (s *Server) findCoordinator(c *call, request *kmsg.FindCoordinatorRequest) 
 
 func (s *Server) locateCoordinator(keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	node, err := s.broker.CoordinatorNode(key)
-	if keyType == transactionCoordinator {
-		err = errTransactionKey
-	} else if keyType != groupCoordinator {
+	if keyType == transactionCoordinator && txn.CheckName(key) != nil {
+		err = &refusal{kerr.InvalidRequest, txn.ErrInvalidName.Error()}
+	} else if keyType != groupCoordinator && keyType != transactionCoordinator {
 		err = errCoordinatorType
 	}
 	if err != nil {

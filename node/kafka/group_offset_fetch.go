@@ -21,8 +21,8 @@ type (
 var errRepeatedGroup = &refusal{kerr.InvalidRequest, "the request names this group twice"}
 
 // offsetFetch reads committed offsets. From version 2 a null list of topics asks for all of them,
-// 8 made it a batch of groups, and 10 names topics by id. Without transactions every offset is
-// stable, so RequireStable is always met.
+// 8 made it a batch of groups, and 10 names topics by id. From 7 a client can ask to be refused an
+// offset that an open transaction may change.
 func (s *Server) offsetFetch(c *call, request *kmsg.OffsetFetchRequest) {
 	groups := request.Groups
 	if request.Version < 8 {
@@ -44,7 +44,7 @@ func (s *Server) offsetFetch(c *call, request *kmsg.OffsetFetchRequest) {
 			fetch = s.fetchAllOffsets
 		}
 		fetches.add()
-		fetch(request.Version, asked, func(topics []topicOffsets, err error) {
+		fetch(request, asked, func(topics []topicOffsets, err error) {
 			answered.Topics = topics
 			if err != nil {
 				failOffsetFetch(answered, asked, err)
@@ -69,10 +69,10 @@ func (s *Server) fetchCommitted(asked askedOffsets, done func(group.Offsets, err
 	coordinator.FetchAs(groupCaller(asked.Group, emptyIfNull(asked.MemberID), nil, asked.MemberEpoch), done)
 }
 
-func (s *Server) fetchNamedOffsets(version int16, asked askedOffsets, done func([]topicOffsets, error)) {
+func (s *Server) fetchNamedOffsets(request *kmsg.OffsetFetchRequest, asked askedOffsets, done func([]topicOffsets, error)) {
 	topics := &lookup{broker: s.broker}
 	for _, t := range asked.Topics {
-		topic := topics.topic(offsetTopicRef(version, t.Topic, t.TopicID))
+		topic := topics.topic(offsetTopicRef(request.Version, t.Topic, t.TopicID))
 		for _, index := range t.Partitions {
 			topics.expect(topic, index)
 		}
@@ -88,16 +88,16 @@ func (s *Server) fetchNamedOffsets(version int16, asked askedOffsets, done func(
 				done(nil, err)
 				return
 			}
-			done(pickOffsets(topics, version, asked, committed), nil)
+			done(pickOffsets(topics, request, asked, committed), nil)
 		})
 	})
 }
 
-func pickOffsets(topics *lookup, version int16, asked askedOffsets, committed group.Offsets) []topicOffsets {
+func pickOffsets(topics *lookup, request *kmsg.OffsetFetchRequest, asked askedOffsets, committed group.Offsets) []topicOffsets {
 	var picked []topicOffsets
 	seen := seenSet[controller.PartitionID]{}
 	for _, t := range asked.Topics {
-		ref := offsetTopicRef(version, t.Topic, t.TopicID)
+		ref := offsetTopicRef(request.Version, t.Topic, t.TopicID)
 		topic := topics.topic(ref)
 		answered := topicOffsets{Topic: t.Topic, TopicID: t.TopicID}
 		for _, index := range t.Partitions {
@@ -107,7 +107,9 @@ func pickOffsets(topics *lookup, version int16, asked askedOffsets, committed gr
 				if seen.repeats(id) {
 					continue
 				}
-				if offset, found := committed.Get(id); found {
+				if request.RequireStable && committed.Unstable(id) {
+					p.ErrorCode = kerr.UnstableOffsetCommit.Code
+				} else if offset, found := committed.Get(id); found {
 					p = describeOffset(index, offset)
 				}
 			} else if topic == nil && ref.byID {
@@ -120,33 +122,37 @@ func pickOffsets(topics *lookup, version int16, asked askedOffsets, committed gr
 	return picked
 }
 
-func (s *Server) fetchAllOffsets(_ int16, asked askedOffsets, done func([]topicOffsets, error)) {
+func (s *Server) fetchAllOffsets(request *kmsg.OffsetFetchRequest, asked askedOffsets, done func([]topicOffsets, error)) {
 	s.fetchCommitted(asked, func(committed group.Offsets, err error) {
 		if err != nil {
 			done(nil, err)
 			return
 		}
 		offsets, topics := committed.All(), &lookup{broker: s.broker}
+		unstable := map[controller.PartitionID]bool{}
 		for _, offset := range offsets {
 			topics.expect(s.broker.TopicOfPartition(offset.Partition))
+			unstable[offset.Partition] = request.RequireStable && committed.Unstable(offset.Partition)
 		}
 		topics.refresh(func() {
 			if topics.stale {
 				done(nil, errMetadataStale)
 				return
 			}
-			done(s.offsetsByTopic(offsets), nil)
+			done(s.offsetsByTopic(offsets, unstable), nil)
 		})
 	})
 }
 
 // offsetsByTopic sorts by topic name, and leaves out the offsets of deleted topics.
-func (s *Server) offsetsByTopic(offsets []group.Offset) []topicOffsets {
+func (s *Server) offsetsByTopic(offsets []group.Offset, unstable map[controller.PartitionID]bool) []topicOffsets {
 	byName := map[string]topicOffsets{}
 	for _, offset := range offsets {
 		if topic, index := s.broker.TopicOfPartition(offset.Partition); topic != nil {
-			partitions := byName[topic.Name].Partitions
-			partitions = append(partitions, describeOffset(index, offset))
+			partitions := append(byName[topic.Name].Partitions, describeOffset(index, offset))
+			if unstable[offset.Partition] {
+				partitions[len(partitions)-1] = noOffset(index, kerr.UnstableOffsetCommit.Code)
+			}
 			byName[topic.Name] = topicOffsets{Topic: topic.Name, TopicID: topic.ID, Partitions: partitions}
 		}
 	}

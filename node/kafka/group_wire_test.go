@@ -127,7 +127,8 @@ func TestFindCoordinatorInEveryVersion(t *testing.T) {
 		found := w.findCoordinator(version, 0, "g")
 		wantEqual(t, "coordinator", fmt.Sprintf("%d %s:%d", found.NodeID, found.Host, found.Port), "1 "+n.address)
 		if version > 0 {
-			wantCode(t, w.findCoordinator(version, 1, "t").ErrorCode, kerr.TransactionalIDAuthorizationFailed)
+			wantCode(t, w.findCoordinator(version, 1, "t").ErrorCode, nil)
+			wantCode(t, w.findCoordinator(version, 1, "").ErrorCode, kerr.InvalidRequest)
 			wantCode(t, w.findCoordinator(version, 2, "s").ErrorCode, kerr.InvalidRequest)
 		}
 	}

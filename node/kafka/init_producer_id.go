@@ -1,27 +1,44 @@
 package kafka
 
 import (
+	"time"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/txn"
 )
 
-// initProducerID gives an idempotent producer a new id, whatever id it had before.
+var errNoProducerID = &refusal{kerr.CoordinatorLoadInProgress, "this node has no producer ids, and cannot reach the controller"}
+
+// initProducerID gives an idempotent producer a new id, whatever id it had before, and a transactional one a new
+// epoch. From version 3 that says which producer it was.
 func (s *Server) initProducerID(c *call, request *kmsg.InitProducerIDRequest) {
-	response := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}
-	if request.TransactionalID != nil {
-		s.logger.Warn("refusing a transactional producer: transactions are not supported",
-			"client", c.clientHost, "client_id", c.clientID)
-		// librdkafka retries the more fitting codes until it times out.
-		response.ErrorCode = kerr.TransactionalIDAuthorizationFailed.Code
-		c.reply(response)
-		return
+	answer := func(producer txn.Producer, err error) {
+		if err != nil {
+			producer = txn.NoProducer
+		}
+		c.reply(&kmsg.InitProducerIDResponse{
+			ErrorCode: transactionErrorCode(err, request.Version >= initKnowsFenced), ProducerID: producer.ID, ProducerEpoch: producer.Epoch,
+		})
 	}
 	s.broker.NewProducerID(func(id int64, err error) {
 		if err != nil {
-			response.ErrorCode = kerr.CoordinatorLoadInProgress.Code
-		} else {
-			response.ProducerID, response.ProducerEpoch = id, 0
+			err = errNoProducerID
 		}
-		c.reply(response)
+		if err != nil || request.TransactionalID == nil {
+			answer(txn.Producer{ID: id}, err)
+			return
+		}
+		coordinator, err := s.broker.Transactions(*request.TransactionalID)
+		if err != nil {
+			answer(txn.NoProducer, err)
+			return
+		}
+		was := txn.NoProducer
+		if request.ProducerID >= 0 {
+			was = txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}
+		}
+		coordinator.Claim(*request.TransactionalID, was, time.Duration(request.TransactionTimeoutMillis)*time.Millisecond, id, answer)
 	})
 }

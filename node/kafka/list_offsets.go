@@ -53,7 +53,7 @@ func (s *Server) listOffsets(c *call, request *kmsg.ListOffsetsRequest) {
 		}
 		confirmations.then(func() {
 			oneByOne(len(queries),
-				func(i int, next func()) { queries[i].search(l, next) },
+				func(i int, next func()) { queries[i].search(l, request.IsolationLevel, next) },
 				func() { c.reply(response) })
 		})
 	})
@@ -89,7 +89,7 @@ func offsetQueries(request *kmsg.ListOffsetsRequest) (*kmsg.ListOffsetsResponse,
 	return response, queries
 }
 
-func (q offsetQuery) search(l *lookup, next func()) {
+func (q offsetQuery) search(l *lookup, isolation int8, next func()) {
 	if q.answer.ErrorCode != 0 {
 		next()
 		return
@@ -102,15 +102,21 @@ func (q offsetQuery) search(l *lookup, next func()) {
 	}
 	none := partition.Found{Offset: -1}
 	log, err := l.log(q.ref, q.wanted.Partition, q.wanted.CurrentLeaderEpoch)
+	ifVisible := func(found partition.Found, err error) {
+		if found.Offset >= visibleEnd(log, isolation) {
+			found = none
+		}
+		done(found, err)
+	}
 	switch millis := q.wanted.Timestamp; {
 	case err != nil:
 		done(none, err)
 	case millis >= 0:
-		log.OffsetForTime(millis, done)
+		log.OffsetForTime(millis, ifVisible)
 	case millis == maxTimestampOffset:
-		log.OffsetOfMaxTime(done)
+		log.OffsetOfMaxTime(ifVisible)
 	case millis == latestOffset:
-		done(partition.Found{Offset: log.End(), TimeMillis: -1, Epoch: log.Epoch()}, nil)
+		done(partition.Found{Offset: visibleEnd(log, isolation), TimeMillis: -1, Epoch: log.Epoch()}, nil)
 	case millis == earliestOffset || millis == earliestLocalOffset:
 		done(partition.Found{Offset: log.Start(), TimeMillis: -1, Epoch: log.EpochAt(log.Start())}, nil)
 	case millis == latestRemoteOffset || millis == pendingUploadOffset:

@@ -14,6 +14,8 @@ import (
 
 const refusalMemory = 2 * time.Second
 
+var errKeyless = &refusal{kerr.InvalidRecord, "a compacted topic takes no record without a key"}
+
 // A production is one Produce request under way.
 //
 // Every value of acks waits for a majority. With acks=0 that only holds the request's place in
@@ -36,14 +38,14 @@ func (s *Server) produce(c *call, request *produceRequest) {
 			p.expect(topic, sent.index)
 		}
 	}
-	if !p.missing {
-		p.appendAll()
-		return
-	}
 	c.holdBack()
 	p.refresh(func() {
-		p.appendAll()
-		c.letPass()
+		p.recompress(func() {
+			p.enlist(func() {
+				p.appendAll()
+				c.letPass()
+			})
+		})
 	})
 }
 
@@ -73,16 +75,30 @@ func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kms
 		p.refuse(ref, answer, err)
 		return
 	}
+	topic, appendTime := p.topic(*ref), int64(-1)
+	if sent.keyless && topic.Compacts() && topic.CheckWritable() == nil {
+		p.refuse(ref, answer, errKeyless)
+		return
+	}
+	if topic.StampsAppendTime() {
+		appendTime = p.broker.NowMillis()
+		sent.batch = sent.batch.WithAppendTime(appendTime)
+	}
 	answer.LogStartOffset = log.Start()
 	p.appends.add()
-	log.Append(sent.batch, requestTimeout(p.request.TimeoutMillis), func(baseOffset int64, err error) {
+	done := func(baseOffset int64, err error) {
 		if err != nil {
 			p.refuse(ref, answer, err)
 		} else {
-			answer.BaseOffset = baseOffset
+			answer.BaseOffset, answer.LogAppendTime = baseOffset, appendTime
 		}
 		p.appends.done()
-	})
+	}
+	if timeout := requestTimeout(p.request.TimeoutMillis); sent.ticket != nil {
+		log.AppendWithin(*sent.ticket, sent.batch, timeout, done)
+	} else {
+		log.Append(sent.batch, timeout, done)
+	}
 }
 
 func (p *production) refuse(ref *topicRef, answer *kmsg.ProduceResponseTopicPartition, err error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/controller"
+	"tercet/node/txn"
 	"tercet/storage/batch"
 )
 
@@ -19,6 +20,7 @@ const (
 	produceRecordBatches = 3
 	produceZstd          = 7
 	produceLeaderHints   = 10
+	produceJoins         = 12
 	produceTopicIDs      = 13
 )
 
@@ -37,6 +39,7 @@ var (
 // made of empty topics or of tags take many times its size.
 type produceRequest struct {
 	kmsg.ProduceRequest // Its Topics stay empty.
+	transactionalID     string
 	topics              []produceTopic
 	validator           batch.Validator
 }
@@ -48,16 +51,19 @@ type produceTopic struct {
 
 // A producePartition has either a batch or the reason why it was refused.
 type producePartition struct {
-	index int32
-	batch batch.Batch
-	err   error
+	index   int32
+	batch   batch.Batch
+	err     error
+	keyless bool
+	// ticket is set for a batch of a transaction, before it is appended.
+	ticket *txn.Ticket
 }
 
 // ReadFrom decodes the body, off the loop. The batches point into it.
 func (p *produceRequest) ReadFrom(body []byte) error {
 	r := produceReader{Reader: kbin.Reader{Src: body}, flexible: p.IsFlexible()}
 	if p.Version >= produceRecordBatches {
-		r.text() // The transactional id. Each batch says for itself whether it is transactional.
+		p.transactionalID = string(r.text())
 	}
 	p.Acks, p.TimeoutMillis = r.Int16(), r.Int32()
 	count := r.count()
@@ -82,6 +88,7 @@ func (p *produceRequest) ReadFrom(body []byte) error {
 			partition := &topic.partitions[j]
 			partition.index = r.Int32()
 			partition.batch, partition.err = p.validate(r.records())
+			partition.keyless = p.validator.Keyless
 			r.tags()
 		}
 		r.tags()

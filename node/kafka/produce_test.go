@@ -25,6 +25,18 @@ func batchOf(producer batch.Producer, values ...string) batch.Batch {
 
 func plain(values ...string) batch.Batch { return batchOf(batch.NoProducer, values...) }
 
+// keyed makes a batch from words such as "key=value", and "key" for a tombstone.
+func keyed(words ...string) batch.Batch {
+	records := make([]batch.Record, len(words))
+	for i, word := range words {
+		key, value, found := strings.Cut(word, "=")
+		if records[i] = (batch.Record{Key: []byte(key), TimeMillis: 1}); found {
+			records[i].Value = []byte(value)
+		}
+	}
+	return batch.Build(batch.NoProducer, records)
+}
+
 func (topic testTopic) write(partition int32, records []byte) *kmsg.ProduceRequest {
 	return &kmsg.ProduceRequest{Version: 12, Acks: -1, Topics: []kmsg.ProduceRequestTopic{{
 		Topic: topic.name, TopicID: topic.id,
@@ -163,14 +175,6 @@ func TestIdempotence(t *testing.T) {
 	w.wantWritten(write(1, 0), 4)
 	w.wantRefused(write(0, 4), kerr.InvalidProducerEpoch)
 	wantEqual(t, "latest", w.listed(w.send(topic.offsetAt(0, -1))).Offset, 6)
-}
-
-func TestTransactionalProducersAreRefused(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	refused := ask[*kmsg.InitProducerIDResponse](n.dial(), &kmsg.InitProducerIDRequest{TransactionalID: new("txn")})
-	wantCode(t, refused.ErrorCode, kerr.TransactionalIDAuthorizationFailed)
-	n.awaitLog("transactions are not supported")
 }
 
 func TestRefusedWritesLeaveNothing(t *testing.T) {

@@ -118,8 +118,11 @@ func (l *lane) read() {
 			l.retryAt = d.Loop.Uptime() + damageRetry
 		}
 		if !b.ended && !d.closed {
-			for _, unused := range l.ready.Within(gap) {
-				l.condemn(unused, queue.Done, 0)
+			l.passOver(gap)
+			for i := 1; i < len(messages); i++ {
+				if between := (queue.Span{From: messages[i-1].Offset + 1, To: messages[i].Offset}); between.From < between.To {
+					l.passOver(between)
+				}
 			}
 			l.fill(messages)
 		}
@@ -132,6 +135,13 @@ func (l *lane) read() {
 		d.reads.leave(func(b *backlog) *bool { return &b.waitsToRead })
 	})
 	returned = true
+}
+
+// passOver settles offsets that name no message: markers, aborted records, and those that compaction has removed.
+func (l *lane) passOver(gap queue.Span) {
+	for _, unused := range l.ready.Within(gap) {
+		l.condemn(unused, queue.Done, 0)
+	}
 }
 
 func (l *lane) fill(messages []Message) {
@@ -181,10 +191,15 @@ func (d *Dispatcher) read(l *lane, span queue.Span, maxBytes int, done func(mess
 		var messages []Message
 		var gap queue.Span
 		work := func() {
-			if gap = span; len(batches) > 0 {
-				gap.To = max(span.From, min(span.To, batches[0].BaseOffset))
+			switch messages, err = unpack(batches, span); {
+			case err != nil:
+			case len(messages) > 0:
+				gap = queue.Span{From: span.From, To: messages[0].Offset}
+			case len(batches) > 0:
+				gap = queue.Span{From: span.From, To: min(span.To, batches[len(batches)-1].End())}
+			default:
+				gap = span
 			}
-			messages, err = unpack(batches, span)
 		}
 		finish := func() {
 			if now := d.Loop.Uptime(); errors.Is(err, partition.ErrDamaged) && now >= d.reads.quietUntil {
@@ -216,6 +231,9 @@ func unpack(batches []partition.Stored, span queue.Span) (messages []Message, er
 	messages = make([]Message, 0, min(int64(count), span.To-span.From, maxUnpacked))
 	for i := 0; i < len(batches) && more && err == nil; i++ {
 		stored := batches[i]
+		if stored.Hidden {
+			continue
+		}
 		err = stored.Batch.Each(func(delta int32, millis int64, content batch.Content) bool {
 			offset := stored.BaseOffset + int64(delta)
 			if more = offset < span.To && len(messages) < maxUnpacked && bytes < maxUnpackedBytes; !more || offset < span.From {

@@ -23,6 +23,8 @@ const (
 	listBundled  byte = 3 // time and checksum
 
 	changesPerCommit = 20_000
+	// Where a batch has its checksum.
+	checksumAt, checksumEnd = 17, 21
 )
 
 // A catalog sorts pieces on disk. Its first failure sticks.

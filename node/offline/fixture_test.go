@@ -109,7 +109,7 @@ func serve(t *testing.T, dir string) map[string]*held {
 		must(t, err)
 		out.change(0, func(log broker.Log, done func(error)) {
 			h.start, h.end = log.Start(), log.End()
-			log.Read(log.Start(), 1<<30, true, func(stored []partition.Stored, err error) {
+			log.Read(partition.Request{Span: partition.Span{From: h.start, To: h.end}, MaxBytes: 1 << 30}, func(stored []partition.Stored, err error) {
 				for _, s := range stored {
 					var original int64
 					_, _ = fmt.Sscanf(string(s.Batch[bytes.Index(s.Batch, []byte(">..."))-4:]), "%4d", &original)

@@ -9,6 +9,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/partition"
 	"tercet/node/queue"
+	"tercet/node/txn"
 	"tercet/storage/batch"
 	"tercet/storage/commitlog"
 )
@@ -35,6 +36,8 @@ type reading struct {
 	failed  *partition.Piece
 	failure error
 	err     error
+	// undecided lists the transactions that have been noted.
+	undecided map[txn.Ticket]bool
 }
 
 // read gives take every intact batch of a partition, and reports the rest.
@@ -50,7 +53,7 @@ func (s *survey) read(topic *controller.Topic, index int32, take func(int64, bat
 func (r *reading) run(id controller.PartitionID) error {
 	s := r.survey
 	p := s.state.gleaner.Partition(id)
-	r.next, r.renumbered, r.guessed = p.From, none, none
+	r.next, r.renumbered, r.guessed, r.undecided = p.From, none, none, map[txn.Ticket]bool{}
 	pull, stop := iter.Pull(s.catalog.pieces(listAdrift, p.ID))
 	defer stop()
 	adrift, more := pull()
@@ -161,13 +164,31 @@ func (r *reading) keep(piece partition.Piece, offset int64, b batch.Batch, failu
 	case failure != nil:
 		r.lose(r.dir.describeSegment(piece.Place.Segment), from, r.next, failure.Error())
 	case len(b) == 0 || wanted == 0:
+	case r.isWithheld(piece, b, from):
 	case r.lane != nil:
 		r.QueuedMessages += wanted
 		r.err = cmp.Or(r.err, r.take(offset, piece.Base, b))
 	default:
-		r.Messages, r.Bytes = r.Messages+wanted, r.Bytes+int64(len(b))
+		r.Messages, r.Bytes = r.Messages+min(wanted, int64(b.Count())), r.Bytes+int64(len(b))
 		r.err = cmp.Or(r.err, r.take(offset, piece.Base, b))
 	}
+}
+
+// isWithheld reports whether a batch is a marker, or of a transaction that is not known to have committed.
+func (r *reading) isWithheld(piece partition.Piece, b batch.Batch, from int64) bool {
+	standing, ticket := r.state.gleaner.Partition(piece.Partition).StandingOf(piece.Base, b)
+	switch {
+	case standing != partition.Undecided:
+		return standing == partition.Void
+	case ticket == txn.Ticket{}:
+		r.lose("", from, r.next, "whether their transaction committed is lost")
+	case r.state.isCommitted(ticket):
+		return false
+	case !r.undecided[ticket]:
+		r.undecided[ticket] = true
+		r.note("transaction %q had not committed, so its messages in topic %q, partition %d, are left out", ticket.Name, r.name.Topic, r.name.Partition)
+	}
+	return true
 }
 
 // countWanted leaves out what a queue has settled.
@@ -199,7 +220,7 @@ func (s *survey) load(piece partition.Piece) (batch.Batch, error) {
 		return nil, err
 	case b.Verify() != nil:
 		return nil, errors.New("a batch fails its checksum")
-	case int64(b.Count()) != piece.Count:
+	case b.Offsets() != piece.Count:
 		return nil, errors.New("another batch lies in its place")
 	default:
 		return b, nil

@@ -2,10 +2,8 @@ package offline
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"maps"
 	"os"
@@ -19,16 +17,8 @@ import (
 	"tercet/storage/disk"
 )
 
-// Where a batch's header has its checksum, which covers all after it, and its producer.
-const (
-	checksumAt, checksumEnd = 17, 21
-	producerAt, producerEnd = 43, 57
-)
-
 // workName is where a salvage builds its node. A node that is started too soon does not look there.
 const workName = "unfinished"
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Salvage copies every intact message into a new data directory for a lone node, and reports the rest.
 // With aside, it reads the files that a rebuild set aside.
@@ -135,7 +125,9 @@ func (s *survey) copyTo(w *writer) error {
 				return err
 			}
 			r, err := s.read(topic, index, func(offset int64, b batch.Batch) error {
-				return out.append(offset, stripProducer(b))
+				// The new node gives out the old producer ids again, and would refuse a sequence that has a gap.
+				b.Disown()
+				return out.append(offset, b)
 			})
 			if err != nil {
 				return err
@@ -204,16 +196,4 @@ func (s *survey) copyOffsets(w *writer, moves map[controller.PartitionID]moved) 
 		s.GroupOffsets += len(offsets)
 		w.commit(name, offsets)
 	}
-}
-
-// stripProducer changes the batch in place. The new node gives out the old producer ids again, and would
-// refuse a sequence that has a gap.
-func stripProducer(b batch.Batch) batch.Batch {
-	if b.ProducerID() >= 0 {
-		for i := producerAt; i < producerEnd; i++ {
-			b[i] = 0xff
-		}
-		binary.BigEndian.PutUint32(b[checksumAt:], crc32.Checksum(b[checksumEnd:], castagnoli))
-	}
-	return b
 }

@@ -14,16 +14,18 @@ import (
 	"tercet/node/peer"
 	"tercet/node/queue"
 	"tercet/node/shard"
+	"tercet/node/txn"
 	"tercet/transport/realtime"
 )
 
 // A state is the machines of a stopped node.
 type state struct {
 	*shard.Replayer
-	gleaner    *partition.Gleaner
-	controller *controller.Machine
-	groups     map[shard.ID]*group.Machine
-	queues     map[shard.ID]*gleanedQueues
+	gleaner      *partition.Gleaner
+	controller   *controller.Machine
+	groups       map[shard.ID]*group.Machine
+	queues       map[shard.ID]*gleanedQueues
+	transactions map[shard.ID]*txn.Machine
 
 	// Once the controller has missed an entry it may give out the wrong ids. certain is what it had until then.
 	controllerLossy bool
@@ -36,7 +38,7 @@ type state struct {
 func newState(found func(partition.Piece)) *state {
 	s := &state{
 		gleaner: partition.NewGleaner(found), groups: map[shard.ID]*group.Machine{}, cut: map[controller.PartitionID]bool{},
-		queues: map[shard.ID]*gleanedQueues{},
+		queues: map[shard.ID]*gleanedQueues{}, transactions: map[shard.ID]*txn.Machine{},
 	}
 	s.Replayer = shard.NewReplayer(s.newMachines, s.lost)
 	return s
@@ -47,6 +49,8 @@ func (s *state) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.
 		partitions := s.gleaner.NewMachine(id)
 		s.groups[id], s.queues[id] = group.NewMachine(), &gleanedQueues{Machine: queue.NewMachine(partitions), partitions: partitions}
 		machines[shard.KindPartitions], machines[shard.KindGroups], machines[shard.KindQueues] = partitions, s.groups[id], s.queues[id]
+		s.transactions[id] = txn.NewMachine()
+		machines[shard.KindTransactions] = s.transactions[id]
 		return machines
 	}
 	if genesis == nil {
@@ -65,6 +69,11 @@ func (s *state) lost(id shard.ID, _, _ uint64) {
 	for _, affected := range s.gleaner.Lose(id) {
 		s.cut[affected] = true
 	}
+}
+
+// isCommitted reports whether a transaction's coordinator has decided so.
+func (s *state) isCommitted(ticket txn.Ticket) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.transactions)), func(m *txn.Machine) bool { return m.Committed(ticket) })
 }
 
 // idsAgree reports whether the controller gave out just the ids that the shards know of, and so whether
@@ -176,6 +185,11 @@ func (stoppedShard) Confirm(done func(error)) { done(nil) }
 // addCommitted replaces the offsets that are already there.
 func (s *state) addCommitted(into committed) {
 	for _, machine := range s.groups {
+		for _, open := range machine.OpenTransactions() {
+			if s.isCommitted(open.Ticket) {
+				machine.Apply(new(shard.Applying), txn.Marker{Producer: open.Producer, Serial: open.Serial, Commit: true}.Command(0, 0))
+			}
+		}
 		// The loop never runs: it only holds the timers of the members' sessions.
 		c := group.NewCoordinator(realtime.New(), slog.New(slog.DiscardHandler), group.Config{}, machine, stoppedShard{}, 0)
 		c.List(func(groups []group.Summary, _ error) {

@@ -225,7 +225,7 @@ func (p *partitionWriter) skipTo(offset int64) {
 
 func (p *partitionWriter) append(offset int64, b batch.Batch) error {
 	p.skipTo(offset)
-	p.end += int64(b.Count())
+	p.end += b.Offsets()
 	p.change(len(b), func(log broker.Log, done func(error)) {
 		log.Append(b, writeTimeout, func(got int64, err error) {
 			if err == nil && got != offset {

@@ -55,6 +55,26 @@ func (b Bundle) Encode(w *codec.Writer) {
 	encodeExtents(w, b.extents, func(i int) { w.Bytes(b.batches[i]) })
 }
 
+// sealed returns the bundle as [Copy.Append] takes it.
+func (b Bundle) sealed() (Bundle, error) {
+	var w codec.Writer
+	b.Encode(&w)
+	return DecodeBundle(w.Buf)
+}
+
+// replace adds what compaction has kept of a batch, which may be nil, and a gap for the rest of its offsets.
+func (b *Bundle) replace(e extent, kept batch.Batch) {
+	end := e.end()
+	if kept != nil {
+		e.count, e.maxTime, e.place.Length = kept.Offsets(), kept.MaxTimestamp(), uint32(len(kept))
+		b.extents, b.batches = append(b.extents, e), append(b.batches, kept)
+		e.base = e.end()
+	}
+	if e.base < end {
+		b.extents, b.batches = append(b.extents, e.gap(e.base, end)), append(b.batches, nil)
+	}
+}
+
 // DecodeBundle keeps the bytes. It verifies the batches, so call it off the loop.
 func DecodeBundle(encoded []byte) (Bundle, error) {
 	r := codec.NewReader(encoded)
@@ -84,13 +104,26 @@ func DecodeBundle(encoded []byte) (Bundle, error) {
 type Copy struct {
 	placed []extent
 	patch  patch
+	// purged are the transactions that the copy leaves out.
+	purged Aborts
+}
+
+// CopyFromPeers returns a copy that leaves out the aborted batches that the plan removes. A peer may still have them,
+// and once this node has reported that it has not, nothing would keep them from readers.
+func (p *Partition) CopyFromPeers() Copy {
+	return Copy{purged: p.aborts[:len(p.aborts)-len(p.aborts.from(p.plan.Aborted))]}
 }
 
 // Append writes a decoded bundle to the log.
 func (c *Copy) Append(log *commitlog.Log, owner shard.ID, b Bundle) {
 	place := log.AppendCopy(commitlog.Record{Kind: shard.RecordBatches, Shard: uint32(owner), Body: b.encoded})
-	for _, e := range b.extents {
+	for i, e := range b.extents {
 		e.place = place.Slice(int(e.place.Offset), e.size())
+		if _, aborted := c.purged.find(e.base, b.batches[i]); aborted {
+			e = e.gap(e.base, e.end())
+		}
+		// Two peers may have compacted one batch to different lengths.
+		c.placed = c.placed[:firstAfter(c.placed, e.base)]
 		c.placed = append(c.placed, e)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"tercet/node/shard"
 	"tercet/storage"
 	"tercet/storage/batch"
-	"tercet/storage/codec"
 	"tercet/storage/commitlog"
 	"tercet/storage/index"
 )
@@ -140,9 +139,7 @@ func (m *Move) Take(log *commitlog.Log, within Span, maxBytes int) (bundles []Bu
 			if len(b.extents) == 0 {
 				continue
 			}
-			var w codec.Writer
-			b.Encode(&w)
-			if decoded, err := DecodeBundle(w.Buf); err == nil {
+			if decoded, err := b.sealed(); err == nil {
 				bundles = append(bundles, decoded)
 			}
 		}

@@ -5,7 +5,7 @@ import (
 	"tercet/storage/commitlog"
 )
 
-// An extent is one batch. All but the segment and the offset of its place is equal on every replica.
+// An extent is one batch. Until it is compacted, all but the segment and the offset of its place is equal on every replica.
 // An extent of no bytes is a gap: its offsets name no message.
 type extent struct {
 	base, count int64
@@ -22,6 +22,26 @@ type extent struct {
 func (e extent) end() int64         { return e.base + e.count }
 func (e extent) size() int          { return int(e.place.Length) }
 func (e extent) endPosition() int64 { return e.position + int64(e.place.Length) }
+
+// gap returns a gap in place of some of the extent's offsets.
+func (e extent) gap(from, to int64) extent {
+	e.base, e.count, e.maxTime, e.place = from, to-from, -1, commitlog.Place{}
+	return e
+}
+
+// joinGaps makes one of each run of gaps, in place.
+func joinGaps(extents []extent) []extent {
+	joined := extents[:0]
+	for _, e := range extents {
+		if last := len(joined) - 1; last >= 0 && e.size() == 0 && joined[last].size() == 0 && joined[last].end() == e.base {
+			e.position = joined[last].position
+			joined[last] = e.gap(joined[last].base, e.end())
+		} else {
+			joined = append(joined, e)
+		}
+	}
+	return joined
+}
 
 // encodeExtents writes batches that follow each other, and lets withEach add to each:
 //

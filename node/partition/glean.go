@@ -7,6 +7,7 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/shard"
+	"tercet/node/txn"
 	"tercet/storage/batch"
 	"tercet/storage/codec"
 	"tercet/storage/commitlog"
@@ -62,12 +63,21 @@ type Gleaned struct {
 	Span
 	Dropped bool
 
+	// Aborts has all that have been seen, since the log may still hold what compaction has removed.
+	Aborts Aborts
+
 	home *GleanedShard
 	// adrift is set once a lost entry may have moved the end, and doubtful once one may have changed a producer.
 	adrift, doubtful bool
+	openAtLoss       []Open
 }
 
-func (p *Gleaned) setAdrift() { p.adrift, p.home.drifting = true, true }
+func (p *Gleaned) setAdrift() {
+	if own := p.home.machine.partitions[p.ID]; !p.adrift && own != nil {
+		p.openAtLoss = slices.Clone(own.open)
+	}
+	p.adrift, p.home.drifting = true, true
+}
 
 // A Gleaner stands in for the machines of all the shards of a stopped node. It tells where each batch lies,
 // keeps none in memory, and takes those that follow a lost entry.
@@ -171,10 +181,12 @@ func (s *GleanedShard) Save(shard.StateWriter) {}
 // Restore implements [shard.Machine].
 func (s *GleanedShard) Restore(key, value []byte) error {
 	err := s.machine.Restore(key, value)
-	if err != nil || key[0] != keyPartition {
+	if err != nil || key[0] != keyPartition && key[0] != keyAborted {
 		return err
 	}
-	if p := s.machine.partitions[controller.PartitionID(binary.BigEndian.Uint64(key[1:]))]; !IsHolding(p.id) {
+	if p := s.machine.partitions[controller.PartitionID(binary.BigEndian.Uint64(key[1:]))]; key[0] == keyAborted {
+		s.Partition(p.id).Aborts = slices.Clip(p.aborts)
+	} else if !IsHolding(p.id) {
 		*s.Partition(p.id) = Gleaned{ID: p.id, Span: Span{From: p.start, To: p.end}, home: s}
 		s.HighestCreated = max(s.HighestCreated, p.id)
 	}
@@ -193,8 +205,12 @@ func (s *GleanedShard) Apply(at *shard.Applying, command []byte) []byte {
 		}
 		return s.machine.Apply(at, command)
 	}
-	if verb >= verbHold {
+	if isAboutHeld(verb) {
 		s.applyHeld(at, command)
+		return nil
+	}
+	if verb == txn.VerbMarker {
+		s.applyMarker(at, command)
 		return nil
 	}
 	r.Version(formatVersion)
@@ -203,11 +219,13 @@ func (s *GleanedShard) Apply(at *shard.Applying, command []byte) []byte {
 		return nil
 	}
 	p, known := s.open(id), s.Partition(id)
-	switch b := batch.Batch(command[len(command)-r.Len():]); {
-	case verb == verbAppend && len(b) >= batch.HeaderSize && b.ProducerID() >= 0 && (known.adrift || known.doubtful):
+	switch c, ok := parseCommand(command); {
+	case ok && c.batch.ProducerID() >= 0 && (known.adrift || known.doubtful):
+		b := c.batch
 		if _, _, err := p.screen(b); err != nil {
 			// What it follows may be what was lost.
 			known.setAdrift()
+			_ = s.machine.enlist(p, b, c.ticket, at) // if that fails, nothing vouches for the batch
 			s.machine.remember(p, b, at.Index)
 			p.append(extent{count: int64(b.Count()), place: at.Place.Slice(len(command)-len(b), len(b))}, at)
 		}

@@ -7,6 +7,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/shard"
 	"tercet/node/timer"
+	"tercet/node/txn"
 	"tercet/storage/batch"
 	"tercet/storage/codec"
 	"tercet/storage/commitlog"
@@ -16,6 +17,7 @@ import (
 type parsed struct {
 	verb      byte
 	partition controller.PartitionID
+	ticket    *txn.Ticket
 	// held has the fields that the command gives.
 	held        timer.Held
 	delayMillis int64
@@ -29,7 +31,10 @@ func parseCommand(command []byte) (c parsed, ok bool) {
 	r := codec.NewReader(command)
 	c.verb = r.Byte()
 	r.Version(formatVersion)
-	if c.partition = controller.PartitionID(r.Uint()); IsHolding(c.partition) == (c.verb == verbAppend) {
+	if c.partition = controller.PartitionID(r.Uint()); c.verb == verbAppendWithin {
+		c.verb, c.ticket = verbAppend, new(txn.ReadTicket(r))
+	}
+	if IsHolding(c.partition) == (c.verb == verbAppend) {
 		return c, false
 	}
 	switch c.verb {
@@ -107,8 +112,7 @@ func (g *Gleaner) Rescue(id shard.ID, commands []shard.Command) bool {
 		case c.batch == nil:
 			continue
 		}
-		const lastOffsetDeltaAt = 23
-		if c.batch.Count() < 1 || int32(binary.BigEndian.Uint32(c.batch[lastOffsetDeltaAt:])) != c.batch.Count()-1 {
+		if c.batch.Count() < 1 || c.batch.Offsets() != int64(c.batch.Count()) {
 			return false
 		}
 		explained = explained || c.batch.Verify() != nil
@@ -133,7 +137,7 @@ func (g *Gleaner) Rescue(id shard.ID, commands []shard.Command) bool {
 func (g *Gleaner) Carve(damaged []byte, place commitlog.Place, timeMillis int64) {
 	const lengthAt, lengthEnd = 8, 12
 	for start := 0; start+1 < len(damaged); start++ {
-		if verb := damaged[start]; verb < verbAppend || verb > verbMove || damaged[start+1] != formatVersion {
+		if verb := damaged[start]; verb < verbAppend || verb > verbMove && verb != verbAppendWithin || damaged[start+1] != formatVersion {
 			continue
 		}
 		c, ok := parseCommand(damaged[start:])

@@ -34,6 +34,8 @@ const (
 	verbDiscard  byte = 24
 )
 
+func isAboutHeld(verb byte) bool { return verbHold <= verb && verb <= verbDiscard }
+
 // holdingBit marks the ids of holding logs, which the controller's never reach.
 const holdingBit controller.PartitionID = 1 << 62
 

@@ -86,6 +86,9 @@ func (v view) walk(offset int64, visit func(extent) bool) error {
 				if e.base >= indexedEnd {
 					return false
 				}
+				if e.end() > indexedEnd && e.size() == 0 {
+					e = e.gap(e.base, indexedEnd) // it was compacted after the view was taken
+				}
 				if more = e.end() <= offset || visit(e); !more {
 					return false
 				}
@@ -135,15 +138,33 @@ func makePatch(store index.Store, id controller.PartitionID, placed []extent) (p
 			return false
 		}
 		for _, e := range run {
-			if at := firstAfter(placed, e.base); at == len(placed) || placed[at].base >= e.end() {
-				p.extents = append(p.extents, e)
-			}
+			p.extents = appendUncovered(p.extents, e, placed[firstAfter(placed, e.base):])
 		}
 		p.to = max(p.to, run[len(run)-1].end())
 		return true
 	})
 	slices.SortFunc(p.extents, func(a, b extent) int { return cmp.Compare(a.base, b.base) })
+	p.extents = joinGaps(p.extents)
 	return p, err
+}
+
+// appendUncovered adds what the placed batches leave of an old one. Where the two differ in length, compaction has
+// shortened one, so the rest is a gap.
+func appendUncovered(extents []extent, old extent, placed []extent) []extent {
+	if len(placed) == 0 || placed[0].base >= old.end() {
+		return append(extents, old)
+	}
+	from := old.base
+	for i := 0; i < len(placed) && placed[i].base < old.end(); i++ {
+		if from < placed[i].base {
+			extents = append(extents, old.gap(from, placed[i].base))
+		}
+		from = placed[i].end()
+	}
+	if from < old.end() {
+		extents = append(extents, old.gap(from, old.end()))
+	}
+	return extents
 }
 
 // saveIndex adds to a checkpoint what has happened to the partition's batches. It returns what to do

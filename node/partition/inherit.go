@@ -29,7 +29,7 @@ func (m *Machine) Inherit(predecessor shard.Machine, mayDiverge bool) {
 		}
 	}
 	for _, p := range m.Partitions() {
-		p.indexed = Span{}
+		p.indexed, p.abortsSaved = Span{}, 0
 		m.touch(p)
 	}
 }
@@ -37,12 +37,17 @@ func (m *Machine) Inherit(predecessor shard.Machine, mayDiverge bool) {
 func (p *Partition) inherit(before *Partition, mayDiverge bool) {
 	p.inherited = slices.Concat(before.inherited, before.recent[before.saved:])
 	p.distrusted, p.mustErase, p.trustedEnd = before.distrusted, before.mustErase, before.trustedEnd
-	if !mayDiverge {
+	// Only a copy that has gone back in time can have missed a goal that every replica has reported.
+	outdated := before.plan.Aborted < p.plan.Purged
+	if !mayDiverge && !outdated {
 		return
 	}
 	common := commonEnd(before, p)
 	if p.start < before.start {
 		common = 0 // the index may still list deleted batches, whose segments are gone
+	}
+	if outdated || before.plan.Aborted > common || !p.plan.covers(before.plan.Goal) {
+		common, p.compacted = 0, progress{known: true, unsaved: true} // it was compacted by another history
 	}
 	if common == before.end {
 		return

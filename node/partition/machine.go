@@ -15,6 +15,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/shard"
 	"tercet/node/timer"
+	"tercet/node/txn"
 	"tercet/storage/batch"
 	"tercet/storage/codec"
 )
@@ -37,16 +38,17 @@ var (
 //	| verb | version | partition id | batch |     | refusal | base offset |
 //	+------+---------+--------------+-------+     +---------+-------------+
 const (
-	verbAppend    byte = 16
-	verbTrim      byte = 17
-	verbSkip      byte = 18 // has an offset in place of the batch
-	formatVersion byte = 1
+	verbAppend       byte = 16
+	verbTrim         byte = 17
+	verbSkip         byte = 18 // has an offset in place of the batch
+	verbAppendWithin byte = 25 // has a transaction's ticket before the batch
+	formatVersion    byte = 1
 )
 
 // refusals numbers the errors in results, from 1. Results are replicated state, so it only grows.
 var refusals = []error{
 	codec.ErrMalformed, ErrAbsent, ErrOutOfSequence, ErrStaleProducerEpoch, ErrUnknownProducer, ErrOffsetOutOfRange,
-	ErrTooManyHeld, ErrNotHeld,
+	ErrTooManyHeld, ErrNotHeld, txn.ErrInvalidState, txn.ErrEnded, ErrTooManyTransactions,
 }
 
 // Machine holds the partitions of one shard.
@@ -54,6 +56,11 @@ type Machine struct {
 	partitions map[controller.PartitionID]*Partition
 	// producers is the sum over the partitions. It is at most maxProducers.
 	producers, maxProducers int
+	// open and aborted are sums over the partitions too. transacting has those with an open transaction.
+	open, aborted int
+	transacting   map[controller.PartitionID]*Partition
+	// planned has the partitions that have a [Plan].
+	planned map[controller.PartitionID]*Partition
 	// holding is one of the partitions, or nil until a message is held. It starts at the first that held has.
 	holding *Partition
 	held    *timer.Schedule
@@ -68,23 +75,31 @@ var _ shard.Machine = (*Machine)(nil)
 
 // NewMachine returns a machine with no partitions.
 func NewMachine() *Machine {
-	return &Machine{partitions: map[controller.PartitionID]*Partition{}, maxProducers: MaxProducers, held: timer.NewSchedule()}
+	return &Machine{
+		partitions: map[controller.PartitionID]*Partition{}, transacting: map[controller.PartitionID]*Partition{},
+		planned: map[controller.PartitionID]*Partition{}, maxProducers: MaxProducers, held: timer.NewSchedule(),
+	}
 }
 
 // Partition returns the partition, or nil.
 func (m *Machine) Partition(id controller.PartitionID) *Partition { return m.partitions[id] }
 
-// Span returns the offsets that a partition holds, if it exists.
+// Span returns the offsets that a queue may read, if the partition exists.
 func (m *Machine) Span(id controller.PartitionID) (span Span, exists bool) {
 	if p := m.partitions[id]; p != nil {
-		return Span{From: p.start, To: p.end}, true
+		return Span{From: p.start, To: p.Stable()}, true
 	}
 	return Span{}, false
 }
 
 // Partitions lists the partitions, by id.
-func (m *Machine) Partitions() []*Partition {
-	return slices.SortedFunc(maps.Values(m.partitions), func(a, b *Partition) int { return cmp.Compare(a.id, b.id) })
+func (m *Machine) Partitions() []*Partition { return byID(m.partitions) }
+
+// Planned lists those that are compacted, by id.
+func (m *Machine) Planned() []*Partition { return byID(m.planned) }
+
+func byID(partitions map[controller.PartitionID]*Partition) []*Partition {
+	return slices.SortedFunc(maps.Values(partitions), func(a, b *Partition) int { return cmp.Compare(a.id, b.id) })
 }
 
 func newCommand(verb byte, id controller.PartitionID) codec.Writer {
@@ -135,19 +150,30 @@ func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 		m.obey(verb, command)
 		return nil
 	}
+	if verb == txn.VerbMarker {
+		return encodeResult(0, m.applyMarker(at, command))
+	}
 	r.Version(formatVersion)
 	id := controller.PartitionID(r.Uint())
 	p := m.partitions[id]
 	switch {
-	case r.Err() != nil || verb < verbAppend || verb > verbDiscard:
+	case r.Err() != nil || verb < verbAppend || verb > verbReport:
 		return encodeResult(0, codec.ErrMalformed)
-	case verb >= verbHold:
+	case isAboutHeld(verb):
 		return encodeResult(m.applyHeld(verb, id, r, command, at))
 	case p == nil || IsHolding(id):
 		return encodeResult(0, ErrAbsent)
 	}
+	var ticket *txn.Ticket
 	switch verb {
+	case verbAppendWithin:
+		ticket = new(txn.ReadTicket(r))
+	case verbPlan:
+		return encodeResult(0, m.applyPlan(p, r, at))
+	case verbReport:
+		return encodeResult(0, m.applyReport(p, r))
 	case verbTrim:
+		defer m.forgetAborts(p)
 		m.touch(p)
 		return encodeResult(p.trim(r))
 	case verbSkip:
@@ -159,21 +185,27 @@ func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 		return encodeResult(p.append(extent{count: offset - p.end, maxTime: -1}, at), nil)
 	}
 	headSize := len(command) - r.Len()
-	return encodeResult(m.appendBatch(p, command[headSize:], at, headSize))
+	return encodeResult(m.appendBatch(p, command[headSize:], ticket, at, headSize))
 }
 
-func (m *Machine) appendBatch(p *Partition, b batch.Batch, at *shard.Applying, headSize int) (int64, error) {
-	if len(b) < batch.HeaderSize || b.Count() < 1 {
+func (m *Machine) appendBatch(p *Partition, b batch.Batch, ticket *txn.Ticket, at *shard.Applying, headSize int) (int64, error) {
+	if len(b) < batch.HeaderSize || b.Count() < 1 || b.Offsets() < 1 {
+		return 0, codec.ErrMalformed
+	}
+	if ticket != nil && (ticket.ID < 0 || ticket.ID != b.ProducerID()) {
 		return 0, codec.ErrMalformed
 	}
 	if b.ProducerID() >= 0 {
 		if offset, repeated, err := p.screen(b); repeated || err != nil {
 			return offset, err
 		}
+		if err := m.enlist(p, b, ticket, at); err != nil {
+			return 0, err
+		}
 		m.remember(p, b, at.Index)
 	}
 	m.touch(p)
-	e := extent{count: int64(b.Count()), maxTime: b.MaxTimestamp(), place: at.Place.Slice(headSize, len(b))}
+	e := extent{count: b.Offsets(), maxTime: b.MaxTimestamp(), place: at.Place.Slice(headSize, len(b))}
 	return p.append(e, at), nil
 }
 
@@ -190,7 +222,9 @@ func (m *Machine) obey(verb byte, order []byte) {
 			m.touch(m.partitions[id])
 		case verb == controller.OrderDrop && p != nil:
 			delete(m.partitions, id)
-			m.producers -= len(p.producers)
+			delete(m.transacting, id)
+			delete(m.planned, id)
+			m.producers, m.open, m.aborted = m.producers-len(p.producers), m.open-len(p.open), m.aborted-len(p.aborts)
 			p.dropped = true
 			m.touch(p)
 		}

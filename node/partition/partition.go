@@ -28,6 +28,11 @@ type Partition struct {
 	firstTime, firstPosition int64
 	epochs                   []epochStart
 	producers                map[int64]*producer
+	// open is in the order of first offsets.
+	open    []Open
+	aborts  Aborts
+	plan    Plan
+	reports []report
 
 	recent []extent
 	saved  int
@@ -40,6 +45,11 @@ type Partition struct {
 	distrusted, mustErase bool
 	trustedEnd            int64
 
+	compacted progress
+
+	// The aborts whose markers lie below abortsSaved have been.
+	abortsSaved               int64
+	abortsForgotten           bool
 	unsavedProducers          []int64
 	unsaved, changed, dropped bool
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"tercet/node/txn"
 	"tercet/storage/batch"
 )
 
@@ -20,10 +21,12 @@ const (
 // A producer is what one partition remembers of an idempotent producer.
 type producer struct {
 	epoch int16
-	// lastIndex is the Raft index of its last append.
+	// lastIndex is the Raft index of its last append or marker.
 	lastIndex uint64
-	// batches is never empty, and ends with the newest.
+	// batches ends with the newest. It is empty only after a marker.
 	batches []sentBatch
+	// ended is the serial number of its last marker, or zero.
+	ended   int64
 	unsaved bool
 }
 
@@ -38,14 +41,15 @@ func (s sentBatch) next() int32 { return (s.sequence + s.count) & math.MaxInt32 
 // screen returns the offset of a batch that was appended before, or why a new one cannot be.
 func (p *Partition) screen(b batch.Batch) (offset int64, repeated bool, err error) {
 	known, expected := p.producers[b.ProducerID()], int32(0)
+	isNew := known == nil || len(known.batches) == 0
 	switch {
-	case known == nil && b.BaseSequence() != 0:
+	case known != nil && b.ProducerEpoch() < known.epoch:
+		return 0, false, ErrStaleProducerEpoch
+	case isNew && b.BaseSequence() != 0:
 		// Kafka would let it start anywhere. But if its first batch was refused and its second
 		// taken, the first could only be written out of order.
 		return 0, false, ErrUnknownProducer
-	case known == nil || b.ProducerEpoch() > known.epoch:
-	case b.ProducerEpoch() < known.epoch:
-		return 0, false, ErrStaleProducerEpoch
+	case isNew || b.ProducerEpoch() > known.epoch:
 	default:
 		for _, sent := range known.batches {
 			if sent.sequence == b.BaseSequence() && sent.count == b.Count() {
@@ -62,7 +66,18 @@ func (p *Partition) screen(b batch.Batch) (offset int64, repeated bool, err erro
 
 // remember notes a batch that is about to be appended.
 func (m *Machine) remember(p *Partition, b batch.Batch, index uint64) {
-	id := b.ProducerID()
+	known := m.noteProducer(p, b.ProducerID(), index)
+	if known.epoch != b.ProducerEpoch() {
+		known.epoch, known.batches = b.ProducerEpoch(), known.batches[:0]
+	}
+	if len(known.batches) == rememberedBatches {
+		known.batches = slices.Delete(known.batches, 0, 1)
+	}
+	known.batches = append(known.batches, sentBatch{sequence: b.BaseSequence(), count: b.Count(), offset: p.end})
+}
+
+// noteProducer returns a producer that is about to change.
+func (m *Machine) noteProducer(p *Partition, id int64, index uint64) *producer {
 	known := p.producers[id]
 	if known == nil {
 		if m.producers >= m.maxProducers {
@@ -71,18 +86,12 @@ func (m *Machine) remember(p *Partition, b batch.Batch, index uint64) {
 		known = &producer{batches: make([]sentBatch, 0, rememberedBatches)}
 		m.addProducer(p, id, known)
 	}
-	if known.epoch != b.ProducerEpoch() {
-		known.epoch, known.batches = b.ProducerEpoch(), known.batches[:0]
-	}
-	if len(known.batches) == rememberedBatches {
-		known.batches = slices.Delete(known.batches, 0, 1)
-	}
-	known.batches = append(known.batches, sentBatch{sequence: b.BaseSequence(), count: b.Count(), offset: p.end})
 	known.lastIndex = index
 	if !known.unsaved {
 		known.unsaved = true
 		p.unsavedProducers = append(p.unsavedProducers, id)
 	}
+	return known
 }
 
 func (m *Machine) addProducer(p *Partition, id int64, state *producer) {
@@ -103,7 +112,9 @@ func (m *Machine) forgetIdleProducers() {
 	for _, partitionID := range slices.Sorted(maps.Keys(m.partitions)) {
 		p := m.partitions[partitionID]
 		for _, id := range slices.Sorted(maps.Keys(p.producers)) {
-			pairs = append(pairs, pair{partition: p, id: id, lastIndex: p.producers[id].lastIndex})
+			if p.openIndex(id) < 0 {
+				pairs = append(pairs, pair{partition: p, id: id, lastIndex: p.producers[id].lastIndex})
+			}
 		}
 	}
 	slices.SortStableFunc(pairs, func(a, b pair) int { return cmp.Compare(a.lastIndex, b.lastIndex) })
@@ -114,4 +125,24 @@ func (m *Machine) forgetIdleProducers() {
 		m.producers--
 		m.touch(p)
 	}
+}
+
+// A Writer describes an idempotent producer of a partition.
+type Writer struct {
+	txn.Producer
+	// LastSequence is -1 if it has written nothing in its epoch.
+	LastSequence int32
+}
+
+// Writers lists the producers that the partition remembers, by id.
+func (p *Partition) Writers() (writers []Writer) {
+	for _, id := range slices.Sorted(maps.Keys(p.producers)) {
+		known := p.producers[id]
+		w := Writer{Producer: txn.Producer{ID: id, Epoch: known.epoch}, LastSequence: -1}
+		if last := len(known.batches) - 1; last >= 0 {
+			w.LastSequence = (known.batches[last].next() - 1) & math.MaxInt32
+		}
+		writers = append(writers, w)
+	}
+	return writers
 }

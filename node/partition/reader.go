@@ -41,7 +41,12 @@ type Stored struct {
 	// StoredAt is the shard's time when it was appended.
 	StoredAt int64
 	Batch    batch.Batch
+	// Hidden is set, for a reader of committed records, on a batch that holds none.
+	Hidden bool
 }
+
+// End is the offset after the batch.
+func (s Stored) End() int64 { return s.BaseOffset + s.Batch.Offsets() }
 
 // A Reader reads the partitions of one node. Its callbacks run at once if everything is in memory.
 type Reader struct {
@@ -75,6 +80,9 @@ type selection struct {
 func (s *selection) add(e extent) bool {
 	if s.bytes+e.size() > s.MaxBytes && (s.bytes > 0 || !s.AtLeastOne) {
 		return false
+	}
+	if e.size() == 0 {
+		e = e.gap(max(e.base, s.From), min(e.end(), max(s.To, s.From+1))) // replicas join their gaps differently
 	}
 	s.extents, s.bytes = append(s.extents, e), s.bytes+e.size()
 	return e.end() < s.To
@@ -205,7 +213,7 @@ func (e extent) verify(b batch.Batch) error {
 	if err := b.Verify(); err != nil {
 		return err
 	}
-	if int64(b.Count()) != e.count || b.MaxTimestamp() != e.maxTime {
+	if b.Offsets() != e.count || b.MaxTimestamp() != e.maxTime {
 		return errOtherBatch
 	}
 	return nil

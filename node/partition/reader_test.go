@@ -200,7 +200,7 @@ func TestDamagedBytesAreNeverServed(t *testing.T) {
 			}
 		}
 		h.save()
-		if AuditContent(h.reader.Store, partitionKey(keyPartition, 1), h.Partition(1).encode(), io.Discard) == nil {
+		if h.auditSaved(io.Discard) == nil {
 			t.Fatal("the audit passed")
 		}
 	})
@@ -248,7 +248,7 @@ func TestTheAuditDependsOnContentAndNotOnCheckpoints(t *testing.T) {
 		h.sync()
 		h.save()
 		var digest bytes.Buffer
-		must(t, AuditContent(h.reader.Store, partitionKey(keyPartition, 1), h.Partition(1).encode(), &digest))
+		must(t, h.auditSaved(&digest))
 		return digest.Bytes()
 	}
 	if !bytes.Equal(audit(true, 8), audit(false, 8)) {
@@ -257,4 +257,10 @@ func TestTheAuditDependsOnContentAndNotOnCheckpoints(t *testing.T) {
 	if bytes.Equal(audit(true, 8), audit(true, 9)) {
 		t.Error("the digest misses the last batch")
 	}
+}
+
+// auditSaved audits partition 1 as a restart would find it.
+func (h *history) auditSaved(digest io.Writer) error {
+	p, err := decodePartition(1, h.Partition(1).encode())
+	return errors.Join(err, p.audit(h.reader.Store, digest))
 }

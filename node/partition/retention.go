@@ -64,11 +64,24 @@ func (p *Partition) MayExpire(limits controller.Retention, nowMillis int64) bool
 func (r *Reader) FindExpiry(p *Partition, limits controller.Retention, nowMillis int64, done func(Trim, error)) {
 	v, frozen, t := p.view(r.Store.Index), Partition{written: p.written}, Trim{Offset: p.start}
 	var err error
+	// Compaction leaves fewer bytes than positions say, so they are counted back from the end.
+	recount := p.plan != Plan{}
 	r.Loop.Offload(func() {
+		position := frozen.written
+		if recount && limits.Bytes >= 0 {
+			if err = v.follow(v.start, func(e extent) bool { position -= int64(e.size()); return true }); err != nil {
+				return
+			}
+		}
 		err = v.walk(v.start, func(e extent) bool {
-			if !frozen.expired(e.storedAt, e.endPosition(), limits, nowMillis) {
+			if position += int64(e.size()); !recount {
+				position = e.endPosition()
+			} else if limits.Bytes < 0 {
+				position = 0
+			}
+			if !frozen.expired(e.storedAt, position, limits, nowMillis) {
 				if e.base <= t.Offset {
-					t.firstTime, t.firstPosition = e.storedAt, e.endPosition()
+					t.firstTime, t.firstPosition = e.storedAt, position
 				}
 				return false
 			}

@@ -78,6 +78,10 @@ func (r *Reader) searchBatch(p *Partition, from, millis int64, done func(Found, 
 			return
 		}
 		e := b.extents[0]
+		if e.size() == 0 { // it has been compacted away since
+			r.findTimeFrom(p, e.end(), millis, done)
+			return
+		}
 		var delta int32
 		var timeMillis int64
 		r.Loop.Offload(func() { delta, timeMillis, err = b.batches[0].FirstAtOrAfter(millis, int32(from-e.base)) }, func() {
@@ -96,7 +100,7 @@ func (r *Reader) searchBatch(p *Partition, from, millis int64, done func(Found, 
 // FindLatest returns the first record with the latest timestamp.
 func (r *Reader) FindLatest(p *Partition, done func(Found, error)) {
 	r.FindTime(p, p.maxTime, func(found Found, err error) {
-		if err != nil || found.Offset >= 0 || p.start == 0 {
+		if err != nil || found.Offset >= 0 || p.start == 0 && p.plan == (Plan{}) {
 			done(found, err)
 			return
 		}

@@ -3,7 +3,6 @@ package shard
 import (
 	"encoding/binary"
 	"io"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -19,8 +18,9 @@ type Audit struct {
 	Digest         uint64
 }
 
-// AuditContent adds to a digest whatever one key of a machine's state refers to. It blocks.
-type AuditContent func(kind Kind, key, value []byte, digest io.Writer) error
+// AuditContent adds to a digest whatever a replica's saved state refers to. It is given a way to restore a machine
+// from that state. It blocks.
+type AuditContent func(restore func(Kind, Machine) error, digest io.Writer) error
 
 // Audit takes a checkpoint and digests each replica as it reads back from the disk.
 func (h *Host) Audit(content AuditContent, done func([]Audit, error)) {
@@ -52,17 +52,19 @@ func auditReplicas(store index.Store, content AuditContent) ([]Audit, error) {
 
 func digestState(store index.Store, id ID, content AuditContent) (uint64, error) {
 	digest, prefix := xxhash.New(), shardKey(spaceState, id)
-	var pairs []keyValue
 	err := scan(store, prefix, index.PrefixEnd(prefix), func(key, value []byte) error {
-		pairs = append(pairs, keyValue{key: slices.Clone(key[len(prefix):]), value: slices.Clone(value)})
 		var w codec.Writer
 		w.Bytes(key)
 		w.Bytes(value)
 		_, err := digest.Write(w.Buf)
 		return err
 	})
-	for i := 0; i < len(pairs) && err == nil; i++ {
-		err = content(Kind(pairs[i].key[0]), pairs[i].key[1:], pairs[i].value, digest)
+	if err != nil {
+		return 0, err
 	}
+	err = content(func(kind Kind, m Machine) error {
+		own := statePrefix(id, kind)
+		return scan(store, own, index.PrefixEnd(own), func(key, value []byte) error { return m.Restore(key[len(own):], value) })
+	}, digest)
 	return digest.Sum64(), err
 }

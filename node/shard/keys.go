@@ -11,6 +11,8 @@ const (
 
 	// SpaceBatches is the partitions' index.
 	SpaceBatches byte = 4
+	// SpaceCompacted says how far this node has compacted each partition.
+	SpaceCompacted byte = 5
 )
 
 // The kinds of record in the commit log.

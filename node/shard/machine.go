@@ -18,12 +18,13 @@ type Kind uint8
 
 // The machines. Kind 0 is the shard's own bookkeeping.
 const (
-	kindShard      Kind = 0
-	KindController Kind = 1
-	KindPartitions Kind = 2
-	KindGroups     Kind = 3
-	KindQueues     Kind = 4
-	kindCount           = 5
+	kindShard        Kind = 0
+	KindController   Kind = 1
+	KindPartitions   Kind = 2
+	KindGroups       Kind = 3
+	KindQueues       Kind = 4
+	KindTransactions Kind = 5
+	kindCount             = 6
 )
 
 // The ways in which a command or a read can fail to get an answer.

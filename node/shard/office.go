@@ -40,6 +40,7 @@ type office struct {
 	nextChangeTick           uint64
 	// oldestNeeded is the first entry that a live follower lacks, or zero.
 	oldestNeeded uint64
+	onArrival    func()
 }
 
 type follower struct {

@@ -80,6 +80,19 @@ func (r *Replica) DeliveredThrough(target ID, index uint64) bool {
 	return r.applied >= index && (q == nil || len(q.letters) == 0 || q.letters[0].index > index)
 }
 
+// Arrived is [Replica.DeliveredThrough] as a leader knows it, which is one commit sooner.
+func (r *Replica) Arrived(target ID, index uint64) bool {
+	q, courier := r.outbox.queues.get(target), r.host.channels.get(routeOf(outboxSender(r.id), target))
+	if q == nil || courier == nil || courier.base <= q.first {
+		return r.DeliveredThrough(target, index)
+	}
+	next := courier.base - q.first
+	return r.applied >= index && (next >= uint64(len(q.letters)) || q.letters[next].index > index)
+}
+
+// OnArrival has a replica that is leading call arrived whenever a letter has, for the rest of its term.
+func (r *Replica) OnArrival(arrived func()) { r.office.onArrival = arrived }
+
 // Undelivered sums up the commands that this shard has sent to the target, and that still wait.
 func (r *Replica) Undelivered(target ID) (count, bytes int) {
 	q := r.outbox.queues.get(target)
@@ -119,7 +132,9 @@ func (r *Replica) proposeDelivery(d delivery) {
 		}
 	}
 	o.proposals = append(o.proposals, d)
-	r.touch()
+	if r.touch(); o.onArrival != nil {
+		o.onArrival()
+	}
 }
 
 func (r *Replica) recallCouriers() {

@@ -1,5 +1,5 @@
 // Package upkeep looks after the messages on one node's disk. It copies those that the node lacks from
-// its peers, scrubs the rest for damage, gives back the space of those that were deleted, and watches
+// its peers, scrubs the rest for damage, compacts them, gives back the space of those that were deleted, and watches
 // how much space is left.
 //
 // Its jobs run one at a time, and each ends with a checkpoint if it has changed the index. So no job
@@ -30,7 +30,7 @@ const stepBytes = 16 << 20
 type Config struct {
 	// ReserveBytes of the disk, or an eighth of it if that is less, are kept from new messages.
 	ReserveBytes int64
-	// RepairRate bounds, in bytes a second, what is copied from peers, and what the cleaner moves.
+	// RepairRate bounds, in bytes a second, what is copied from peers, what the cleaner moves, and what compaction reads.
 	RepairRate int
 	// A scrub reads every message at ScrubRate bytes a second. The first begins at once, and the next
 	// ScrubInterval after it ends.
@@ -38,6 +38,8 @@ type Config struct {
 	ScrubInterval time.Duration
 	// CleanInterval is how often a node that has written anything looks for space to give back.
 	CleanInterval time.Duration
+	// CompactionBytes bounds the keys that compaction has in memory. More keys take more passes.
+	CompactionBytes int
 }
 
 // Options is what a [Keeper] is made from.
@@ -61,7 +63,7 @@ type Options struct {
 // Stats counts the work since the node started, and what is left to do.
 type Stats struct {
 	RepairedBytes, ScrubbedBytes, MovedBytes, FreedBytes uint64
-	Scrubs                                               uint64
+	Scrubs, CompactedRecords                             uint64
 	// MissingOffsets counts those that this node cannot read from its own disk.
 	MissingOffsets int64
 	FreeBytes      int64
@@ -77,11 +79,12 @@ type Keeper struct {
 	// copyAfter is when the rate allows more to be copied.
 	copyAfter time.Duration
 
-	wants    wantList
-	peersUp  int
-	cleaner  cleaner
-	scrubber scrubber
-	space    space
+	wants     wantList
+	peersUp   int
+	cleaner   cleaner
+	compactor compactor
+	scrubber  scrubber
+	space     space
 }
 
 // A held is a partition of one of this node's replicas.
@@ -147,6 +150,7 @@ func (k *Keeper) next() {
 	case k.startCensus():
 	case mayCopy && !k.stats.Full && k.startRepair():
 	case mayCopy && k.startMove():
+	case mayCopy && k.startCompaction():
 	case k.startScrub():
 	default:
 		k.busy = false

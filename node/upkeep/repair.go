@@ -49,7 +49,7 @@ func (r *round) nextPartition() {
 	h := r.queue[0].held
 	w := r.queue[0].want
 	// What is newer than the index waits for this round's checkpoint.
-	job := &repair{round: r, held: h, want: w, todo: w.missing.without(w.deferred...).within(h.Indexed())}
+	job := &repair{round: r, held: h, want: w, copy: h.CopyFromPeers(), todo: w.missing.without(w.deferred...).within(h.Indexed())}
 	r.Loop.Later(job.step)
 }
 
@@ -128,6 +128,7 @@ func (j *repair) end() {
 		if adopted {
 			r.Probe.Mark(probe.Repaired)
 			delete(r.cleaner.owners, j.ID())
+			r.compactor.forget(j.held)
 			r.committed = append(r.committed, func() {
 				for _, span := range j.fetched {
 					j.want.copied += span.To - span.From

@@ -34,8 +34,8 @@ import (
 
 // A Batch is one record batch that came from [Validate] or [Build], and is immutable.
 //
-// It holds at least one record, its offset deltas count up from zero, and its max timestamp is
-// the greatest among its records.
+// It holds at least one record, its offset deltas rise to its last, and its max timestamp is the
+// greatest among its records. Only compaction leaves offset deltas out.
 type Batch []byte
 
 const (
@@ -81,6 +81,18 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Count is the number of records.
 func (b Batch) Count() int32 { return b.int32At(countAt) }
+
+// Offsets is the number of offsets that the batch covers.
+func (b Batch) Offsets() int64 { return int64(b.int32At(lastOffsetDeltaAt)) + 1 }
+
+// Transactional reports whether the batch is part of a transaction, or ends one.
+func (b Batch) Transactional() bool { return b.int16At(attributesAt)&transactionalBit != 0 }
+
+// IsMarker reports whether the batch ends a transaction, and so holds no message.
+func (b Batch) IsMarker() bool { return b.int16At(attributesAt)&controlBit != 0 }
+
+// HasAppendTime reports whether the max timestamp is the broker's, and stands for every record's.
+func (b Batch) HasAppendTime() bool { return b.int16At(attributesAt)&logAppendTimeBit != 0 }
 
 // MaxTimestamp is the greatest timestamp among the records, in milliseconds.
 func (b Batch) MaxTimestamp() int64 { return b.int64At(maxTimestampAt) }

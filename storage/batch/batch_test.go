@@ -214,7 +214,7 @@ func TestInvalidBatches(t *testing.T) {
 		{slices.Concat(one, one), "more than one batch"},
 		{set(7, 1), "base offset"},
 		{set(attributesAt+1, controlBit), "control batch"},
-		{set(attributesAt+1, transactionalBit), "transactions"},
+		{set(attributesAt+1, transactionalBit), "without a producer id"},
 		{set(attributesAt+1, logAppendTimeBit), "log append time"},
 		{set(attributesAt+1, 5), "unknown codec 5"},
 		{set(countAt+3, 0), "no records"},

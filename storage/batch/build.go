@@ -69,11 +69,8 @@ func pack(producer Producer, records []Content, timeOf func(i int) int64) Batch 
 		size, maxMillis = size+RecordOverhead+len(content), max(maxMillis, timeOf(i))
 	}
 	b := make(Batch, HeaderSize, size)
-	var room [RecordOverhead]byte
 	for i, content := range records {
-		head := binary.AppendVarint(append(room[:0], 0), timeOf(i)-baseMillis) // After the attributes.
-		head = binary.AppendVarint(head, int64(i))
-		b = append(append(binary.AppendVarint(b, int64(len(head)+len(content))), head...), content...)
+		b = appendRecord(b, int32(i), timeOf(i)-baseMillis, content)
 	}
 	binary.BigEndian.PutUint32(b[lengthAt:], uint32(len(b)-leaderEpochAt))
 	b[magicAt] = magic
@@ -84,6 +81,28 @@ func pack(producer Producer, records []Content, timeOf func(i int) int64) Batch 
 	binary.BigEndian.PutUint32(b[baseSequenceAt:], uint32(producer.Sequence))
 	binary.BigEndian.PutUint32(b[countAt:], uint32(len(records)))
 	b.seal(maxMillis)
+	return b
+}
+
+func appendRecord(dst []byte, offsetDelta int32, millisDelta int64, content Content) []byte {
+	var room [RecordOverhead]byte
+	head := binary.AppendVarint(append(room[:0], 0), millisDelta) // After the attributes.
+	head = binary.AppendVarint(head, int64(offsetDelta))
+	return append(append(binary.AppendVarint(dst, int64(len(head)+len(content))), head...), content...)
+}
+
+// Marker builds the batch that ends a producer's transaction. Its one record is:
+//
+//	key    version 2 | 0 to abort or 1 to commit 2
+//	value  version 2 | coordinator epoch 4
+func Marker(producerID int64, epoch int16, commit bool, coordinatorEpoch int32, millis int64) Batch {
+	record := Record{Key: make([]byte, 4), Value: binary.BigEndian.AppendUint32(make([]byte, 2), uint32(coordinatorEpoch)), TimeMillis: millis}
+	if commit {
+		record.Key[3] = 1
+	}
+	b := Build(Producer{ID: producerID, Epoch: epoch, Sequence: -1}, []Record{record})
+	b.setAttributes(transactionalBit | controlBit)
+	b.seal(millis)
 	return b
 }
 

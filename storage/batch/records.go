@@ -28,6 +28,9 @@ func (c Content) Record() Record {
 	return record
 }
 
+// Key is the record's, without decoding the rest.
+func (c Content) Key() []byte { return (&cursor{rest: c}).nullable() }
+
 // Value is the record's, without decoding the rest.
 func (c Content) Value() []byte {
 	fields := cursor{rest: c}
@@ -65,11 +68,15 @@ func (b Batch) walk(decompressed *int, visit func(offsetDelta int32, millis int6
 		}
 	}
 	all := cursor{rest: records}
-	baseMillis, count := b.int64At(baseTimestampAt), b.Count()
+	baseMillis, count, previous := b.int64At(baseTimestampAt), b.Count(), int32(-1)
+	lastDelta, appendTime := b.int32At(lastOffsetDeltaAt), b.HasAppendTime()
 	for i := range count {
 		record := cursor{rest: all.take(all.varint32())}
 		record.take(1) // Attributes, of which none is defined.
 		millis := baseMillis + record.varint64()
+		if appendTime {
+			millis = b.MaxTimestamp()
+		}
 		offsetDelta := record.varint32()
 		content := Content(record.rest)
 		record.nullable() // Key.
@@ -80,11 +87,12 @@ func (b Batch) walk(decompressed *int, visit func(offsetDelta int32, millis int6
 			return fmt.Errorf("%w: it ends within record %d of %d", ErrInvalid, i, count)
 		case record.failed || len(record.rest) > 0:
 			return fmt.Errorf("%w: record %d is malformed", ErrInvalid, i)
-		case offsetDelta != i:
+		case offsetDelta <= previous || offsetDelta > lastDelta-(count-1-i):
 			return fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, offsetDelta)
-		case !visit(i, millis, content):
+		case !visit(offsetDelta, millis, content):
 			return nil
 		}
+		previous = offsetDelta
 	}
 	if len(all.rest) > 0 {
 		return fmt.Errorf("%w: %d bytes follow its last record", ErrInvalid, len(all.rest))

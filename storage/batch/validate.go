@@ -16,7 +16,11 @@ func Validate(raw []byte) (Batch, error) { return new(Validator).Validate(raw) }
 const MaxRequestBytes = 256 << 20
 
 // A Validator checks the batches of one request, and bounds the work that they cause together.
-type Validator struct{ decompressed int }
+type Validator struct {
+	decompressed int
+	// Keyless is set if the last valid batch has a record without a key.
+	Keyless bool
+}
 
 // Validate is the function [Validate].
 func (v *Validator) Validate(raw []byte) (Batch, error) {
@@ -40,8 +44,9 @@ func (v *Validator) Validate(raw []byte) (Batch, error) {
 		return nil, fmt.Errorf("%w: its request decompresses to more than %d MiB", ErrTooLarge, MaxRequestBytes>>20)
 	}
 	maxTimestamp := int64(math.MinInt64)
-	err := b.walk(&v.decompressed, func(_ int32, millis int64, _ Content) bool {
-		maxTimestamp = max(maxTimestamp, millis)
+	v.Keyless = false
+	err := b.walk(&v.decompressed, func(_ int32, millis int64, content Content) bool {
+		maxTimestamp, v.Keyless = max(maxTimestamp, millis), v.Keyless || content.Key() == nil
 		return true
 	})
 	if err != nil {
@@ -61,8 +66,8 @@ func (b Batch) headerProblem() string {
 		return "the base offset is not 0"
 	case attributes&controlBit != 0:
 		return "a client may not write a control batch"
-	case attributes&transactionalBit != 0:
-		return "transactions are not supported"
+	case b.Transactional() && b.ProducerID() == NoProducer.ID:
+		return "a transactional batch without a producer id"
 	case attributes&(logAppendTimeBit|deleteHorizonBit) != 0:
 		return "a client may not set log append time or a delete horizon"
 	case b.Count() <= 0:

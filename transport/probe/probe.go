@@ -93,6 +93,12 @@ var (
 	LeasesLost        = mark("what a node held is given to others")
 	GrantsRecalled    = mark("a consumer gives back messages that it has no room for")
 	DeadLettered      = mark("a message is moved to another queue")
+
+	TransactionExpired  = mark("a transaction is aborted for its age")
+	TransactionOrphaned = mark("a shard ends a transaction whose marker it will never get")
+	LateWriteRefused    = mark("a transaction's write comes after its marker")
+	Compacted           = mark("compaction removes records")
+	TombstoneDropped    = mark("compaction removes a tombstone")
 )
 
 // A Switch names a choice that the simulator may make for the node.
@@ -108,9 +114,10 @@ const (
 	MoveAnySegment  Switch = "rewrite a segment that is mostly live"
 	MoveHeld        Switch = "move a held message that pins little"
 	ReopenSession   Switch = "have a node report its consumers again"
+	PurgeEarly      Switch = "remove aborted records though there are few"
 )
 
 // Switches lists every switch.
 var Switches = []Switch{
-	CheckpointEarly, ForgetEntries, ResendCommands, HandOver, CleanEarly, MoveAnySegment, MoveHeld, ReopenSession,
+	CheckpointEarly, ForgetEntries, ResendCommands, HandOver, CleanEarly, MoveAnySegment, MoveHeld, ReopenSession, PurgeEarly,
 }
