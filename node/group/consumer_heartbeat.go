@@ -25,7 +25,7 @@ type Beat struct {
 	ClientID, ClientHost    string
 	RebalanceTimeout        time.Duration
 	Rack, Assignor, Pattern *string
-	// Topics, and Owned, which is what the client is reading, are sorted in place and kept.
+	// Topics, and Owned, which is what the client is reading, are sorted in place.
 	Topics []string
 	Owned  []Partition
 }

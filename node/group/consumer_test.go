@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"tercet/node/txn"
 	"tercet/transport/fuzzseed"
 )
 
@@ -151,8 +152,14 @@ func TestCommitsAndFetchesAreCheckedByEpoch(t *testing.T) {
 		a.next.Caller: nil, outsider: nil, b.next.Caller: ErrUnknownMember, {Group: "g", MemberID: "a", Generation: shared}: ErrStaleEpoch,
 	} {
 		ask(f, func(done func(Offsets, error)) { f.c.FetchAs(from, done) }).is(want)
+		if want == ErrStaleEpoch {
+			want = ErrIllegalGeneration
+		}
+		askError(f, func(done func(error)) { f.c.Stage(from, ticket, []Offset{{Partition: 103}}, done) }).is(want)
 	}
 }
+
+var ticket = txn.Ticket{Name: "transaction", Serial: 1}
 
 func TestSubscriptionsFollowTopics(t *testing.T) {
 	f := newFixture(t)

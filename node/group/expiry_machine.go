@@ -80,7 +80,7 @@ func (m *Machine) applyMark(verb byte, name string, body *codec.Reader, timeMill
 // expiry began. It is never so for a group that is kept, or that an open transaction commits for.
 func (m *Machine) aged(name string, sinceMillis, retentionMillis, nowMillis int64) bool {
 	n := m.groups[name].note
-	return m.expiryBegun() && !n.kept &&
+	return m.expiryBegun() && !n.kept && len(m.staging.pending[name]) == 0 &&
 		nowMillis-max(sinceMillis, n.emptiedMillis, m.begunMillis) >= retentionMillis
 }
 

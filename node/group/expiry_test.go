@@ -112,6 +112,7 @@ func TestWhatKeepsOffsetsFromExpiring(t *testing.T) {
 		"a reset":          func(f *fixture) { f.c.Reset("g", offsets(), func(Offsets, error) {}) },
 		"an admission":     func(f *fixture) { f.c.Admit("g", func(error) {}) },
 		"an idle guest":    func(f *fixture) { f.guests = true; f.tick(retention / 5); f.guests = false },
+		"a transaction":    func(f *fixture) { f.c.Stage(outsider, ticket, offsets(), func(error) {}) },
 		"no retention":     func(f *fixture) { f.retention = 0 },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -62,7 +62,7 @@ func newStaging() staging {
 
 // Stage is [Coordinator.Commit] inside a transaction. As in Kafka, a caller that names no member is not checked.
 func (c *Coordinator) Stage(from Caller, ticket txn.Ticket, offsets []Offset, done func(error)) {
-	if err := c.checkStager(from); err != nil {
+	if err := c.checkStager(from, offsets); err != nil {
 		c.refuse(err, done)
 		return
 	}
@@ -76,7 +76,7 @@ func (c *Coordinator) Stage(from Caller, ticket txn.Ticket, offsets []Offset, do
 }
 
 // checkStager lets a member stage during a rebalance, since the partitions' next owners wait for what is staged.
-func (c *Coordinator) checkStager(from Caller) error {
+func (c *Coordinator) checkStager(from Caller, offsets []Offset) error {
 	switch {
 	case c.closed:
 		return ErrNotCoordinator
@@ -85,9 +85,14 @@ func (c *Coordinator) checkStager(from Caller) error {
 	case from.Generation < 0 && from.MemberID == "":
 		return nil
 	}
-	_, _, err := c.identify(from)
-	if errors.Is(err, ErrRebalancing) {
-		return ErrIllegalGeneration
+	var err error
+	if g := c.consumers[from.Group]; g != nil {
+		err = g.checkCommit(from, offsets)
+	} else {
+		_, _, err = c.identify(from)
+	}
+	if errors.Is(err, ErrRebalancing) || errors.Is(err, ErrStaleEpoch) {
+		return ErrIllegalGeneration // Producers know no other.
 	}
 	return err
 }
