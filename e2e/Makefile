@@ -88,7 +88,7 @@ $(JAVA)/installed $(SPRING)/installed $(AMQP_JAVA)/installed: $(CACHE)/%/install
 $(ROCKETMQ:=/installed): $(CACHE)/rocketmq-%/installed: clients/rocketmq/pom.xml
 	$(call fetch-jars,-Drocketmq.version=$*)
 
-$(JAVA)/Driver.class: clients/java/Driver.java $(JAVA)/installed
+$(JAVA)/Driver.class: $(wildcard clients/java/*.java) $(JAVA)/installed
 	$(compile)
 
 $(ROCKETMQ:=/Main.class): %/Main.class: $(wildcard clients/rocketmq/*.java) %/installed

@@ -36,6 +36,12 @@ var reserved = struct {
 
 func address(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 
+// FreeAddress returns a loopback address that no node will take.
+func FreeAddress() (string, error) {
+	offset, err := reserveOffset()
+	return address(httpPort + offset), err
+}
+
 func reserveOffset() (int, error) {
 	reserved.Lock()
 	defer reserved.Unlock()

@@ -43,6 +43,21 @@ func (c *Cluster) CreateTopic(
 	return c.AwaitTopic(ctx, topic, partitions)
 }
 
+// SetConfig changes one of a topic's configs.
+func (c *Cluster) SetConfig(ctx context.Context, topic, name, value string) error {
+	client, err := c.Client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	responses, err := kadm.NewClient(client).AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: name, Value: &value}}, topic)
+	if err != nil {
+		return err
+	}
+	response, err := responses.On(topic, nil)
+	return errors.Join(err, response.Err)
+}
+
 // DeleteTopic deletes a topic.
 func (c *Cluster) DeleteTopic(ctx context.Context, topic string) error {
 	client, err := c.Client()

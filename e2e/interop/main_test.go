@@ -44,7 +44,7 @@ var (
 		"-cp", filepath.Join(cache, "java") + ":" + filepath.Join(cache, "java/lib/*"), "Driver",
 	}, allCodecs}
 	librdkafka = client{"librdkafka", []string{
-		filepath.Join(cache, "librdkafka/bin/python"), "../clients/librdkafka/driver.py",
+		filepath.Join(cache, "librdkafka/bin/python"), "-B", "../clients/librdkafka/driver.py",
 	}, allCodecs}
 	kafkaJS = client{"kafkajs", []string{"node", filepath.Join(cache, "nodejs/kafkajs.js")}, allCodecs[:3]}
 

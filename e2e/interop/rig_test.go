@@ -93,6 +93,8 @@ func (r *rig) startNodes() {
 	r.must(r.cluster.Start(r.Context()))
 }
 
+func (r *rig) bootstrap() string { return strings.Join(r.cluster.Brokers(), ",") }
+
 func (r *rig) createTopic() {
 	r.Helper()
 	r.must(r.cluster.CreateTopic(r.Context(), topic, partitions, nil))
@@ -114,6 +116,15 @@ func (r *rig) await(condition func() error) {
 	r.must(errors.Join(failure, err))
 }
 
+// retry is await for an attempt that is costly, or that itself waits: it does not hold mu.
+func (r *rig) retry(attempt func() error) {
+	r.Helper()
+	r.must(cluster.Retry(r.Context(), 200*time.Millisecond, func(context.Context) error {
+		r.await(func() error { return nil })
+		return attempt()
+	}))
+}
+
 // driver is a running driver process.
 type driver struct {
 	rig     *rig
@@ -130,9 +141,13 @@ type handler func(event string, fields []string) error
 // startDriver runs the client's driver.
 func (r *rig) startDriver(handle handler, role string, args ...string) *driver {
 	r.Helper()
-	brokers := strings.Join(r.cluster.Brokers(), ",")
-	args = slices.Concat(r.client.command[1:], []string{role, brokers, topic}, args)
-	return r.startProgram(r.client.name+" "+role, exec.Command(r.client.command[0], args...), handle)
+	return r.startDriverOf(r.client, topic, handle, role, args...)
+}
+
+func (r *rig) startDriverOf(c client, topic string, handle handler, role string, args ...string) *driver {
+	r.Helper()
+	args = slices.Concat(c.command[1:], []string{role, r.bootstrap(), topic}, args)
+	return r.startProgram(c.name+" "+role, exec.Command(c.command[0], args...), handle)
 }
 
 func (r *rig) startProgram(name string, cmd *exec.Cmd, handle handler) *driver {
@@ -184,9 +199,12 @@ func (d *driver) listen(events *io.PipeReader, handle handler) {
 	}
 }
 
-func (d *driver) report(err error) {
-	if d.rig.failure == nil {
-		d.rig.failure = fmt.Errorf("%s %w", d.name, err)
+func (d *driver) report(err error) { d.rig.fail(fmt.Errorf("%s %w", d.name, err)) }
+
+// fail is called with mu held.
+func (r *rig) fail(err error) {
+	if r.failure == nil {
+		r.failure = err
 	}
 }
 

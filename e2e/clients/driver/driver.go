@@ -22,6 +22,26 @@
 //	< revoked PARTITION...
 //	< record PARTITION OFFSET KEY VALUE HEADERS
 //
+// A reader prints the committed records of a topic of one partition, from its start. A tombstone's VALUE is "-".
+//
+//	DRIVER read BROKERS TOPIC
+//	< record OFFSET TIMESTAMP_MS KEY VALUE
+//
+// A transactor has transactional producers, each with a NAME, and answers each command in turn. Only franz-go, Java
+// and librdkafka have one. Both send and copy begin a transaction if none is open, and wait for their record's offset.
+// A producer whose SOURCE is not "-" is in the group ID too: copy sends the next value of that topic to partition 0,
+// and adds the group's offset to the transaction.
+//
+//	DRIVER transact BROKERS TOPIC
+//	> NAME init ID TIMEOUT_MS SOURCE
+//	> NAME send TOPIC PARTITION VALUE
+//	> NAME copy TOPIC
+//	> NAME commit
+//	> NAME abort
+//	> NAME close
+//	< done
+//	< refused REASON...
+//
 // An administrator does one thing and exits.
 //
 //	DRIVER create BROKERS TOPIC PARTITIONS REPLICAS
@@ -48,9 +68,17 @@ type Client interface {
 	Produce(messages iter.Seq[Message])
 	// Consume runs until ctx ends.
 	Consume(ctx context.Context, member Member)
+	// Read runs until the process ends.
+	Read()
 	Create(partitions, replicas int) error
 	Grow(partitions int) error
 	Delete() error
+}
+
+// Transactor is a [Client] that has transactions.
+type Transactor interface {
+	// Transact returns what carries out a command.
+	Transact() func(name, verb string, args []string) error
 }
 
 // Message is one line of a producer's input.
@@ -93,6 +121,11 @@ func Main(connect func(brokers []string, topic string) Client) {
 			Instance:       strings.TrimPrefix(args[2], "-"),
 			SessionTimeout: time.Duration(number(args[3])) * time.Millisecond,
 		})
+	case "read":
+		go client.Read()
+		Must(io.Copy(io.Discard, os.Stdin))
+	case "transact":
+		obey(client.(Transactor).Transact())
 	case "create":
 		Check(client.Create(number(args[0]), number(args[1])))
 	case "grow":
@@ -119,6 +152,27 @@ func readMessages(yield func(Message) bool) {
 		}
 	}
 	Check(lines.Err())
+}
+
+func obey(do func(name, verb string, args []string) error) {
+	lines := bufio.NewScanner(os.Stdin)
+	for lines.Scan() {
+		fields := strings.Fields(lines.Text())
+		if err := do(fields[0], fields[1], fields[2:]); err != nil {
+			Emit("refused", err)
+		} else {
+			Emit("done")
+		}
+	}
+	Check(lines.Err())
+}
+
+// EmitRead prints a reader's event.
+func EmitRead(offset int64, timestamp time.Time, key, value []byte) {
+	if value == nil {
+		value = []byte("-")
+	}
+	Emit("record", offset, timestamp.UnixMilli(), string(key), string(value))
 }
 
 // Emit prints one event. It is safe for concurrent use.

@@ -34,11 +34,15 @@ func main() {
 }
 
 func (f franz) connect(options ...kgo.Opt) *kgo.Client {
-	return driver.Must(kgo.NewClient(append(options,
+	return driver.Must(kgo.NewClient(f.with(options)...))
+}
+
+func (f franz) with(options []kgo.Opt) []kgo.Opt {
+	return append(options,
 		kgo.SeedBrokers(f.brokers...),
 		kgo.MetadataMinAge(250*time.Millisecond),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)),
-	)...))
+	)
 }
 
 func (f franz) Produce(messages iter.Seq[driver.Message]) {
@@ -113,6 +117,15 @@ func emitRecord(record *kgo.Record) {
 	}
 	driver.Emit("record", record.Partition, record.Offset, string(record.Key), string(record.Value),
 		strings.Join(headers, ","))
+}
+
+func (f franz) Read() {
+	reader := f.connect(kgo.ConsumeTopics(f.topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	for {
+		fetches := reader.PollFetches(context.Background())
+		driver.Check(fetches.Err())
+		fetches.EachRecord(func(r *kgo.Record) { driver.EmitRead(r.Offset, r.Timestamp, r.Key, r.Value) })
+	}
 }
 
 func (f franz) Create(partitions, replicas int) error {

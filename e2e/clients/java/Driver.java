@@ -46,6 +46,8 @@ final class Driver implements ConsumerRebalanceListener {
     switch (args[0]) {
       case "produce" -> driver.produce();
       case "consume" -> driver.consume(args[3], args[4], args[5], args[6]);
+      case "read" -> driver.read();
+      case "transact" -> Transactor.obey(args[1]);
       default -> driver.administer(args);
     }
   }
@@ -97,6 +99,21 @@ final class Driver implements ConsumerRebalanceListener {
       consumer.subscribe(List.of(topic), this);
       while (input.isAlive()) {
         consumer.poll(Duration.ofMillis(100)).forEach(Driver::emitRecord);
+      }
+    }
+  }
+
+  private void read() {
+    Map<String, Object> config =
+        Map.of("bootstrap.servers", brokers, "isolation.level", "read_committed", "auto.offset.reset", "earliest");
+    Thread input = new Thread(Driver::drainInput);
+    input.start();
+    try (var consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
+      consumer.assign(List.of(new TopicPartition(topic, 0)));
+      while (input.isAlive()) {
+        for (var record : consumer.poll(Duration.ofMillis(100))) {
+          emit("record", record.offset(), record.timestamp(), record.key(), record.value() == null ? "-" : record.value());
+        }
       }
     }
   }

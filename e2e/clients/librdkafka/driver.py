@@ -8,6 +8,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
+import transactor
+
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 ASSIGNORS = {"eager": "range", "cooperative": "cooperative-sticky"}
 
@@ -98,6 +100,26 @@ def join(message: Message) -> str:
     return ",".join(f"{name}={value.decode()}" for name, value in headers if isinstance(value, bytes))
 
 
+def read(brokers: str, topic: str) -> None:
+    # librdkafka reads only committed records by default, and wants a group's name even if it joins none.
+    consumer = Consumer(
+        {**connection(brokers), "group.id": "unused", "enable.auto.commit": "false", "check.crcs": "true"}
+    )
+    consumer.assign([TopicPartition(topic, 0, 0)])
+    reader = threading.Thread(target=sys.stdin.read, daemon=True)
+    reader.start()
+    while reader.is_alive():
+        if (message := consumer.poll(0.1)) is None:
+            continue
+        if error := message.error():
+            raise KafkaException(error)
+        value = message.value()
+        emit(
+            "record", message.offset(), message.timestamp()[1], message.key(), "-" if value is None else value
+        )
+    consumer.close()
+
+
 def administer(role: str, brokers: str, topic: str, *numbers: int) -> None:
     admin = AdminClient({**connection(brokers)})
     match role:
@@ -123,6 +145,10 @@ def main(role: str, brokers: str, topic: str, *args: str) -> None:
             produce(brokers, topic)
         case "consume":
             consume(brokers, topic, *args)
+        case "read":
+            read(brokers, topic)
+        case "transact":
+            transactor.obey(connection(brokers))
         case _:
             administer(role, brokers, topic, *map(int, args))
 

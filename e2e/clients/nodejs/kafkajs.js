@@ -124,6 +124,19 @@ async function consume() {
   await consumer.disconnect()
 }
 
+// KafkaJS reads only committed records by default, and only in a group.
+async function read() {
+  const consumer = kafka.consumer({ groupId: `kafkajs-${topic}`, maxWaitTimeInMs: 500 })
+  await consumer.connect()
+  await consumer.subscribe({ topic, fromBeginning: true })
+  await consumer.run({
+    eachMessage: async ({ message }) =>
+      emit('record', message.offset, message.timestamp, message.key, message.value ?? '-'),
+  })
+  await once(process.stdin.resume(), 'end')
+  await consumer.disconnect()
+}
+
 async function administer() {
   const admin = kafka.admin()
   const [count, replicationFactor] = args.map(Number)
@@ -142,4 +155,4 @@ async function administer() {
   await admin.disconnect()
 }
 
-await ({ produce, consume }[role] ?? administer)()
+await ({ produce, consume, read }[role] ?? administer)()

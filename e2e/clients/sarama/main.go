@@ -126,6 +126,15 @@ func (client) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.Con
 	return nil
 }
 
+func (c client) Read() {
+	config := newConfig()
+	config.Consumer.IsolationLevel = sarama.ReadCommitted
+	consumer := driver.Must(sarama.NewConsumer(c.brokers, config))
+	for m := range driver.Must(consumer.ConsumePartition(c.topic, 0, sarama.OffsetOldest)).Messages() {
+		driver.EmitRead(m.Offset, m.Timestamp, m.Key, m.Value)
+	}
+}
+
 func (c client) admin() sarama.ClusterAdmin {
 	return driver.Must(sarama.NewClusterAdmin(c.brokers, newConfig()))
 }
