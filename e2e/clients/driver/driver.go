@@ -14,7 +14,8 @@
 //	< acked KEY PARTITION OFFSET
 //
 // A consumer starts at the group's offsets or else the earliest, commits only what it has printed, and
-// commits and leaves at the end. STRATEGY is eager or cooperative.
+// commits and leaves at the end. STRATEGY is eager or cooperative; or, with the consumer protocol, consumer or pattern.
+// The last subscribes by a regular expression. Only franz-go, Java and librdkafka have those two.
 // INSTANCE is a static member's id, or "-".
 //
 //	DRIVER consume BROKERS TOPIC GROUP STRATEGY INSTANCE SESSION_TIMEOUT_MS
@@ -96,6 +97,8 @@ type Header struct{ Name, Value string }
 type Member struct {
 	Group          string
 	Cooperative    bool
+	ServerAssigns  bool
+	ByPattern      bool
 	Instance       string // empty unless the member is static
 	SessionTimeout time.Duration
 }
@@ -118,6 +121,8 @@ func Main(connect func(brokers []string, topic string) Client) {
 		client.Consume(ctx, Member{
 			Group:          args[0],
 			Cooperative:    args[1] == "cooperative",
+			ServerAssigns:  args[1] == "consumer" || args[1] == "pattern",
+			ByPattern:      args[1] == "pattern",
 			Instance:       strings.TrimPrefix(args[2], "-"),
 			SessionTimeout: time.Duration(number(args[3])) * time.Millisecond,
 		})

@@ -87,6 +87,12 @@ func (f franz) Consume(ctx context.Context, member driver.Member) {
 		kgo.OnPartitionsRevoked(report("revoked")),
 		kgo.OnPartitionsLost(report("revoked")),
 	}
+	if member.ServerAssigns {
+		options = append(options, kgo.Balancers(kgo.CooperativeStickyBalancer()), kgo.ServerSideBalancer())
+	}
+	if member.ByPattern {
+		options = append(options, kgo.ConsumeRegex())
+	}
 	if member.Instance != "" {
 		options = append(options, kgo.InstanceID(member.Instance))
 	}

@@ -23,6 +23,7 @@ import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.RangeAssignor;
+import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
@@ -90,13 +91,21 @@ final class Driver implements ConsumerRebalanceListener {
         "heartbeat.interval.ms", 500,
         "auto.commit.interval.ms", 500,
         "auto.offset.reset", "earliest"));
+    if (strategy.equals("consumer") || strategy.equals("pattern")) {
+      config.put("group.protocol", "consumer");
+      config.keySet().removeAll(List.of("partition.assignment.strategy", "session.timeout.ms", "heartbeat.interval.ms"));
+    }
     if (!instance.equals("-")) {
       config.put("group.instance.id", instance);
     }
     Thread input = new Thread(Driver::drainInput);
     input.start();
     try (var consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
-      consumer.subscribe(List.of(topic), this);
+      if (strategy.equals("pattern")) {
+        consumer.subscribe(new SubscriptionPattern(topic + ".*"), this);
+      } else {
+        consumer.subscribe(List.of(topic), this);
+      }
       while (input.isAlive()) {
         consumer.poll(Duration.ofMillis(100)).forEach(Driver::emitRecord);
       }

@@ -66,14 +66,19 @@ def consume(brokers: str, topic: str, group: str, strategy: str, instance: str, 
     config = {
         **connection(brokers),
         "group.id": group,
-        "partition.assignment.strategy": ASSIGNORS[strategy],
-        "session.timeout.ms": session_ms,
-        "heartbeat.interval.ms": "500",
         "auto.commit.interval.ms": "500",
         "auto.offset.reset": "earliest",
         "enable.auto.offset.store": "false",
         "check.crcs": "true",
     }
+    if strategy in ASSIGNORS:
+        config["partition.assignment.strategy"] = ASSIGNORS[strategy]
+        config["session.timeout.ms"] = session_ms
+        config["heartbeat.interval.ms"] = "500"
+    else:
+        config["group.protocol"] = "consumer"
+    if strategy == "pattern":
+        topic = f"^{topic}.*"
     if instance != "-":
         config["group.instance.id"] = instance
     consumer = Consumer(config)
