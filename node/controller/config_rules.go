@@ -29,7 +29,7 @@ const (
 type configRole int
 
 const (
-	// An effective config does what it does in Kafka, with every value that is accepted.
+	// An effective config does something here.
 	effective configRole = iota
 	// An inert config tunes something that Tercet does not have.
 	inert
@@ -103,10 +103,10 @@ var configRules = []configRule{
 	{"remote.storage.enable", "", "false", effective, oneOf("false").as(BooleanConfig).because(noRemoteStorage)},
 	{retentionBytesName, "log.retention.bytes", "-1", effective, atLeast(-1)},
 	{retentionMillisName, "log.retention.ms", strconv.Itoa(defaultRetentionMillis), effective, atLeast(-1)},
-	{"segment.bytes", "log.segment.bytes", "1073741824", inert, atLeast(14).as(IntConfig)},
+	{"segment.bytes", "log.segment.bytes", "1073741824", effective, atLeast(14).as(IntConfig)},
 	{"segment.index.bytes", "log.index.size.max.bytes", "10485760", inert, atLeast(4).as(IntConfig)},
 	{"segment.jitter.ms", "log.roll.jitter.ms", "0", inert, atLeast(0)},
-	{"segment.ms", "log.roll.ms", "604800000", inert, atLeast(1)},
+	{"segment.ms", "log.roll.ms", "604800000", effective, atLeast(1)},
 	{uncleanName, uncleanName, "false", effective, boolean},
 }
 

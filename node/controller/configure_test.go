@@ -81,8 +81,8 @@ func TestTheManualListsEveryConfigByItsEffect(t *testing.T) {
 			t.Errorf("docs/kafka.md does not say what %s does", rule.name)
 		}
 	}
-	config := TopicConfig{"cleanup.policy": "compact", "compression.type": "lz4", "segment.ms": "1", "preallocate": "FALSE"}
-	wantEqual(t, "inert", config.Inert(), []string{"segment.ms"})
+	config := TopicConfig{"cleanup.policy": "compact", "compression.type": "lz4", "flush.ms": "1", "preallocate": "FALSE"}
+	wantEqual(t, "inert", config.Inert(), []string{"flush.ms"})
 }
 
 func TestAStoredTopicHidesTheOffsetsTopic(t *testing.T) {

@@ -43,7 +43,7 @@ func (t *Topic) Compaction() *Compaction {
 	}
 	number := func(name string, fallback int) int64 { return int64(t.number(name, fallback)) }
 	c := &Compaction{
-		MinLagMillis: number("min.compaction.lag.ms", 0), MaxLagMillis: number("max.compaction.lag.ms", math.MaxInt),
+		MinLagMillis: number(minLagName, 0), MaxLagMillis: number(maxLagName, math.MaxInt),
 		TombstoneMillis: number("delete.retention.ms", 24*60*60*1000), DirtyRatio: 0.5,
 		StepBytes:  min(number("segment.bytes", math.MaxInt), compactionStepBytes),
 		StepMillis: min(number("segment.ms", math.MaxInt), compactionStepMillis),

@@ -11,6 +11,7 @@ import (
 
 	"tercet/node/controller"
 	"tercet/node/group"
+	"tercet/node/txn"
 )
 
 // asyncFlushMillis is how long the log leaves an acknowledged write unsynced, if it may.
@@ -53,16 +54,22 @@ func (s *Server) brokerConfigs() []describedConfig {
 	fixed("group.max.size", controller.IntConfig, group.MaxMembers)
 	fixed("log.cleaner.enable", controller.BooleanConfig, true)
 	fixed("log.retention.hours", controller.IntConfig, topic.Retention().Millis/time.Hour.Milliseconds())
+	fixed("max.incremental.fetch.session.cache.slots", controller.IntConfig, maxSessions)
 	fixed("max.request.partition.size.limit", controller.IntConfig, maxDescribedPartitions)
 	fixed("offset.metadata.max.bytes", controller.IntConfig, group.MaxOffsetMetadataBytes)
 	fixed("offsets.topic.num.partitions", controller.IntConfig, b.HomeCount())
 	fixed("offsets.topic.replication.factor", controller.ShortConfig, topic.ReplicationFactor)
 	fixed("remote.log.storage.system.enable", controller.BooleanConfig, false)
 	fixed("socket.request.max.bytes", controller.IntConfig, produceFrameBytes)
+	fixed("transaction.max.timeout.ms", controller.IntConfig, txn.MaxTimeout.Milliseconds())
+	fixed("transaction.state.log.num.partitions", controller.IntConfig, b.HomeCount())
+	fixed("transaction.state.log.replication.factor", controller.ShortConfig, topic.ReplicationFactor)
+	fixed("transactional.id.expiration.ms", controller.IntConfig, txn.IdleLife.Milliseconds())
 
 	static("advertised.listeners", controller.ListConfig, "PLAINTEXT://"+own.Advertised)
 	static("auto.create.topics.enable", controller.BooleanConfig, b.AutoCreates())
 	static("broker.id", controller.IntConfig, b.NodeID())
+	static("group.consumer.session.timeout.ms", controller.IntConfig, b.GroupConfig().ConsumerSessionTimeout.Milliseconds())
 	static("group.initial.rebalance.delay.ms", controller.IntConfig, b.GroupConfig().InitialRebalanceDelay.Milliseconds())
 	static("group.min.session.timeout.ms", controller.IntConfig, b.GroupConfig().MinSessionTimeout.Milliseconds())
 	static("listeners", controller.ListConfig, "PLAINTEXT://"+own.Address)
@@ -70,6 +77,7 @@ func (s *Server) brokerConfigs() []describedConfig {
 	static("log.segment.bytes", controller.IntConfig, own.SegmentBytes)
 	static("node.id", controller.IntConfig, b.NodeID())
 	static("num.partitions", controller.IntConfig, b.PartitionsOf(controller.TopicSpec{Partitions: controller.Default}))
+	static("offsets.retention.minutes", controller.IntConfig, int64(b.GroupConfig().OffsetRetention/time.Minute))
 	if own.Rack != "" {
 		static("broker.rack", controller.StringConfig, own.Rack)
 	}

@@ -109,9 +109,9 @@ func TestAlteringConfigs(t *testing.T) {
 	n := startNode(t)
 	w := n.dial()
 	topic := w.createTopic("t", 1, "retention.ms=-1")
-	w.wantEdited(editing(ofTopic, "t", "set max.message.bytes 10", "delete retention.ms", "set segment.ms 5"), nil)
+	w.wantEdited(editing(ofTopic, "t", "set max.message.bytes 10", "delete retention.ms", "set segment.jitter.ms 5"), nil)
 	w.wantRefused(topic.write(0, plain("v")), kerr.MessageTooLarge)
-	n.awaitLog("configs=[segment.ms]")
+	n.awaitLog("configs=[segment.jitter.ms]")
 	w.wantEdited(editing(ofTopic, "t", "delete max.message.bytes"), nil)
 	w.wantWritten(topic.write(0, plain("v")), 0)
 	w.wantEdited(editing(ofTopic, "t", "append cleanup.policy compact"), nil)
@@ -123,26 +123,26 @@ func TestAlteringConfigs(t *testing.T) {
 		"set unclean.leader.election.enable true": kerr.InvalidConfig,
 		"set retention.ms":                        kerr.InvalidRequest,
 		"double retention.ms 1":                   kerr.InvalidRequest,
-		"delete segment.ms":                       kerr.InvalidRequest,
+		"delete segment.jitter.ms":                kerr.InvalidRequest,
 		"set retention.ms 1":                      nil,
 	} {
-		request := editing(ofTopic, "t", "set segment.ms 6", edit)
+		request := editing(ofTopic, "t", "set segment.jitter.ms 6", edit)
 		for _, request.ValidateOnly = range []bool{true, want == nil} {
 			w.wantEdited(request, want)
 		}
 	}
-	w.wantEdited(editing(ofTopic, "missing", "set segment.ms 6"), kerr.UnknownTopicOrPartition)
-	twice := editing(ofTopic, "t", "set segment.ms 6")
+	w.wantEdited(editing(ofTopic, "missing", "set segment.jitter.ms 6"), kerr.UnknownTopicOrPartition)
+	twice := editing(ofTopic, "t", "set segment.jitter.ms 6")
 	twice.Resources = slices.Repeat(twice.Resources, 2)
 	w.wantEdited(twice, kerr.InvalidRequest)
-	w.wantConfigs("t", "cleanup.policy=compact segment.ms=5")
+	w.wantConfigs("t", "cleanup.policy=compact segment.jitter.ms=5")
 
 	for version := range int16(3) {
 		value := fmt.Sprint(version)
 		got := ask[*kmsg.AlterConfigsResponse](w, &kmsg.AlterConfigsRequest{
 			Version: version, Resources: []kmsg.AlterConfigsRequestResource{{
 				ResourceType: ofTopic, ResourceName: "t",
-				Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: "flush.ms", Value: &value}, {Name: "segment.ms"}},
+				Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: "flush.ms", Value: &value}, {Name: "segment.jitter.ms"}},
 			}},
 		})
 		wantCode(t, got.Resources[0].ErrorCode, nil)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/storage/batch"
 )
 
 func (w *wire) deleteBefore(version int16, topic testTopic, partition int32, offset int64) kmsg.DeleteRecordsResponseTopicPartition {
@@ -71,7 +73,7 @@ func TestRefusedDeletionsDeleteNothing(t *testing.T) {
 
 func TestRetentionTrimsByAgeAndBySize(t *testing.T) {
 	t.Parallel()
-	w, written := startNode(t).dial(), plain("a")
+	w, written := startNode(t).dial(), batch.Build(batch.NoProducer, []batch.Record{{Key: []byte("k"), Value: []byte("a")}})
 	// Those that must stay are written first, so a wrong trim would come no later than the right ones.
 	starts := []struct {
 		topic testTopic

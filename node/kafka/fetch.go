@@ -33,7 +33,9 @@ type fetching struct {
 	loop    transport.Loop
 	call    *call
 	request *kmsg.FetchRequest
-	// partitions are those of all the request's topics, in its order.
+	// session is nil if the request stands alone.
+	session *fetchSession
+	// partitions are the session's, or else the request's, in order.
 	partitions []fetchedPartition
 
 	// timer is set from the first wait on.
@@ -55,29 +57,42 @@ type fetchedPartition struct {
 	aborted partition.Aborts
 }
 
-// fetch declines sessions, by answering with session id 0, so every request lists all that it wants.
+func unanswered(ref *topicRef, wanted *kmsg.FetchRequestTopicPartition) fetchedPartition {
+	return fetchedPartition{ref: ref, wanted: wanted, start: -1, stable: -1, end: -1}
+}
+
 func (s *Server) fetch(c *call, request *kmsg.FetchRequest) {
-	if request.SessionEpoch > 0 {
-		c.reply(&kmsg.FetchResponse{ErrorCode: kerr.FetchSessionIDNotFound.Code})
+	session, err := s.sessions.resolve(request, s.loop.Uptime(), s.loop.Rand())
+	if err != nil {
+		c.reply(&kmsg.FetchResponse{ErrorCode: errorCode(err)})
 		return
 	}
-	f := &fetching{lookup: lookup{broker: s.broker}, loop: s.loop, call: c, request: request}
+	f := &fetching{lookup: lookup{broker: s.broker}, loop: s.loop, call: c, request: request, session: session}
+	if session != nil {
+		f.partitions = session.toFetch()
+	} else {
+		f.partitions = listedIn(request)
+	}
+	for _, p := range f.partitions {
+		f.expect(f.topic(*p.ref), p.wanted.Partition)
+	}
+	f.expired = request.MaxWaitMillis <= 0 || len(f.partitions) == 0
+	f.refresh(f.poll)
+}
+
+func listedIn(request *kmsg.FetchRequest) []fetchedPartition {
 	count := 0
 	for _, topic := range request.Topics {
 		count += len(topic.Partitions)
 	}
-	f.partitions = make([]fetchedPartition, 0, count)
-	for _, wanted := range request.Topics {
-		ref := &topicRef{name: wanted.Topic, id: wanted.TopicID, byID: request.Version >= fetchTopicIDs}
-		topic := f.topic(*ref)
-		for i := range wanted.Partitions {
-			f.expect(topic, wanted.Partitions[i].Partition)
-			f.partitions = append(f.partitions,
-				fetchedPartition{ref: ref, wanted: &wanted.Partitions[i], start: -1, stable: -1, end: -1})
+	partitions := make([]fetchedPartition, 0, count)
+	for _, topic := range request.Topics {
+		ref := &topicRef{name: topic.Topic, id: topic.TopicID, byID: request.Version >= fetchTopicIDs}
+		for i := range topic.Partitions {
+			partitions = append(partitions, unanswered(ref, &topic.Partitions[i]))
 		}
 	}
-	f.expired = request.MaxWaitMillis <= 0 || count == 0
-	f.refresh(f.poll)
+	return partitions
 }
 
 // open returns a partition's log, unless the partition has failed.
@@ -245,6 +260,14 @@ func (f *fetching) read() {
 	}, func() {
 		budget.Reserve(-reserved)
 		budget.Owe(taken)
-		f.call.answer(encodeFetchReply(f.call.correlationID, f.request, f.partitions))
+		f.reply()
 	})
+}
+
+func (f *fetching) reply() {
+	var sessionID int32
+	if f.session != nil {
+		sessionID, f.partitions = f.session.id, f.session.news(f.request.SessionEpoch, f.partitions)
+	}
+	f.call.answer(encodeFetchReply(f.call.correlationID, sessionID, f.request, f.partitions))
 }

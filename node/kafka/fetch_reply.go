@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"encoding/binary"
+	"iter"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,33 +24,51 @@ const (
 
 // encodeFetchReply returns a whole frame, in parts. Unlike kmsg's encoder it does not copy the
 // batches: each is sent from the buffer that all its readers share, behind its own prefix.
-func encodeFetchReply(correlationID int32, request *kmsg.FetchRequest, partitions []fetchedPartition) [][]byte {
+func encodeFetchReply(correlationID, sessionID int32, request *kmsg.FetchRequest, partitions []fetchedPartition) [][]byte {
 	w := newFetchWriter(request, partitions)
 	w.own = appendReplyHeader(w.own, correlationID, w.flexible)
 	w.own = kbin.AppendInt32(w.own, 0) // Throttle time.
 	if w.version >= fetchSessions {
 		w.own = kbin.AppendInt16(w.own, 0) // Error code.
-		w.own = kbin.AppendInt32(w.own, 0) // Session id.
+		w.own = kbin.AppendInt32(w.own, sessionID)
 	}
-	w.length(len(request.Topics))
-	for _, topic := range request.Topics {
+	topics := 0
+	for range byTopic(partitions) {
+		topics++
+	}
+	w.length(topics)
+	for ref, run := range byTopic(partitions) {
 		switch {
 		case w.version >= fetchTopicIDs:
-			w.own = kbin.AppendUuid(w.own, topic.TopicID)
+			w.own = kbin.AppendUuid(w.own, ref.id)
 		case w.flexible:
-			w.own = kbin.AppendCompactString(w.own, topic.Topic)
+			w.own = kbin.AppendCompactString(w.own, ref.name)
 		default:
-			w.own = kbin.AppendString(w.own, topic.Topic)
+			w.own = kbin.AppendString(w.own, ref.name)
 		}
-		w.length(len(topic.Partitions))
-		for i := range topic.Partitions {
-			w.partition(&partitions[i])
+		w.length(len(run))
+		for i := range run {
+			w.partition(&run[i])
 		}
-		partitions = partitions[len(topic.Partitions):]
 		w.noTags()
 	}
 	w.noTags()
 	return w.finish()
+}
+
+// byTopic cuts the partitions wherever the topic changes. As in Kafka, a session can list a topic more than once.
+func byTopic(partitions []fetchedPartition) iter.Seq2[*topicRef, []fetchedPartition] {
+	return func(yield func(*topicRef, []fetchedPartition) bool) {
+		for from, to := 0, 0; from < len(partitions); from = to {
+			ref := partitions[from].ref
+			for to < len(partitions) && *partitions[to].ref == *ref {
+				to++
+			}
+			if !yield(ref, partitions[from:to]) {
+				return
+			}
+		}
+	}
 }
 
 // A fetchWriter builds a frame from bytes of its own and shared ones, alternately.
@@ -64,8 +83,8 @@ type fetchWriter struct {
 // newFetchWriter reserves all the memory that the reply needs.
 func newFetchWriter(request *kmsg.FetchRequest, partitions []fetchedPartition) fetchWriter {
 	ownBytes, parts := fetchReplyOverhead+fetchPartitionOverhead*len(partitions), 1
-	for _, topic := range request.Topics {
-		ownBytes += fetchTopicOverhead + len(topic.Topic)
+	for ref := range byTopic(partitions) {
+		ownBytes += fetchTopicOverhead + len(ref.name)
 	}
 	for i := range partitions {
 		ownBytes += fetchAbortedOverhead * len(partitions[i].aborted)

@@ -48,23 +48,20 @@ func drawFetched(t *rapid.T) (fetchedPartition, kmsg.FetchResponseTopicPartition
 func TestFetchReplyAgreesWithKmsg(t *testing.T) {
 	served := testAPIs.find(kmsg.Fetch)
 	rapid.Check(t, func(t *rapid.T) {
-		request, want := new(kmsg.FetchRequest), new(kmsg.FetchResponse)
+		request, want := new(kmsg.FetchRequest), &kmsg.FetchResponse{SessionID: rapid.Int32().Draw(t, "session")}
 		var partitions []fetchedPartition
 		for i := range rapid.IntRange(0, 3).Draw(t, "topics") {
 			topic := kmsg.FetchResponseTopic{Topic: rapid.StringN(0, 200, -1).Draw(t, "name"), TopicID: [16]byte{byte(i)}}
-			count := rapid.IntRange(0, 3).Draw(t, "partitions")
-			for range count {
+			for range rapid.IntRange(1, 3).Draw(t, "partitions") {
 				p, answer := drawFetched(t)
+				p.ref = &topicRef{name: topic.Topic, id: topic.TopicID}
 				partitions, topic.Partitions = append(partitions, p), append(topic.Partitions, answer)
 			}
 			want.Topics = append(want.Topics, topic)
-			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{
-				Topic: topic.Topic, TopicID: topic.TopicID, Partitions: make([]kmsg.FetchRequestTopicPartition, count),
-			})
 		}
 		for version := served.minVersion; version <= served.maxVersion; version++ {
 			request.Version, want.Version = version, version
-			frame := slices.Concat(encodeFetchReply(42, request, partitions)...)
+			frame := slices.Concat(encodeFetchReply(42, want.SessionID, request, partitions)...)
 			header := appendReplyHeader(nil, 42, want.IsFlexible())
 			binary.BigEndian.PutUint32(header, uint32(len(frame)-lengthSize))
 			if !bytes.Equal(frame, want.AppendTo(header)) {
@@ -81,11 +78,11 @@ func TestFetchReplyAgreesWithKmsg(t *testing.T) {
 func TestFetchReplySharesLargeBatches(t *testing.T) {
 	large := batch.Build(batch.NoProducer, []batch.Record{{Value: make([]byte, 1000)}})
 	small := batch.Build(batch.NoProducer, []batch.Record{{}})
-	wanted := make([]kmsg.FetchRequestTopicPartition, 1)
-	request := &kmsg.FetchRequest{Version: 12, Topics: []kmsg.FetchRequestTopic{{Topic: "t", Partitions: wanted}}}
-	partitions := []fetchedPartition{{wanted: &wanted[0], batches: []partition.Stored{{Batch: small}, {Batch: large}}}}
+	request := &kmsg.FetchRequest{Version: 12}
+	partitions := []fetchedPartition{unanswered(&topicRef{name: "t"}, new(kmsg.FetchRequestTopicPartition))}
+	partitions[0].batches = []partition.Stored{{Batch: small}, {Batch: large}}
 	var parts [][]byte
-	allocations := testing.AllocsPerRun(10, func() { parts = encodeFetchReply(1, request, partitions) })
+	allocations := testing.AllocsPerRun(10, func() { parts = encodeFetchReply(1, 0, request, partitions) })
 	if len(parts) != 3 || &parts[1][0] != &large[batch.PrefixSize] || allocations > 2 {
 		t.Fatalf("%d parts, from %v allocations", len(parts), allocations)
 	}

@@ -178,16 +178,94 @@ func TestFetchErrorsAreAnsweredAtOnce(t *testing.T) {
 	}
 }
 
-func TestFetchSessionsAreDeclined(t *testing.T) {
+// A session is a consumer's side of a fetch session.
+type session struct {
+	*wire
+	version   int16
+	id, epoch int32
+}
+
+func (s *session) start(request *kmsg.FetchRequest) int32 {
+	request.Version, request.SessionID, request.SessionEpoch = s.version, s.id, s.epoch
+	s.epoch++
+	return s.startPoll(request)
+}
+
+// hear lists a reply's partitions as "index:start-stable-end", with a "+" for records, or as "index:code".
+func (s *session) hear(id int32) string {
+	s.t.Helper()
+	response := receive[*kmsg.FetchResponse](s.wire, id)
+	if s.id = response.SessionID; response.ErrorCode != 0 {
+		return kerr.TypedErrorForCode(response.ErrorCode).Message
+	}
+	var listed []string
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			text := fmt.Sprint(p.LogStartOffset, "-", p.LastStableOffset, "-", p.HighWatermark, strings.Repeat("+", min(1, len(p.RecordBatches))))
+			if p.ErrorCode != 0 {
+				text = kerr.TypedErrorForCode(p.ErrorCode).Message
+			}
+			listed = append(listed, fmt.Sprint(p.Partition, ":", text))
+		}
+	}
+	return strings.Join(listed, " ")
+}
+
+func (s *session) want(request *kmsg.FetchRequest, want string) {
+	s.t.Helper()
+	request.MaxWaitMillis = 0
+	wantEqual(s.t, fmt.Sprint("the reply in version ", s.version), s.hear(s.start(request)), want)
+}
+
+func TestAFetchSessionListsOnlyNews(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	w := n.dial()
+	for _, version := range []int16{7, 12, 13, 18} {
+		topic, s := w.createTopic(fmt.Sprint("t", version), 3), &session{wire: n.dial(), version: version}
+		s.want(topic.read(0, 0), "0:0-0-0 1:0-0-0")
+		s.want(topic.read(), "")
+
+		id := s.start(topic.read())
+		w.wantWritten(topic.write(1, plain("a", "b")), 0)
+		wantEqual(t, "a long poll", s.hear(id), "1:0-2-2+")
+		s.want(topic.read(), "1:0-2-2+")
+		s.want(topic.read(0, 2, 0), "2:0-0-0")
+
+		ask[*kmsg.DeleteRecordsResponse](w, &kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{
+			{Topic: topic.name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: 1, Offset: 1}}},
+		}})
+		s.want(topic.read(9), "0:OFFSET_OUT_OF_RANGE 1:1-2-2")
+		s.wire = n.dial()
+		s.want(topic.read(), "0:OFFSET_OUT_OF_RANGE")
+		s.want(topic.read(0), "0:0-0-0")
+
+		w.wantWritten(topic.write(2, plain("v")), 0)
+		forgetting := topic.read()
+		forgetting.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Topic: topic.name, TopicID: topic.id, Partitions: []int32{2, 2, 7}}}
+		s.want(forgetting, "")
+		s.want(topic.read(0, 2, 1), "2:0-1-1")
+	}
+}
+
+func TestFetchSessionsAreKeptInStep(t *testing.T) {
 	t.Parallel()
 	w := startNode(t).dial()
-	request := w.createTopic("t", 1).read()
-	request.SessionEpoch = 0
-	opened := ask[*kmsg.FetchResponse](w, request)
-	wantCode(t, opened.ErrorCode, nil)
-	wantEqual(t, "session", opened.SessionID, 0)
-	request.SessionID, request.SessionEpoch = 5, 1
-	wantCode(t, ask[*kmsg.FetchResponse](w, request).ErrorCode, kerr.FetchSessionIDNotFound)
+	topic, s := w.createTopic("t", 1), &session{wire: w, version: 12}
+	s.want(topic.read(0), "0:0-0-0")
+	first := s.id
+	(&session{w, 12, first, 2}).want(topic.read(), "INVALID_FETCH_SESSION_EPOCH")
+	(&session{w, 13, first, 1}).want(topic.read(), "FETCH_SESSION_TOPIC_ID_ERROR")
+	(&session{w, 12, first + 1, 1}).want(topic.read(), "FETCH_SESSION_ID_NOT_FOUND")
+	s.want(topic.read(), "")
+
+	for _, epoch := range []int32{0, -1} {
+		old := *s
+		s.epoch = epoch
+		s.want(topic.read(0), "0:0-0-0")
+		wantEqual(t, "another session is open", s.id != 0, epoch == 0)
+		old.want(topic.read(), "FETCH_SESSION_ID_NOT_FOUND")
+	}
 }
 
 func TestAConsumerThatDoesNotReadIsNotServed(t *testing.T) {

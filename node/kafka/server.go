@@ -26,6 +26,7 @@ type Server struct {
 	// connections[i].slot == i. The network bounds their number.
 	connections []*connection
 	closed      bool
+	sessions    sessionCache
 	// scratch is where a reply is encoded before its size is known.
 	scratch []byte
 }
