@@ -16,6 +16,8 @@ func FuzzApply(f *testing.F) {
 		SkipCommand(1, 9), controller.EncodeOrder(controller.OrderEnsure, []controller.PartitionID{1, 2}),
 		controller.EncodeOrder(controller.OrderDrop, []controller.PartitionID{1}))
 	fuzzseed.Add(f, heldCommands()...)
+	fuzzseed.Add(f, slices.Concat(AppendHeadWithin(1, ticketOf(2, 0, 1)), within(sent(2, 0, 0, 1))), markerOf(ticketOf(1, 1, 1), false),
+		Plan{Goal: Goal{Aborted: 2, Keys: 2}}.Command(1, 1))
 	f.Fuzz(func(t *testing.T, command []byte) {
 		steady, restless := newReplica(t, 1), newReplica(t, 1)
 		for _, next := range [][]byte{

@@ -1,0 +1,64 @@
+package batch
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func listRecords(t *rapid.T, b Batch) (list []string) {
+	latest := int64(-1)
+	err := errors.Join(b.Verify(), b.Each(func(delta int32, millis int64, content Content) bool {
+		list, latest = append(list, fmt.Sprintf("%d %d %x", delta, millis, content)), max(latest, millis)
+		return true
+	}))
+	if err != nil || latest != b.MaxTimestamp() {
+		t.Fatalf("the latest time is %d, and the header says %d: %v", latest, b.MaxTimestamp(), err)
+	}
+	return list
+}
+
+func TestRewritingKeepsTheRecordsThatStay(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		keep := rapid.SliceOfN(rapid.Bool(), 1, 8).Draw(t, "keep")
+		records := make([]Record, len(keep))
+		for i := range records {
+			records[i] = Record{Key: []byte{byte(i)}, Value: bytes.Repeat([]byte("v"), i*50), TimeMillis: rapid.Int64Range(0, 9).Draw(t, "time")}
+		}
+		b := Build(Producer{ID: 7}, records)
+		if rapid.Bool().Draw(t, "stamped") {
+			b = b.WithAppendTime(1000)
+		}
+		all := listRecords(t, b)
+		for _, codec := range rapid.SliceOfN(rapid.SampledFrom([]Codec{None, Gzip, Snappy, LZ4, Zstd}), 0, 2).Draw(t, "codecs") {
+			var err error
+			if b, err = b.Recompressed(codec, MaxDecompressedBytes); err != nil || b.Codec() != codec {
+				t.Fatalf("in codec %d: %v", codec, err)
+			}
+		}
+		var want []string
+		offsets := 0
+		for i, stays := range keep {
+			if stays {
+				want, offsets = append(want, all[i]), i+1
+			}
+		}
+		kept, err := b.Filter(func(delta int32, _ Content) bool { return keep[delta] })
+		if err != nil || (kept == nil) != (want == nil) {
+			t.Fatalf("%d bytes are left of %d records: %v", len(kept), len(want), err)
+		}
+		if kept == nil {
+			return
+		}
+		if got := listRecords(t, kept); !slices.Equal(got, want) || kept.Offsets() != int64(offsets) || kept.Codec() != b.Codec() {
+			t.Fatalf("got %q over %d offsets, want %q", got, kept.Offsets(), want)
+		}
+		if _, err := Validate(kept); err == nil && offsets > len(want) {
+			t.Fatal("a client may send a batch with gaps")
+		}
+	})
+}
