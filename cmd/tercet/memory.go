@@ -95,3 +95,6 @@ func paceCollector(p *pacer) {
 		}
 	}
 }
+
+// compactionShare of the memory is for the keys of the partition that is being compacted.
+const compactionShare = 32

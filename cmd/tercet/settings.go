@@ -252,6 +252,7 @@ func (s *settings) nodeConfig() node.Config {
 	config.Upkeep.ScrubRate, config.Upkeep.ScrubInterval = s.scrubRate, s.scrubInterval
 	shares := divideMemory(s.memory)
 	config.TailBytes, config.PendingBytes, config.ReplyBytes = shares.tail, shares.pending, shares.replies
+	config.Upkeep.CompactionBytes = s.memory / compactionShare
 	config.MaxHeld = s.memory / heldMessageShare
 	config.OffsetRetention, config.ConsumerSessionTimeout = s.offsetRetention, s.consumerSession
 	s.configureAMQP(&config)

@@ -11,6 +11,8 @@ func TestEveryStoredFormatIsVerifiedAndSalvaged(t *testing.T) {
 	for name, want := range map[string]string{
 		"format-v1.zip": "12 in topics, 0 held, 0 in queues", "format-v2.zip": "4 in topics, 10 held, 0 in queues",
 		"format-v3.zip": "8 in topics, 2 held, 28 in queues",
+		// Only the committed records count.
+		"format-v4.zip": "6 in topics, 0 held, 0 in queues",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
