@@ -40,6 +40,15 @@ const (
 	RoutesConverge  = "every name server comes to list the live brokers and the current topics"
 	SendsResume     = "sends resume as soon as the scenario expects"
 	TimersPrompt    = "timers are released as promptly as the scenario expects"
+	NoDirtyReads    = "a reader of committed messages gets none that is aborted or undecided"
+	AllOrNothing    = "a transaction is all or nothing, and a committed one is never lost"
+	FencedOut       = "a fenced producer commits nothing"
+	ExactlyOnce     = "read-process-write counts each input exactly once"
+	NoneStaysOpen   = "after healing no transaction stays open, and the stable offset reaches the end"
+	LastValueKept   = "compaction keeps the last value of every key"
+	NoRevival       = "compaction revives no deleted key"
+	OffsetsStay     = "a message among gaps is stored once, and keeps its offset"
+	CompactionActs  = "a compacted partition comes to hold only the last value of each key"
 	DeletedGone     = "a re-created topic holds nothing of the deleted one"
 	ReplicasAgree   = "replicas agree"
 	Liveness        = "service resumes after healing"
@@ -97,6 +106,7 @@ func Check(h *History) Report {
 	checkLocks(h, v)
 	checkHolds(h, firm, all, v)
 	checkQueues(h, all, v)
+	checkSparseTopics(h, v)
 	checkSurveys(h, v)
 	checkSendFailures(h, v)
 	checkSightings(h, v)
@@ -110,7 +120,12 @@ func Check(h *History) Report {
 	report.Operations = len(h.attempts) + len(h.polls) + len(h.endReads) + len(h.lookups) +
 		len(h.epochEnds) + len(h.commits) + len(h.commitReads) + len(h.assignments) +
 		len(h.startReads) + len(h.deletions) + len(h.pulls) + len(h.handBacks) + len(h.grants) + len(h.decisions) +
-		len(h.publishes) + len(h.receipts)
+		len(h.publishes) + len(h.receipts) + len(h.sparse.writes) + len(h.sparse.scans) + len(h.sparse.transactions)
+	for _, write := range h.sparse.writes {
+		if write.Outcome == Acked {
+			report.Acked += len(write.Entries)
+		}
+	}
 	for _, p := range h.publishes {
 		if p.Outcome == Acked && len(p.Queues) > 0 {
 			report.Acked++

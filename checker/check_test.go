@@ -239,7 +239,8 @@ var twins = []twin{
 }
 
 func TestRejectsBrokenAndAcceptsNearMiss(t *testing.T) {
-	for _, twin := range slices.Concat(twins, retentionTwins, lossTwins, subscriptionTwins, holdTwins, queueTwins, deathTwins, topicTwins) {
+	for _, twin := range slices.Concat(twins, retentionTwins, lossTwins, subscriptionTwins, holdTwins, queueTwins, deathTwins, topicTwins,
+		transactionTwins, compactionTwins) {
 		t.Run(twin.name, func(t *testing.T) {
 			var broken, legal story
 			twin.tell(&broken, true)

@@ -1,7 +1,7 @@
 // Package checker decides whether a run kept the broker's promises. Clients and nodes write what they
 // did and saw into a [History], in terms that belong to no wire protocol, and [Check] judges it.
 //
-// The checkers assume that logs are dense: they may be trimmed at the start, but not compacted.
+// Logs must be dense, though they may be trimmed at the start. Only a [SparseTopic] may have gaps.
 package checker
 
 import (
@@ -53,6 +53,8 @@ type History struct {
 	receipts  []*Receipt
 	cuts      []Cut
 	reforms   []time.Duration
+
+	sparse sparseHistory
 
 	expected     Expectations
 	outages      []time.Duration

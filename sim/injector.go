@@ -133,7 +133,7 @@ func (r *run) heal() {
 		pending.undo()
 	}
 	r.repairs = nil
-	if r.hasRocketMQ() || r.hasAMQP() {
+	if r.hasRocketMQ() || r.hasAMQP() || r.hasTxn() {
 		r.advanceClocks()
 	}
 }

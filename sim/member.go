@@ -91,6 +91,7 @@ func (m *member) config() node.Config {
 	config.Upkeep.CleanInterval = settings.CleanInterval.Duration
 	config.Upkeep.ScrubInterval = settings.ScrubInterval.Duration
 	config.Upkeep.RepairRate = settings.RepairRate
+	config.Upkeep.CompactionBytes = settings.CompactionBytes
 	if m.run.hasRocketMQ() {
 		m.configureRocketMQ(&config)
 	}

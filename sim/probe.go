@@ -25,6 +25,7 @@ var usualChances = map[probe.Switch]float64{
 	probe.MoveAnySegment:  0.1,
 	probe.MoveHeld:        0.1,
 	probe.ReopenSession:   0.03,
+	probe.PurgeEarly:      0.1,
 }
 
 func newSwitchboard(seed uint64, percent float64) *switchboard {

@@ -112,7 +112,8 @@ func (r *run) checkFeats() {
 	tally, mix := workload.Tally{}, r.plan.Workload
 	maps.Copy(tally, r.workload.Tally())
 	maps.Copy(tally, r.workload.AMQPTally())
-	for _, wanted := range []workload.Tally{mix.RocketMQ.Minimum(), mix.AMQP.Minimum(), r.plan.Expect.AtLeast} {
+	maps.Copy(tally, r.workload.TxnTally())
+	for _, wanted := range []workload.Tally{mix.RocketMQ.Minimum(), mix.AMQP.Minimum(), mix.Txn.Minimum(), r.plan.Expect.AtLeast} {
 		if short := tally.Shortfall(wanted); short != "" {
 			r.broken(EnoughWork, "the clients counted only %s", short)
 		}

@@ -49,9 +49,9 @@ type Result struct {
 	Faults map[scenario.Kind]int
 	// Marks counts the rare paths that the nodes took.
 	Marks map[probe.Mark]int
-	// Feats counts what the RocketMQ clients did, and AMQPFeats what those did. Each is nil if there were none.
-	Feats, AMQPFeats workload.Tally
-	World            world.Stats
+	// Feats counts what the RocketMQ clients did, and the others what theirs did. Each is nil if there were none.
+	Feats, AMQPFeats, TxnFeats workload.Tally
+	World                      world.Stats
 	// Recording is nil unless [Record] made the result.
 	Recording *Recording
 }
@@ -106,7 +106,7 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		result.Hash, result.Simulated, result.World = r.world.Hash(), r.world.Now(), r.world.Stats
 		result.Faults, result.Marks, result.Recording = r.countFaults(), r.switches.marks, recording
 		if r.workload != nil {
-			result.Feats, result.AMQPFeats = r.workload.Tally(), r.workload.AMQPTally()
+			result.Feats, result.AMQPFeats, result.TxnFeats = r.workload.Tally(), r.workload.AMQPTally(), r.workload.TxnTally()
 		}
 	}()
 	defer r.close()
@@ -132,6 +132,9 @@ func (r *run) tune() {
 	if r.hasAMQP() {
 		rate += r.plan.Workload.AMQP.MessagesPerSecond
 	}
+	if txn := r.plan.Workload.Txn; txn.Enabled {
+		rate += (txn.Producers + txn.Processors + 1) * 5000 / txn.PauseMillis
+	}
 	r.world.Tuning = world.Tuning{
 		Latency:     conditions.Latency.Duration,
 		SpikeChance: conditions.SpikePercent / 100,
@@ -148,6 +151,7 @@ func (r *run) start() {
 	env := workload.Env{History: r.history, Network: r.clientNetwork, FetchBytes: r.fetchBytes()}
 	env.TrueClocks = r.plan.World.ClockSkew.Duration == 0 &&
 		!slices.ContainsFunc(r.plan.Faults, func(f scenario.Fault) bool { return f.Kind == scenario.ClockJump })
+	env.Purges = r.switches.chances[probe.PurgeEarly] > 0
 	for id := range int32(r.plan.Nodes) {
 		m := newMember(r, id+1)
 		r.members = append(r.members, m)

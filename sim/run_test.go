@@ -75,6 +75,8 @@ func TestRocketMix(t *testing.T) { mustPass(t, scenario.RocketMix(), 6) }
 
 func TestAMQPMix(t *testing.T) { mustPass(t, scenario.AMQPMix(), 12) }
 
+func TestTxnMix(t *testing.T) { mustPass(t, scenario.TxnMix(), 8) }
+
 func TestASeedNamesOneRun(t *testing.T) {
 	t.Parallel()
 	kafka := planOf(t, scenario.Mix(), 1)
@@ -82,7 +84,7 @@ func TestASeedNamesOneRun(t *testing.T) {
 		"{kind = 'pause', target = 'name-server', at = '8s', for = '4s'}]")
 	amqp := parse(t, everyQueue+"fault = [{kind = 'crash', target = 'queue-leader', at = '5s', every = '9s', for = '3s'},\n"+
 		"{kind = 'partition', target = 'next', at = '9s', every = '15s', for = '5s'}]")
-	for _, plan := range []scenario.Plan{kafka, rocket, amqp} {
+	for _, plan := range []scenario.Plan{kafka, rocket, amqp, planOf(t, scenario.TxnMix(), 2)} {
 		first := sim.Run(plan, 1).Hash
 		if recorded := sim.Record(plan, 1).Hash; recorded != first {
 			t.Errorf("hash %x, but %x with recording on", first, recorded)

@@ -111,6 +111,11 @@ func (s *shrinker) shortenRun() {
 
 func (s *shrinker) removeClients() {
 	for _, remove := range []func(*scenario.Plan){
+		func(p *scenario.Plan) { p.Workload.Txn.Enabled = false },
+		func(p *scenario.Plan) { p.Workload.Txn.Tables = 0 },
+		func(p *scenario.Plan) { p.Workload.Txn.Processors = 0 },
+		func(p *scenario.Plan) { p.Workload.Txn.TakeoverMillis = 0 },
+		func(p *scenario.Plan) { p.Workload.Txn.LatePercent, p.Workload.Txn.AbandonPercent = 0, 0 },
 		func(p *scenario.Plan) { p.Workload.AMQP.Enabled = false },
 		func(p *scenario.Plan) { p.Workload.AMQP.Topic = false },
 		func(p *scenario.Plan) { p.Workload.AMQP.Stream, p.Workload.AMQP.DelayMillis = false, 0 },

@@ -31,6 +31,10 @@ func (r *run) choose(target scenario.Target, turn int) []*member {
 		return []*member{leader}
 	case scenario.QueueLeader:
 		return r.queueLeader()
+	case scenario.TxnLeader:
+		return r.txnLeader()
+	case scenario.TxnCoordinator:
+		return r.txnCoordinator()
 	case scenario.Controller:
 		return r.controllerLeader()
 	case scenario.Next:
@@ -51,7 +55,10 @@ func (r *run) partitionLeader() *member {
 	if len(topics) == 0 {
 		return nil
 	}
-	topic, partition := topics[r.rand.IntN(len(topics))], r.rand.Int32N(int32(r.plan.Workload.Partitions))
+	return r.leaderOf(topics[r.rand.IntN(len(topics))], r.rand.Int32N(int32(r.plan.Workload.Partitions)))
+}
+
+func (r *run) leaderOf(topic string, partition int32) *member {
 	for _, m := range shuffled(r, r.members) {
 		if m.awake() {
 			if leader, known := m.node.Leader(topic, partition); known && leader == m.id {

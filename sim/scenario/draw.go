@@ -177,6 +177,23 @@ func (p *Plan) addAMQP(rng *rand.Rand, main bool) {
 	}
 }
 
+// addTxn turns on the clients of transactions and compaction. If they are to be the main ones, Kafka's others
+// only trickle, and transactions mostly span shards.
+func (p *Plan) addTxn(rng *rand.Rand, main bool) {
+	w := &p.Workload
+	if w.Txn.Enabled = true; !main {
+		return
+	}
+	w.IdempotentProducers, w.PlainProducers, w.Topics, w.Scratch = 1, 0, 1, false
+	w.MessagesPerSecond, w.Consumers, w.Groups, w.OffsetReaders, p.MinAcked = 2, 0, 0, 0, 500
+	p.Settings.ShardsPerClass = max(p.Settings.ShardsPerClass, pick(rng, 1, 2, 2, 3))
+	for i, fault := range p.Faults {
+		if fault.Target == Leader {
+			p.Faults[i].Target = pick(rng, TxnLeader, TxnCoordinator)
+		}
+	}
+}
+
 // prepareFor makes the drawn keys fit the faults: damage needs other copies, and a scrubber to find it.
 func (p *Plan) prepareFor(faults []Fault) {
 	if slices.ContainsFunc(faults, func(f Fault) bool { return f.damages(*p) }) {

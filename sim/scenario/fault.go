@@ -103,6 +103,9 @@ const (
 
 	// QueueLeader leads one of the AMQP clients' queues.
 	QueueLeader Target = "queue-leader"
+	// TxnLeader leads a transactional or compacted partition, and TxnCoordinator a producer's transactions.
+	TxnLeader      Target = "txn-leader"
+	TxnCoordinator Target = "txn-coordinator"
 
 	// These are standalone name servers.
 	NameServer        Target = "name-server"
@@ -112,7 +115,9 @@ const (
 
 var (
 	nameServerTargets = []Target{NameServer, NameServersButOne, NameServers}
-	targets           = append([]Target{Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All, QueueLeader}, nameServerTargets...)
+	targets           = append([]Target{
+		Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All, QueueLeader, TxnLeader, TxnCoordinator,
+	}, nameServerTargets...)
 	// nameServerKinds are those that mean something for a process with no disk. A cut parts it from the nodes.
 	nameServerKinds = []Kind{Crash, PowerLoss, Pause, Reset, Partition, PartialPartition, CutOutbound, CutInbound}
 )

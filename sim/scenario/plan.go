@@ -33,7 +33,7 @@ type Plan struct {
 	FaultsMustFire bool `toml:"-"`
 }
 
-// Expect is what a scenario demands of the RocketMQ and AMQP clients, beyond the promises that always hold.
+// Expect is what a scenario demands of the clients, beyond the promises that always hold.
 type Expect struct {
 	// SendsResume is how long after a fault strikes a node a plain synchronous send may begin, and still fail.
 	SendsResume Duration `toml:"sends_resume"`
@@ -69,10 +69,11 @@ type Settings struct {
 	MinSessionTimeout     Duration `toml:"min_session_timeout"`
 	KeptEntries           int      `toml:"kept_entries"`
 	// Flush is [SyncFlush] or [AsyncFlush].
-	Flush         string   `toml:"flush"`
-	CleanInterval Duration `toml:"clean_interval"`
-	ScrubInterval Duration `toml:"scrub_interval"`
-	RepairRate    int      `toml:"repair_rate"`
+	Flush           string   `toml:"flush"`
+	CleanInterval   Duration `toml:"clean_interval"`
+	ScrubInterval   Duration `toml:"scrub_interval"`
+	RepairRate      int      `toml:"repair_rate"`
+	CompactionBytes int      `toml:"compaction_bytes"`
 	// SwitchPercent is the chance that each of the node's switches is on for the run.
 	SwitchPercent float64 `toml:"switch_percent"`
 }

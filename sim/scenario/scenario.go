@@ -26,8 +26,8 @@ type Scenario struct {
 	// Path is empty for a mix.
 	Path string
 
-	// rocketPercent and amqpPercent are the shares of a mix's seeds that have those clients.
-	rocketPercent, amqpPercent int
+	// These are the shares of a mix's seeds that have those clients.
+	rocketPercent, amqpPercent, txnPercent int
 
 	source []byte
 	lines  keyLines
@@ -35,7 +35,9 @@ type Scenario struct {
 }
 
 // Mix is the scenario in which the seed draws everything.
-func Mix() *Scenario { return &Scenario{Name: "mix", rocketPercent: 50, amqpPercent: 25} }
+func Mix() *Scenario {
+	return &Scenario{Name: "mix", rocketPercent: 50, amqpPercent: 25, txnPercent: 25}
+}
 
 // RocketMix is [Mix] with RocketMQ clients in every seed, and AMQP clients in none.
 func RocketMix() *Scenario { return &Scenario{Name: "rocketmq-mix", rocketPercent: 100} }
@@ -43,8 +45,11 @@ func RocketMix() *Scenario { return &Scenario{Name: "rocketmq-mix", rocketPercen
 // AMQPMix is [Mix] with AMQP clients in every seed, and all three protocols in some.
 func AMQPMix() *Scenario { return &Scenario{Name: "amqp-mix", rocketPercent: 12, amqpPercent: 100} }
 
+// TxnMix is [Mix] with transactional clients in every seed, and RocketMQ clients in some.
+func TxnMix() *Scenario { return &Scenario{Name: "txn-mix", rocketPercent: 12, txnPercent: 100} }
+
 // Mixes lists the scenarios that have no file.
-func Mixes() []*Scenario { return []*Scenario{Mix(), RocketMix(), AMQPMix()} }
+func Mixes() []*Scenario { return []*Scenario{Mix(), RocketMix(), AMQPMix(), TxnMix()} }
 
 // Argument is how a command line names the scenario.
 func (s *Scenario) Argument() string { return cmp.Or(s.Path, s.Name) }
@@ -83,11 +88,13 @@ func Parse(path string, source []byte) (*Scenario, error) {
 func (s *Scenario) Plan(seed uint64) (Plan, error) {
 	rng := rand.New(rand.NewPCG(seed, 0x7465726365740002))
 	plan := drawPlan(rng, s.nodes(rng))
-	// With sources of their own, the keys of RocketMQ and AMQP change no other that a seed draws.
+	// With sources of their own, the keys of RocketMQ, AMQP and transactions change no other that a seed draws.
 	rocketRng := rand.New(rand.NewPCG(seed, 0x7465726365740005))
 	plan.Workload.RocketMQ = workload.DrawRocket(rocketRng)
 	amqpRng := rand.New(rand.NewPCG(seed, 0x7465726365740006))
 	plan.Workload.AMQP = workload.DrawAMQP(amqpRng)
+	txnRng := rand.New(rand.NewPCG(seed, 0x7465726365740007))
+	plan.Workload.Txn, plan.Settings.CompactionBytes = workload.DrawTxn(txnRng), pick(txnRng, 100, 500, 4<<10, 1<<20)
 	if s.Path == "" {
 		plan.Description = "Every kind of fault and client, as the seed draws them."
 		plan.Faults = drawFaults(rng, plan.Nodes)
@@ -106,7 +113,13 @@ func (s *Scenario) Plan(seed uint64) (Plan, error) {
 		if percent(amqpRng, s.amqpPercent) {
 			plan.addAMQP(amqpRng, s.amqpPercent == 100)
 		}
+		if percent(txnRng, s.txnPercent) {
+			plan.addTxn(txnRng, s.txnPercent == 100)
+		}
 		return plan, nil
+	}
+	if s.fixed.Workload.Txn.Enabled {
+		plan.addTxn(txnRng, true)
 	}
 	plan.Settings.Flush = cmp.Or(s.fixed.Settings.Flush, SyncFlush)
 	plan.prepareFor(s.fixed.Faults)

@@ -99,10 +99,11 @@ func TestOnlyMixesTurnProtocolsOnUnasked(t *testing.T) {
 	}
 	type share struct{ least, most int }
 	for s, shares := range map[*Scenario]map[string]share{
-		file:        {"RocketMQ": {}, "AMQP": {}},
-		Mix():       {"RocketMQ": {35, 65}, "AMQP": {12, 38}},
-		RocketMix(): {"RocketMQ": {100, 100}, "AMQP": {}},
-		AMQPMix():   {"RocketMQ": {4, 22}, "AMQP": {100, 100}},
+		file:        {"RocketMQ": {}, "AMQP": {}, "transactional": {}},
+		Mix():       {"RocketMQ": {35, 65}, "AMQP": {12, 38}, "transactional": {12, 38}},
+		RocketMix(): {"RocketMQ": {100, 100}, "AMQP": {}, "transactional": {}},
+		AMQPMix():   {"RocketMQ": {4, 22}, "AMQP": {100, 100}, "transactional": {}},
+		TxnMix():    {"RocketMQ": {4, 22}, "AMQP": {}, "transactional": {100, 100}},
 	} {
 		counts := map[string]int{}
 		for seed := range uint64(100) {
@@ -112,6 +113,9 @@ func TestOnlyMixesTurnProtocolsOnUnasked(t *testing.T) {
 			}
 			if plan.Workload.AMQP.Enabled {
 				counts["AMQP"]++
+			}
+			if plan.Workload.Txn.Enabled {
+				counts["transactional"]++
 			}
 		}
 		for protocol, want := range shares {

@@ -18,6 +18,7 @@ const (
 	maxJump     = 24 * time.Hour
 
 	needsAMQP = "needs workload.amqp.enabled"
+	needsTxn  = "needs workload.txn.enabled"
 )
 
 // A mistake is a bad value, at a path of [keyLines].
@@ -93,7 +94,10 @@ func (p Plan) expectMistake() *mistake {
 		if slices.Contains(workload.AMQPFeats, feat) {
 			counted = unless(p.Workload.AMQP.Enabled, key, needsAMQP)
 		}
-		found = cmp.Or(found, oneOf(key, feat, slices.Concat(workload.Feats, workload.AMQPFeats)...),
+		if slices.Contains(workload.TxnFeats, feat) {
+			counted = unless(p.Workload.Txn.Enabled, key, needsTxn)
+		}
+		found = cmp.Or(found, oneOf(key, feat, slices.Concat(workload.Feats, workload.AMQPFeats, workload.TxnFeats)...),
 			within(key, e.AtLeast[feat], 0, 1_000_000), counted)
 	}
 	return found
@@ -133,6 +137,7 @@ func (s Settings) firstMistake() *mistake {
 		within("clean_interval", s.CleanInterval.Duration, 100*time.Millisecond, time.Hour),
 		within("scrub_interval", s.ScrubInterval.Duration, 100*time.Millisecond, 24*time.Hour),
 		within("repair_rate", s.RepairRate, 1<<10, maxBytes),
+		within("compaction_bytes", s.CompactionBytes, 1, maxBytes),
 		within("switch_percent", s.SwitchPercent, 0, 100),
 	)
 }
@@ -157,6 +162,7 @@ func (f Fault) firstMistake(p Plan) *mistake {
 		oneOf("target", f.Target, targets...),
 		f.nameServerMistake(p),
 		unless(f.Target != QueueLeader || p.Workload.AMQP.Enabled, "target", needsAMQP),
+		unless(f.Target != TxnLeader && f.Target != TxnCoordinator || p.Workload.Txn.Enabled, "target", needsTxn),
 		unless(!f.needsPeers() || p.Nodes >= 3, "target", "this fault needs at least 3 nodes"),
 		unless(!f.damages(p) || p.Workload.Lossy || p.Workload.ReplicationFactor > 1 && !p.Workload.MixedReplication,
 			"kind", "would destroy the only copy of some messages; replicate every topic, or set workload.lossy"),

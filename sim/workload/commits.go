@@ -10,9 +10,11 @@ import (
 )
 
 // findCoordinator asks one node for a group's coordinator. The address is empty if that fails.
-func (c *client) findCoordinator(group string) endpoint {
+func (c *client) findCoordinator(group string) endpoint { return c.locate(0, group) }
+
+func (c *client) locate(keyType int8, key string) endpoint {
 	request := kmsg.NewPtrFindCoordinatorRequest()
-	request.CoordinatorKey, request.CoordinatorKeys = group, []string{group}
+	request.CoordinatorType, request.CoordinatorKey, request.CoordinatorKeys = keyType, key, []string{key}
 	k := c.ask(c.anyNode(), request, 0)
 	if k.err != nil {
 		c.cluster.informant = ""
@@ -53,11 +55,8 @@ func (c *client) offsetFetchRequest(group string, partitions []checker.Partition
 
 // readCommits records the offsets in a finished OffsetFetch call, and returns a cursor at each.
 func (c *client) readCommits(k *call, group string) []*cursor {
-	if k.err != nil {
-		return nil
-	}
 	var cursors []*cursor
-	record := func(partition checker.Partition, answer kmsg.OffsetFetchResponseTopicPartition) {
+	c.eachOffset(k, func(partition checker.Partition, answer kmsg.OffsetFetchResponseTopicPartition) {
 		if !k.accepted(answer.ErrorCode, cursorErrors) {
 			return
 		}
@@ -73,10 +72,18 @@ func (c *client) readCommits(k *call, group string) []*cursor {
 		c.note("%s is at %d in %s (commit %d), says %s", group, read.Offset, partition, read.Tag, k.conn.address)
 		c.history.RecordCommitRead(read)
 		cursors = append(cursors, newCursor(partition, max(answer.Offset, 0), answer.LeaderEpoch))
+	})
+	return cursors
+}
+
+// eachOffset passes on the answer for each partition of a finished OffsetFetch call, in any version.
+func (c *client) eachOffset(k *call, record func(checker.Partition, kmsg.OffsetFetchResponseTopicPartition)) {
+	if k.err != nil {
+		return
 	}
 	response := k.response.(*kmsg.OffsetFetchResponse)
 	if !k.accepted(response.ErrorCode, coordinatorErrors) {
-		return nil
+		return
 	}
 	for _, topic := range response.Topics {
 		for _, answer := range topic.Partitions {
@@ -85,7 +92,7 @@ func (c *client) readCommits(k *call, group string) []*cursor {
 	}
 	for _, batched := range response.Groups {
 		if !k.accepted(batched.ErrorCode, coordinatorErrors) {
-			return nil
+			return
 		}
 		for _, topic := range batched.Topics {
 			for _, answer := range topic.Partitions {
@@ -94,7 +101,6 @@ func (c *client) readCommits(k *call, group string) []*cursor {
 			}
 		}
 	}
-	return cursors
 }
 
 // commit stores the positions that have moved. Each carries a unique tag as its metadata.

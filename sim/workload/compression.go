@@ -7,6 +7,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 )
@@ -79,7 +80,7 @@ func (c *codecs) decompress(with codec, data []byte) ([]byte, error) {
 	case codecNone:
 		return data, nil
 	case codecSnappy:
-		return snappy.Decode(nil, data)
+		return xerial.Decode(data) // framed or not, as compaction may write it
 	case codecZstd:
 		return zstdDecoder.DecodeAll(data, nil)
 	case codecGzip:

@@ -66,6 +66,7 @@ type Config struct {
 
 	RocketMQ RocketConfig `toml:"rocketmq"`
 	AMQP     AMQPConfig   `toml:"amqp"`
+	Txn      TxnConfig    `toml:"txn"`
 }
 
 // Draw returns a random mix for a cluster of the given size.
@@ -144,6 +145,9 @@ func (c Config) Validate() error {
 	}
 	if c.AMQP.Enabled {
 		ranges = append(ranges, c.AMQP.ranges()...)
+	}
+	if c.Txn.Enabled {
+		ranges = append(ranges, c.Txn.ranges()...)
 	}
 	for _, field := range ranges {
 		if field.value < field.low || field.value > field.high {

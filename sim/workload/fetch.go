@@ -48,6 +48,9 @@ type fetcher struct {
 	// group and final are passed on to the history.
 	group string
 	final bool
+	// sparse, if set, takes the answers. Only then may committed be set.
+	sparse    *scanner
+	committed bool
 
 	turn    int
 	starved int
@@ -89,6 +92,7 @@ func (f *fetcher) poll(cursors []*cursor) bool {
 func (f *fetcher) request(cursors []*cursor) *kmsg.FetchRequest {
 	request := kmsg.NewPtrFetchRequest()
 	request.ReplicaID, request.SessionEpoch = -1, -1
+	request.IsolationLevel = isolation(f.committed)
 	request.MaxWaitMillis = int32(f.maxWait.Milliseconds())
 	request.MinBytes, request.MaxBytes = f.minBytes, f.maxBytes
 	for _, list := range byTopic(cursors, cursorTopic) {
@@ -147,6 +151,9 @@ func (f *fetcher) consume(k *call, at *cursor, answer *kmsg.FetchResponseTopicPa
 	}
 	if answer.RecordBatches == nil {
 		f.fault("%s got null records for %s, which librdkafka rejects", k, at.partition)
+	}
+	if f.sparse != nil {
+		return f.sparse.take(k, at, answer)
 	}
 	if answer.ErrorCode == kerr.OffsetOutOfRange.Code {
 		f.note("%s has no offset %d, says %s", at.partition, at.position, k.conn.address)

@@ -51,7 +51,7 @@ func runRestorer(c *client) {
 // replaceTopic forgets the routes of a topic that was created again, since its epochs start again.
 func (c *client) replaceTopic(name string, old topicView) {
 	c.cluster.formerNames[old.id] = name
-	for _, partition := range c.w.partitions {
+	for _, partition := range c.w.orAll(c.own) {
 		if partition.Topic == name {
 			delete(c.cluster.routes, partition)
 		}

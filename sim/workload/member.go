@@ -179,7 +179,7 @@ func (m *member) heartbeat() bool {
 	m.nextHeartbeat = m.now() + m.session/3
 	if m.accepted(k, k.response.(*kmsg.HeartbeatResponse).ErrorCode, groupErrors) {
 		// A partition that nobody holds is new, or was withheld for a member that has since restarted.
-		m.stable = m.covered >= len(m.w.partitions)
+		m.stable = m.covered >= len(m.dealt())
 	}
 	if !m.stable && m.id != "" {
 		m.commit()

@@ -65,9 +65,19 @@ func (c *client) anyNode() endpoint {
 }
 
 // createdTopics lists the topics that are safe to ask about: old versions of Metadata create the others.
-func (w *Workload) createdTopics() []string {
+func (w *Workload) createdTopics() []string { return topicsOf(w.partitions) }
+
+// orAll returns the given partitions or, if there are none, the workload's.
+func (w *Workload) orAll(partitions []checker.Partition) []checker.Partition {
+	if partitions == nil {
+		return w.partitions
+	}
+	return partitions
+}
+
+func topicsOf(partitions []checker.Partition) []string {
 	var topics []string
-	for _, partition := range w.partitions {
+	for _, partition := range partitions {
 		if partition.Index == 0 {
 			topics = append(topics, partition.Topic)
 		}
@@ -91,7 +101,7 @@ func (c *client) startRefresh(then func()) *call {
 		view.pace = backoff{}
 	}
 	view.nextRefresh = c.now() + view.pace.next(c.rng)
-	return c.connect(c.anyNode()).send(metadataRequest(c.w.createdTopics()...), 0, func(k *call) {
+	return c.connect(c.anyNode()).send(metadataRequest(topicsOf(c.w.orAll(c.own))...), 0, func(k *call) {
 		c.learn(k)
 		if then != nil {
 			then()
@@ -154,6 +164,11 @@ func (c *client) named(topic string, id [16]byte, index int32) checker.Partition
 	for i := 0; topic == "" && i < len(c.w.topics); i++ {
 		if c.topicID(c.w.topics[i]) == id {
 			topic = c.w.topics[i]
+		}
+	}
+	for i := 0; topic == "" && i < len(c.own); i++ {
+		if c.topicID(c.own[i].Topic) == id {
+			topic = c.own[i].Topic
 		}
 	}
 	return checker.Partition{Topic: cmp.Or(topic, c.cluster.formerNames[id]), Index: index}

@@ -165,7 +165,7 @@ func (p *producer) addLanes() {
 func (p *producer) enqueue(l *lane) {
 	from, compression := unstamped, codecNone
 	if p.idempotent {
-		from = stamp{p.id, p.epoch, l.nextSequence}
+		from = stamp{producer: p.id, epoch: p.epoch, sequence: l.nextSequence}
 	}
 	if chance(p.rng, p.w.config.CompressedPercent) {
 		compression = p.compression

@@ -61,11 +61,17 @@ func (g *group) assignor() string {
 	return "roundrobin"
 }
 
+// dealt lists the partitions that the group shares out.
+func (m *member) dealt() []checker.Partition { return m.w.orAll(m.subscribed) }
+
 // subscription lists what the member holds. When partitions are left over it also has the generation,
 // because only a change to its subscription lets a follower start a rebalance.
 func (m *member) subscription() []byte {
 	subscription := kmsg.ConsumerMemberMetadata{Version: 1, Topics: m.w.topics}
-	if m.generation >= 0 && m.covered < len(m.w.partitions) {
+	if m.subscribed != nil {
+		subscription.Topics = topicsOf(m.subscribed)
+	}
+	if m.generation >= 0 && m.covered < len(m.dealt()) {
 		subscription.UserData = kbin.AppendInt32(nil, m.generation)
 	}
 	for _, partition := range m.assigned {
@@ -94,14 +100,14 @@ func (m *member) assign(members []kmsg.JoinGroupResponseMember) []kmsg.SyncGroup
 		for _, owned := range subscription.OwnedPartitions {
 			for _, index := range owned.Partitions {
 				partition := checker.Partition{Topic: owned.Topic, Index: index}
-				if slices.Index(m.w.partitions, partition)%len(members) != i {
+				if slices.Index(m.dealt(), partition)%len(members) != i {
 					withheld[partition] = true
 				}
 			}
 		}
 	}
 	shares := make([]kmsg.ConsumerMemberAssignment, len(members))
-	for i, partition := range m.w.partitions {
+	for i, partition := range m.dealt() {
 		if share := &shares[i%len(members)]; !withheld[partition] {
 			share.Topics = append(share.Topics,
 				kmsg.ConsumerMemberAssignmentTopic{Topic: partition.Topic, Partitions: []int32{partition.Index}})
@@ -109,7 +115,7 @@ func (m *member) assign(members []kmsg.JoinGroupResponseMember) []kmsg.SyncGroup
 	}
 	assignments := make([]kmsg.SyncGroupRequestGroupAssignment, len(members))
 	for i, share := range shares {
-		share.UserData = kbin.AppendInt32(nil, int32(len(m.w.partitions)-len(withheld)))
+		share.UserData = kbin.AppendInt32(nil, int32(len(m.dealt())-len(withheld)))
 		assignments[i].MemberID, assignments[i].MemberAssignment = members[i].MemberID, share.AppendTo(nil)
 	}
 	return assignments

@@ -16,6 +16,8 @@ import (
 const (
 	// idBytes is the size of the message id that opens every value.
 	idBytes = 8
+	// traceHeader repeats that id, which a tombstone has nowhere else.
+	traceHeader = "trace"
 	// maxBatchBytes keeps a batch's values well within a topic's default limit.
 	maxBatchBytes = 512 << 10
 
@@ -29,24 +31,33 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // A stamp is what makes a batch idempotent.
 type stamp struct {
-	producer int64
-	epoch    int16
-	sequence int32
+	producer      int64
+	epoch         int16
+	sequence      int32
+	transactional bool
 }
 
-var unstamped = stamp{-1, -1, -1}
+var unstamped = stamp{producer: -1, epoch: -1, sequence: -1}
 
 // newBatch draws up to count new messages, and returns them with their record batch.
 func (w *Workload) newBatch(count int, from stamp, compression codec) ([]checker.Message, []byte) {
+	return w.buildBatch(count, from, compression, func(int) kmsg.Record { return w.newRecord() })
+}
+
+// buildBatch is newBatch with records from a function, which must call newRecord once.
+func (w *Workload) buildBatch(count int, from stamp, compression codec, draw func(i int) kmsg.Record) ([]checker.Message, []byte) {
 	messages := make([]checker.Message, 0, count)
 	batch := kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(compression),
 		ProducerID: from.producer, ProducerEpoch: from.epoch, FirstSequence: from.sequence,
 	}
+	if from.transactional {
+		batch.Attributes |= transactionalBit
+	}
 	var records []byte
 	now := w.env.Loop.Now().UnixMilli()
 	for i := range count {
-		record := w.newRecord()
+		record := draw(i)
 		if i > 0 && len(records)+len(record.Value) > maxBatchBytes {
 			break
 		}
@@ -89,7 +100,7 @@ func (w *Workload) newRecord() kmsg.Record {
 		record.Key = pick(w.rng, []byte{}, strconv.AppendInt([]byte("key-"), w.rng.Int64N(100), 10))
 	}
 	if chance(w.rng, 20) {
-		record.Headers = []kmsg.Header{{Key: "trace", Value: record.Value[:idBytes]}, {Key: "null"}}
+		record.Headers = []kmsg.Header{{Key: traceHeader, Value: record.Value[:idBytes]}, {Key: "null"}}
 	}
 	return record
 }
@@ -116,6 +127,18 @@ func digest(record *kmsg.Record, timestamp int64) uint64 {
 // that was asked for, and the last may be cut short.
 func (w *Workload) readBatches(data []byte, from int64) ([]checker.Record, error) {
 	var records []checker.Record
+	err := eachBatch(data, func(batch *kmsg.RecordBatch) (err error) {
+		first := len(records) == 0
+		records, err = w.appendRecords(records, batch)
+		for first && len(records) > 1 && records[0].Offset < from {
+			records = records[1:]
+		}
+		return err
+	})
+	return records, err
+}
+
+func eachBatch(data []byte, each func(*kmsg.RecordBatch) error) error {
 	for len(data) >= lengthEnd {
 		size := lengthEnd + int(binary.BigEndian.Uint32(data[lengthEnd-4:]))
 		if size > len(data) {
@@ -123,22 +146,17 @@ func (w *Workload) readBatches(data []byte, from int64) ([]checker.Record, error
 		}
 		var batch kmsg.RecordBatch
 		if err := batch.ReadFrom(data[:size]); err != nil {
-			return nil, fmt.Errorf("a batch is malformed: %w", err)
+			return fmt.Errorf("a batch is malformed: %w", err)
 		}
 		if batch.Magic != 2 || uint32(batch.CRC) != crc32.Checksum(data[checksumEnd:size], castagnoli) {
-			return nil, fmt.Errorf("the batch at offset %d fails its checksum", batch.FirstOffset)
+			return fmt.Errorf("the batch at offset %d fails its checksum", batch.FirstOffset)
 		}
-		var err error
-		first := len(records) == 0
-		if records, err = w.appendRecords(records, &batch); err != nil {
-			return nil, fmt.Errorf("the batch at offset %d: %w", batch.FirstOffset, err)
-		}
-		for first && len(records) > 1 && records[0].Offset < from {
-			records = records[1:]
+		if err := each(&batch); err != nil {
+			return fmt.Errorf("the batch at offset %d: %w", batch.FirstOffset, err)
 		}
 		data = data[size:]
 	}
-	return records, nil
+	return nil
 }
 
 func (w *Workload) appendRecords(records []checker.Record, batch *kmsg.RecordBatch) ([]checker.Record, error) {
@@ -157,6 +175,9 @@ func (w *Workload) appendRecords(records []checker.Record, batch *kmsg.RecordBat
 		read := checker.Record{
 			Offset: batch.FirstOffset + int64(record.OffsetDelta), Epoch: batch.PartitionLeaderEpoch, ID: idOf(record.Value),
 			Digest: digest(&record, batch.FirstTimestamp+record.TimestampDelta64),
+		}
+		if record.Value == nil && len(record.Headers) > 0 {
+			read.ID = idOf(record.Headers[0].Value)
 		}
 		if sum, born := rocketDigest(&record); born {
 			read.Digest, read.Stamp = sum, batch.FirstTimestamp+record.TimestampDelta64

@@ -38,6 +38,11 @@ func (w *Workload) topicConfigs(topic string, minInsync int) []kmsg.CreateTopics
 	if w.trims(topic) && w.config.RetentionMillis > 0 {
 		age = w.config.RetentionMillis
 	}
+	if sparse := w.sparseTopic(topic); sparse.Compacted {
+		if w.compactionConfigs(sparse, set); sparse.Age > 0 {
+			age = int(sparse.Age.Milliseconds())
+		}
+	}
 	set("retention.ms", strconv.Itoa(age))
 	if w.trims(topic) && w.config.RetentionBytes > 0 {
 		set("retention.bytes", strconv.Itoa(w.config.RetentionBytes))
@@ -148,6 +153,10 @@ func (c *client) deleteRecords(partition checker.Partition, before int64) {
 
 // reset moves a cursor that is out of range to the start, as auto.offset.reset=earliest does.
 func (f *fetcher) reset(at *cursor) {
+	if f.sparse != nil {
+		f.sparse.rejoin(at)
+		return
+	}
 	if at.position >= farBeyond || !f.w.config.Lossy && !f.w.trims(at.partition.Topic) {
 		return
 	}

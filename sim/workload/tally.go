@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A Feat is a kind of work that the RocketMQ or the AMQP clients count. A scenario may ask for any amount of each.
+// A Feat is a kind of work that the RocketMQ, the AMQP or the transactional clients count. A scenario may ask for any amount of each.
 type Feat string
 
 // A Tally is an amount of each feat.
@@ -38,13 +38,14 @@ func (c *counter) count(feat Feat) {
 	}
 }
 
-// Worked reports whether the clients have done their [RocketConfig.Minimum] and [AMQPConfig.Minimum]. It is cheap
-// enough to ask at every event.
-func (w *Workload) Worked() bool { return w.rocket.lacking+w.amqp.lacking == 0 }
+// Worked reports whether the clients have done their [RocketConfig.Minimum], [AMQPConfig.Minimum] and
+// [TxnConfig.Minimum]. It is cheap enough to ask at every event.
+func (w *Workload) Worked() bool { return w.rocket.lacking+w.amqp.lacking+w.txn.lacking == 0 }
 
 // NoteOutage tells the clients' bookkeeping, and not the clients, that a fault has struck a broker.
 func (w *Workload) NoteOutage() {
 	now := w.env.Loop.Uptime()
 	w.rocket.noteOutage(now)
 	w.amqp.noteOutage(now)
+	w.txn.noteOutage()
 }

@@ -30,6 +30,8 @@ type client struct {
 	versions versionCaps
 	conns    []*conn
 	cluster  clusterView
+	// own and subscribed, if set, are the partitions that it uses and that its group shares out, in place of the workload's.
+	own, subscribed []checker.Partition
 
 	// goal, if set, must be reached for the run to finish. The obstacle helps to explain why it was not.
 	goal     string

@@ -29,7 +29,9 @@ type Env struct {
 	FetchBytes int32
 	// TrueClocks says that no node's wall clock is skewed, drifts or jumps, so that ages can be checked.
 	TrueClocks bool
-	RocketMQ   RocketEnv
+	// Purges says that the nodes may remove aborted messages from a topic that is not compacted.
+	Purges   bool
+	RocketMQ RocketEnv
 	// AMQP is that address of every node, from node 1 on.
 	AMQP    []string
 	History *checker.History
@@ -58,6 +60,7 @@ type Workload struct {
 	readers []*offsetReader
 	rocket  rocket
 	amqp    amqpState
+	txn     txnState
 
 	acked int
 	// lastMessage, lastCommit and lastConn are the latest of the unique numbers handed out.
@@ -119,6 +122,9 @@ func Start(env Env, config Config) *Workload {
 	}
 	if config.AMQP.Enabled {
 		w.startAMQP()
+	}
+	if config.Txn.Enabled {
+		w.startTxn()
 	}
 	w.newClient("finisher").start(runFinisher)
 	return w
