@@ -11,12 +11,14 @@ AMQP_VENV := $(CACHE)/amqppython
 JS := $(CACHE)/nodejs
 SCRIPTS := $(JS)/amqplib.js $(JS)/kafkajs.js
 JAVA := $(CACHE)/java
+ECOSYSTEM := $(CACHE)/ecosystem
 SPRING := $(CACHE)/spring
 AMQP_JAVA := $(CACHE)/amqpjava
 SUITE := $(CACHE)/amqp091-go
 SUITE_MODULE := github.com/rabbitmq/amqp091-go
 ROCKETMQ := $(CACHE)/rocketmq-4.9.8 $(CACHE)/rocketmq-5.3.3
-CLASSES := $(JAVA)/Driver.class $(ROCKETMQ:=/Main.class) $(SPRING)/Application.class $(AMQP_JAVA)/PlainChecks.class
+CLASSES := $(JAVA)/Driver.class $(ROCKETMQ:=/Main.class) $(SPRING)/Application.class $(AMQP_JAVA)/PlainChecks.class \
+	$(ECOSYSTEM)/Tools.class
 MYPY := $(VENV)/bin/mypy --config-file clients/mypy.ini --cache-dir $(CACHE)/mypy
 
 .PHONY: interop bench chaos lint drivers
@@ -82,13 +84,17 @@ endef
 
 compile = javac -Xlint:all -Werror --release 17 -encoding UTF-8 -proc:none -cp '$(@D)/lib/*' -d $(@D) $(filter %.java,$^)
 
-$(JAVA)/installed $(SPRING)/installed $(AMQP_JAVA)/installed: $(CACHE)/%/installed: clients/%/pom.xml
+$(addsuffix /installed,$(JAVA) $(SPRING) $(AMQP_JAVA) $(ECOSYSTEM)): \
+		$(CACHE)/%/installed: clients/%/pom.xml
 	$(call fetch-jars)
 
 $(ROCKETMQ:=/installed): $(CACHE)/rocketmq-%/installed: clients/rocketmq/pom.xml
 	$(call fetch-jars,-Drocketmq.version=$*)
 
 $(JAVA)/Driver.class: $(wildcard clients/java/*.java) $(JAVA)/installed
+	$(compile)
+
+$(ECOSYSTEM)/Tools.class: $(wildcard clients/ecosystem/*.java) $(ECOSYSTEM)/installed
 	$(compile)
 
 $(ROCKETMQ:=/Main.class): %/Main.class: $(wildcard clients/rocketmq/*.java) %/installed
