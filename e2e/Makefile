@@ -12,6 +12,7 @@ JS := $(CACHE)/nodejs
 SCRIPTS := $(JS)/amqplib.js $(JS)/kafkajs.js
 JAVA := $(CACHE)/java
 ECOSYSTEM := $(CACHE)/ecosystem
+CONNECTORS := $(CACHE)/connectfile
 SPRING := $(CACHE)/spring
 AMQP_JAVA := $(CACHE)/amqpjava
 SUITE := $(CACHE)/amqp091-go
@@ -43,7 +44,7 @@ lint: $(VENV)/linters-installed $(AMQP_VENV)/installed $(SCRIPTS) $(JS)/eslint.c
 	$(MYPY) --python-executable $(AMQP_VENV)/bin/python clients/amqppython
 	cd $(JS) && node_modules/.bin/eslint --max-warnings 0 $(SCRIPTS) && node_modules/.bin/tsc
 
-drivers: $(VENV)/installed $(AMQP_VENV)/installed $(SCRIPTS) $(CLASSES) $(SUITE)/suite.test
+drivers: $(VENV)/installed $(AMQP_VENV)/installed $(SCRIPTS) $(CLASSES) $(CONNECTORS)/installed $(SUITE)/suite.test
 	go build -o $(CACHE)/ ./clients/franzgo ./clients/sarama ./clients/rocketmqgo ./crossprotocol
 
 # Three of amqp091-go's tests pass without checking anything unless the product is RabbitMQ. In this copy they check.
@@ -84,7 +85,7 @@ endef
 
 compile = javac -Xlint:all -Werror --release 17 -encoding UTF-8 -proc:none -cp '$(@D)/lib/*' -d $(@D) $(filter %.java,$^)
 
-$(addsuffix /installed,$(JAVA) $(SPRING) $(AMQP_JAVA) $(ECOSYSTEM)): \
+$(addsuffix /installed,$(JAVA) $(SPRING) $(AMQP_JAVA) $(ECOSYSTEM) $(CONNECTORS)): \
 		$(CACHE)/%/installed: clients/%/pom.xml
 	$(call fetch-jars)
 
