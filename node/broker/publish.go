@@ -205,6 +205,7 @@ func (b *Broker) submitParcel(p *parcel, timeout time.Duration) {
 		case err == nil:
 			b.traffic.AppendedMessages += uint64(len(p.senders))
 			b.traffic.AppendedBytes += size
+		case errors.Is(err, queue.ErrFull): // its sender may owe a dead letter, even if an earlier history took it
 		case b.host.ReformedSince(route.Shard, term):
 			err = shard.ErrTimeout // only one of its histories is known to have refused it
 		case errors.Is(err, partition.ErrAbsent) || p.DelayMillis > 0:
