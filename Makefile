@@ -2,7 +2,7 @@ LINT_VERSION := v2.15.0
 LINT_DIR := $(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_DIR)/golangci-lint
 
-.PHONY: build run test lint sim mutants interop chaos bench
+.PHONY: build run test lint sim mutants interop kgo-suite migration chaos bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/tercet ./cmd/tercet-sim
@@ -35,5 +35,5 @@ chaos:
 	CGO_ENABLED=0 go build -tags failpoints -o bin/tercet-failpoints ./cmd/tercet
 	$(MAKE) -C e2e chaos
 
-interop bench: build
+interop kgo-suite migration bench: build
 	$(MAKE) -C e2e $@

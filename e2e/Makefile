@@ -2,6 +2,8 @@
 # Needs Linux, Go, Java 17 with Maven, Python 3.11 and Node.js 20; everything else goes into ../.cache/e2e.
 #
 #   make interop ARGS='-run /sarama'      ARGS goes to go test
+#   make kgo-suite RUN=TestTxnEtl         franz-go's own tests, or those that match RUN
+#   make migration                        MirrorMaker 2, from Apache Kafka into Tercet
 #   make bench ARGS='-case failover'      ARGS goes to the benchmark; -help lists its flags
 #   make chaos ARGS='-duration 90s'       likewise; it needs ../bin/tercet-failpoints
 
@@ -13,6 +15,7 @@ SCRIPTS := $(JS)/amqplib.js $(JS)/kafkajs.js
 JAVA := $(CACHE)/java
 ECOSYSTEM := $(CACHE)/ecosystem
 CONNECTORS := $(CACHE)/connectfile
+MIRROR := $(CACHE)/mirror
 SPRING := $(CACHE)/spring
 AMQP_JAVA := $(CACHE)/amqpjava
 SUITE := $(CACHE)/amqp091-go
@@ -22,11 +25,18 @@ CLASSES := $(JAVA)/Driver.class $(ROCKETMQ:=/Main.class) $(SPRING)/Application.c
 	$(ECOSYSTEM)/Tools.class
 MYPY := $(VENV)/bin/mypy --config-file clients/mypy.ini --cache-dir $(CACHE)/mypy
 
-.PHONY: interop bench chaos lint drivers
+.PHONY: interop kgo-suite migration bench chaos lint drivers
 
 interop: drivers
 	go test ./history ./bench
 	go test -count=1 -timeout=30m -parallel=8 -v ./interop $(ARGS)
+
+kgo-suite:
+	go test -c -vet=off -o $(CACHE)/kgo.test github.com/twmb/franz-go/pkg/kgo
+	go test -count=1 -timeout=65m -v ./interop -run TestFranzGoSuite -kgo '$(or $(RUN),.)' $(ARGS)
+
+migration: $(MIRROR)/installed
+	go test -count=1 -v ./interop -run TestMigration -migration $(ARGS)
 
 bench:
 	go build -o $(CACHE)/bench ./bench
@@ -85,7 +95,7 @@ endef
 
 compile = javac -Xlint:all -Werror --release 17 -encoding UTF-8 -proc:none -cp '$(@D)/lib/*' -d $(@D) $(filter %.java,$^)
 
-$(addsuffix /installed,$(JAVA) $(SPRING) $(AMQP_JAVA) $(ECOSYSTEM) $(CONNECTORS)): \
+$(addsuffix /installed,$(JAVA) $(SPRING) $(AMQP_JAVA) $(ECOSYSTEM) $(CONNECTORS) $(MIRROR)): \
 		$(CACHE)/%/installed: clients/%/pom.xml
 	$(call fetch-jars)
 
