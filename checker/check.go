@@ -42,6 +42,7 @@ const (
 	TimersPrompt    = "timers are released as promptly as the scenario expects"
 	NoDirtyReads    = "a reader of committed messages gets none that is aborted or undecided"
 	AllOrNothing    = "a transaction is all or nothing, and a committed one is never lost"
+	MarkerIsLast    = "no write of a transaction is stored after its marker"
 	FencedOut       = "a fenced producer commits nothing"
 	ExactlyOnce     = "read-process-write counts each input exactly once"
 	NoneStaysOpen   = "after healing no transaction stays open, and the stable offset reaches the end"

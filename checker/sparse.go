@@ -77,6 +77,7 @@ func checkSparseTopics(h *History, v *verdict) {
 	w.assemble()
 	for _, l := range w.logs {
 		w.checkStableOffsets(l)
+		w.checkMarkers(l)
 		if l.Compacted {
 			w.findReplacements(l)
 			w.checkRevivals(l)

@@ -39,6 +39,10 @@ type Effort struct {
 type Transaction struct {
 	Number   int
 	Producer *Incarnation
+	// ProducerID is the one that its markers carry.
+	ProducerID int64
+	// Leaky is set if a request of its own may open it again after its end, as transactions v1 allow.
+	Leaky bool
 	// Commit is nil unless the producer asked for one.
 	Commit *Effort
 }
@@ -76,6 +80,7 @@ type Scan struct {
 	Committed  bool
 	From, Next int64
 	Records    []Record
+	Markers    []Marker
 	// Portable says that the digests are to be compared with [Message.Portable].
 	Portable bool
 	// LogStart, Stable and LogEnd are the bounds that came with the answer, or 0.
@@ -84,6 +89,11 @@ type Scan struct {
 	Feeds bool
 	// Final marks the last pass over a partition in each of the two ways, when nothing is left to happen.
 	Final bool
+}
+
+// A Marker ends the transaction that a producer has open in a partition.
+type Marker struct {
+	Offset, ProducerID int64
 }
 
 // An OpenTransaction is one that its coordinator still listed as unfinished, long after healing.

@@ -1,6 +1,7 @@
 package checker
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -50,6 +51,30 @@ func (w *sparseWorld) checkStableOffsets(l *sparseLog) {
 		if f := latest[l.below(scan.Stable)]; f != nil && f.visibleFrom() > scan.End {
 			w.broken(NoDirtyReads, "%s was given the stable offset %d at %s, past %s, which was open until %s",
 				scan.Client, scan.Stable, seconds(scan.End), f, seconds(f.visibleFrom()))
+		}
+	}
+}
+
+// checkMarkers finds a marker between two writes of one transaction. A node ends such a second part by itself
+// after a while, which would hide it from every other check.
+func (w *sparseWorld) checkMarkers(l *sparseLog) {
+	markers := map[int64][]int64{}
+	for _, scan := range l.scans {
+		for _, m := range scan.Markers {
+			if i, known := slices.BinarySearch(markers[m.ProducerID], m.Offset); !known {
+				markers[m.ProducerID] = slices.Insert(markers[m.ProducerID], i, m.Offset)
+			}
+		}
+	}
+	first := map[*fate]*fact{}
+	for _, f := range l.placed {
+		if f.fate == nil || f.fate.Leaky || f.fate.doubted {
+			continue
+		}
+		first[f.fate] = cmp.Or(first[f.fate], f)
+		own := markers[f.fate.ProducerID]
+		if i, _ := slices.BinarySearch(own, first[f.fate].offset); i < len(own) && own[i] < f.offset {
+			w.broken(MarkerIsLast, "%s was sent at %s, and lies after the marker at offset %d", f, seconds(f.write.Start), own[i])
 		}
 	}
 }

@@ -94,6 +94,21 @@ var transactionTwins = []twin{
 		s.sparseTopic(input)
 		s.finalScan(input).Final = !broken
 	}},
+	{"write after its marker", MarkerIsLast, "marker at offset 2", func(s *story, broken bool) {
+		s.sparseTopic(input)
+		t := s.begin()
+		s.write(t, input, 1)
+		s.write(t, input, 3)
+		s.finalScan(input).Markers = []Marker{{Offset: 2, ProducerID: either[int64](broken, 0, 7)}, {Offset: 4}}
+	}},
+	{"write after its marker, with no stray request", MarkerIsLast, "marker at offset 2", func(s *story, broken bool) {
+		s.sparseTopic(input)
+		t := s.begin()
+		t.Leaky = !broken
+		s.write(t, input, 1)
+		s.write(t, input, 3)
+		s.finalScan(input).Markers = []Marker{{Offset: 2}}
+	}},
 	{"zombie commits", FencedOut, "had taken the id", func(s *story, broken bool) {
 		s.sparseTopic(input)
 		s.write(s.commitAt(5, Acked), input, 1)

@@ -177,11 +177,24 @@ func (p *Plan) addAMQP(rng *rand.Rand, main bool) {
 	}
 }
 
+// A node's map for compaction takes bytesPerKey, and ampleCompactionBytes hold all the keys that a seed draws.
+const bytesPerKey, ampleCompactionBytes = 64, 4 << 10
+
+// drawCompactionBytes often leaves room for only half or three quarters of the keys, so that a round takes many
+// passes. With less, compaction would fall ever further behind the writers.
+func drawCompactionBytes(rng *rand.Rand, keys int) int {
+	return pick(rng, bytesPerKey*((keys+1)/2), bytesPerKey*((3*keys+3)/4), ampleCompactionBytes, 1<<20)
+}
+
 // addTxn turns on the clients of transactions and compaction. If they are to be the main ones, Kafka's others
 // only trickle, and transactions mostly span shards.
 func (p *Plan) addTxn(rng *rand.Rand, main bool) {
 	w := &p.Workload
-	if w.Txn.Enabled = true; !main {
+	w.Txn.Enabled = true
+	if p.Settings.CompactionBytes < ampleCompactionBytes {
+		p.Settings.RepairRate = 256 << 20 // every pass reads the partition again, at this rate
+	}
+	if !main {
 		return
 	}
 	w.IdempotentProducers, w.PlainProducers, w.Topics, w.Scratch = 1, 0, 1, false

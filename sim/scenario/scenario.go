@@ -94,7 +94,8 @@ func (s *Scenario) Plan(seed uint64) (Plan, error) {
 	amqpRng := rand.New(rand.NewPCG(seed, 0x7465726365740006))
 	plan.Workload.AMQP = workload.DrawAMQP(amqpRng)
 	txnRng := rand.New(rand.NewPCG(seed, 0x7465726365740007))
-	plan.Workload.Txn, plan.Settings.CompactionBytes = workload.DrawTxn(txnRng), pick(txnRng, 100, 500, 4<<10, 1<<20)
+	plan.Workload.Txn = workload.DrawTxn(txnRng)
+	plan.Settings.CompactionBytes = drawCompactionBytes(txnRng, cmp.Or(s.fixed.Workload.Txn.Keys, plan.Workload.Txn.Keys))
 	if s.Path == "" {
 		plan.Description = "Every kind of fault and client, as the seed draws them."
 		plan.Faults = drawFaults(rng, plan.Nodes)

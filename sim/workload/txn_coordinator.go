@@ -211,7 +211,7 @@ func (t *transactor) add(parcels []*parcel) *refusal {
 		return nil
 	}
 	effort := untried
-	_, refused := t.coordinate(&effort, request, func(response kmsg.Response) (code int16) {
+	k, refused := t.coordinate(&effort, request, func(response kmsg.Response) (code int16) {
 		for _, topic := range response.(*kmsg.AddPartitionsToTxnResponse).Topics {
 			for _, answer := range topic.Partitions {
 				if answer.ErrorCode != 0 && (code == 0 || code == kerr.OperationNotAttempted.Code) {
@@ -221,6 +221,7 @@ func (t *transactor) add(parcels []*parcel) *refusal {
 		}
 		return code
 	})
+	t.transaction.Leaky = t.transaction.Leaky || k.Start != effort.Start
 	return refused
 }
 

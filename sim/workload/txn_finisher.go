@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -13,8 +14,8 @@ import (
 const (
 	// endingGrace is how long transactions may stay open beyond their timeout, once nobody begins any.
 	endingGrace = 10 * time.Second
-	// compactionGrace is how long the tables may take to shrink after their last write.
-	compactionGrace = 40 * time.Second
+	// compactionGrace is how long the tables may go without shrinking, after their last write.
+	compactionGrace = 30 * time.Second
 	// lastKey is in the last message of each partition, which compaction never removes.
 	lastKey = "last"
 )
@@ -36,12 +37,7 @@ func runTxnFinisher(c *client) {
 	c.awaitEndings()
 
 	w.writeLast(x.tables)
-	deadline := c.now() + compactionGrace
-	for _, partition := range x.tables {
-		for c.now() < deadline && !c.tidy(partition) {
-			c.sleep(time.Second)
-		}
-	}
+	c.awaitCompaction()
 	for _, partition := range x.all {
 		c.pass(partition, false, true)
 		c.pass(partition, true, true)
@@ -123,17 +119,33 @@ func (c *client) awaitEndings() {
 	}
 }
 
-// tidy reports whether a table has nothing left to remove: it has no dead entry, and all of its keys differ.
-func (c *client) tidy(partition checker.Partition) bool {
-	records, keys := c.pass(partition, false, false), map[string]bool{}
-	for _, record := range records {
-		entry := c.w.txn.entries[record.ID]
-		if entry.Tombstone || keys[entry.Key] {
-			return false
+// awaitCompaction waits for as long as the tables keep shrinking.
+func (c *client) awaitCompaction() {
+	for least, shrank := math.MaxInt, c.now(); c.now() < shrank+compactionGrace; c.sleep(time.Second) {
+		total := 0
+		for _, partition := range c.w.txn.tables {
+			total += c.surplus(partition)
 		}
-		keys[entry.Key] = true
+		if total == 0 {
+			return
+		}
+		if total < least {
+			least, shrank = total, c.now()
+		}
 	}
-	return len(c.pass(partition, true, false)) == len(records)
+}
+
+// surplus counts the messages of a table beyond one for each key that has a committed value.
+func (c *client) surplus(partition checker.Partition) int {
+	stored, live := len(c.pass(partition, false, false)), map[string]bool{}
+	for _, record := range c.pass(partition, true, false) {
+		if entry := c.w.txn.entries[record.ID]; entry.Tombstone {
+			delete(live, entry.Key)
+		} else {
+			live[entry.Key] = true
+		}
+	}
+	return max(stored-len(live), 0)
 }
 
 // pass reads a partition from its start until it has all that a reader can have.

@@ -27,7 +27,7 @@ func (t *transactor) ready() bool {
 func (t *transactor) transact(body func() (whole bool, refused *refusal)) (committed bool) {
 	x := &t.w.txn
 	x.lastTransaction++
-	t.transaction = &checker.Transaction{Number: x.lastTransaction, Producer: t.incarnation}
+	t.transaction = &checker.Transaction{Number: x.lastTransaction, Producer: t.incarnation, ProducerID: t.from.producer}
 	t.history.RecordTransaction(t.transaction)
 	t.note("begins %s", t.transaction)
 	t.began, t.added, t.echoes, t.nextEchoes = t.now(), nil, t.nextEchoes, nil

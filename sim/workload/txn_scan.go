@@ -104,6 +104,7 @@ func (s *scanner) filter(scan *checker.Scan, answer *kmsg.FetchResponseTopicPart
 			if err := marker.ReadFrom(batch.Records); err != nil || len(marker.Key) != 4 || batch.NumRecords != 1 {
 				return fmt.Errorf("the marker %x is malformed", batch.Records)
 			}
+			scan.Markers = append(scan.Markers, checker.Marker{Offset: last, ProducerID: batch.ProducerID})
 			if abort := binary.BigEndian.Uint16(marker.Key[2:]) == 0; abort {
 				delete(aborting, batch.ProducerID)
 			}
