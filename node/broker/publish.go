@@ -17,7 +17,11 @@ import (
 // Publishing is for clients that send one message at a time, and never retry. So messages are gathered into
 // batches here, and wait in order through an election, a full disk or a lack of memory.
 
-const maxParcelBytes = 256 << 10
+const (
+	maxParcelBytes = 256 << 10
+	// parcelOverhead is at least what a command takes besides its records.
+	parcelOverhead = batch.HeaderSize + 128
+)
 
 // A Target is the partition of a queue, or else of a topic, that a message goes to.
 type Target struct {
@@ -187,7 +191,7 @@ func (b *Broker) obstacleTo(c *chute, p *parcel) error {
 		return err
 	case !b.controller.DeliveredThrough(id, min(p.madeAt, b.controller.Applied())):
 		return fmt.Errorf("%w: shard %d has yet to hear of the queue", ErrNoLeader, id)
-	case !b.host.HasRoom(id, p.bytes):
+	case !b.host.HasRoom(id, parcelOverhead+p.bytes):
 		return shard.ErrOverloaded
 	}
 	return nil
