@@ -138,7 +138,7 @@ func New(options Options) *Broker {
 		},
 	})
 	b.options.Groups.HasGuests = func(name string) bool { return len(b.presence.Entries(GuestPrefix+name)) > 0 }
-	b.options.Groups.Catalog, b.options.Groups.Upgraded = b, func() bool { return b.Supports(peer.LevelTransactions) }
+	b.options.Groups.Catalog, b.options.Groups.Upgraded = catalog{b}, func() bool { return b.Supports(peer.LevelTransactions) }
 	b.life = life{Life: controller.Life{Node: b.NodeID(), Number: b.loop.Rand().Uint64() | 1}, heardAt: map[int32]time.Duration{}}
 	b.leaseEnv = &lease.Env{Cluster: cluster{b}, Loop: b.loop, Logger: options.Logger, Probe: options.Probe}
 	b.leases = lease.NewClient(b.leaseEnv, b.life.Number, options.HasRoomToDeliver)

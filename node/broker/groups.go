@@ -1,6 +1,45 @@
 package broker
 
-import "tercet/node/group"
+import (
+	"cmp"
+	"slices"
+
+	"tercet/node/controller"
+	"tercet/node/group"
+)
+
+// catalog is the [group.Catalog]: the stored topics and the offsets topic, to which a consumer may subscribe too.
+type catalog struct{ *Broker }
+
+func (c catalog) Topics() []*controller.Topic {
+	if offsets := c.metadata.OffsetsTopic(); offsets != nil {
+		return append(c.Broker.Topics(), offsets)
+	}
+	return c.Broker.Topics()
+}
+
+func (c catalog) Topic(name string) *controller.Topic {
+	if name == controller.OffsetsTopicName {
+		return cmp.Or(c.Broker.Topic(name), c.metadata.OffsetsTopic())
+	}
+	return c.Broker.Topic(name)
+}
+
+func (c catalog) TopicByID(id controller.TopicID) *controller.Topic {
+	if offsets := c.metadata.OffsetsTopic(); offsets != nil && offsets.ID == id {
+		return offsets
+	}
+	return c.Broker.TopicByID(id)
+}
+
+func (c catalog) TopicOfPartition(id controller.PartitionID) (*controller.Topic, int32) {
+	if offsets := c.metadata.OffsetsTopic(); offsets != nil {
+		if i := slices.IndexFunc(offsets.Partitions, func(p controller.Partition) bool { return p.ID == id }); i >= 0 {
+			return offsets, int32(i)
+		}
+	}
+	return c.Broker.TopicOfPartition(id)
+}
 
 // WatchTopics implements [group.Catalog].
 func (b *Broker) WatchTopics() func() (changed []string, known bool) {

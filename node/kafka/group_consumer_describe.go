@@ -47,8 +47,9 @@ func (s *Server) consumerGroupDescribe(c *call, request *kmsg.ConsumerGroupDescr
 
 // namedAssignment leaves out deleted topics.
 func (s *Server) namedAssignment(sorted []group.Partition) (named kmsg.Assignment) {
+	topics := lookup{broker: s.broker}
 	for _, t := range assignedByTopic(sorted) {
-		if topic := s.broker.TopicByID(t.TopicID); topic != nil {
+		if topic := topics.topic(topicRef{byID: true, id: t.TopicID}); topic != nil {
 			named.TopicPartitions = append(named.TopicPartitions,
 				kmsg.AssignmentTopicPartition{TopicID: t.TopicID, Topic: topic.Name, Partitions: t.Partitions})
 		}

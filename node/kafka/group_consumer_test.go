@@ -50,6 +50,20 @@ func (w *wire) listGroups(states, types []string) (shown string) {
 	return shown
 }
 
+func TestConsumersAreAssignedTheOffsetsTopic(t *testing.T) {
+	t.Parallel()
+	w := startNode(t, noRebalanceDelay).dial()
+	w.joinAlone(joinRequest(0, "classic"), 0)
+	byName, byPattern := firstBeat(1, "a", offsetsTopic), firstBeat(1, "a")
+	byPattern.Group, byPattern.SubscribedTopicRegex = "h", new("__.*")
+	for _, request := range []*kmsg.ConsumerGroupHeartbeatRequest{byName, byPattern} {
+		w.beat(request, nil)
+		wantEqual(t, "topics assigned", len(request.Topics), 1)
+		assigned := w.describeConsumers(1, request.Group).Members[0].Assignment.TopicPartitions
+		wantEqual(t, "the topic", assigned[0].Topic, offsetsTopic)
+	}
+}
+
 func TestAConsumerGroupsLifeInEveryVersion(t *testing.T) {
 	t.Parallel()
 	w := startNode(t, noRebalanceDelay).dial()
