@@ -171,3 +171,17 @@ func TestAQueueExpiresOnlyWhileUnused(t *testing.T) {
 		ch.await("the queue has gone", func() bool { return !ch.knows("q") })
 	})
 }
+
+func TestANewConsumerGetsAnUrgentMessageThatOnlyFollowersHaveApplied(t *testing.T) {
+	cl := startCluster(t, 3)
+	cl.nodes[0].open().declare("q", "x-max-priority", 1)
+	leader := cl.nodes[0].leaderOf("q")
+	ch := leader.others()[0].open().consume("q", 9)
+	cl.pass(100 * time.Millisecond) // the leader may now grant with no further entry
+	ask[*wire.BasicCancelOK](ch, &wire.BasicCancel{ConsumerTag: "q"})
+	ch.publishWith(to("q"), properties{}, "plain")
+	cl.pass(100 * time.Millisecond)
+	leader.host.Disk().Slow(200*time.Millisecond, time.Second)
+	ch.publishWith(to("q"), properties{Priority: 1}, "urgent")
+	ch.consume("q", 9).wantDeliveries("urgent", "plain")
+}

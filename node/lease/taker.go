@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"tercet/node/controller"
 	"tercet/node/queue"
 )
 
@@ -38,6 +39,14 @@ func (b *backlog) attach(a ask) {
 		})
 		if b.takers = slices.Insert(b.takers, at, t); len(b.takers) > 1 {
 			b.takers[1].review() // it may have been the single active one
+		}
+		if len(b.lanes) > 1 && b.Order != controller.InTurn && len(b.takers) == 1 {
+			// A follower may have confirmed an urgent message that has yet to be applied here.
+			b.doubts++
+			d.catchUp(func() {
+				b.doubts--
+				b.schedule()
+			})
 		}
 		if b.AutoDelete && !b.used {
 			b.used = true

@@ -153,7 +153,8 @@ func (ch *amqpChannel) drawFate(d *amqpDelivery) checker.Fate {
 // runGetter polls, seldom enough that messages expire and the bounded queue fills. It takes from the queues of
 // other consumers too.
 func runGetter(c *client) {
-	const interval = 700 * time.Millisecond
+	// A run that goes on for long may be waiting for an overflow.
+	const interval, letFillAfter = 700 * time.Millisecond, 100 * time.Second
 	a := &c.w.amqp
 	queues := a.existing([]string{ttlQueue, boundedQueue, workQueue, noAckQueue})
 	c.goal = "empty its queues by basic.get, and then close"
@@ -161,8 +162,9 @@ func runGetter(c *client) {
 	c.serveAMQP(func() bool { return a.closing }, func(ch *amqpChannel) {
 		for end := ch.drawEnd(); ch.open() && c.now() < end && c.w.phase == running; c.sleep(around(c.rng, interval)) {
 			amqpRole{}.work(ch)
-			queue := pick(c.rng, queues...)
-			ch.get(queue, queue == noAckQueue)
+			if queue := pick(c.rng, queues...); queue != boundedQueue || c.now() < letFillAfter {
+				ch.get(queue, queue == noAckQueue)
+			}
 		}
 		for ch.open() && c.w.phase > running && !a.closing {
 			for ch.get(queues[0], false) || a.Overflow != overflows[0] && ch.get(boundedQueue, false) {
