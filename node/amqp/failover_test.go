@@ -176,12 +176,14 @@ func TestANewConsumerGetsAnUrgentMessageThatOnlyFollowersHaveApplied(t *testing.
 	cl := startCluster(t, 3)
 	cl.nodes[0].open().declare("q", "x-max-priority", 1)
 	leader := cl.nodes[0].leaderOf("q")
-	ch := leader.others()[0].open().consume("q", 9)
+	ch := leader.others()[0].open().confirming().consume("q", 9)
 	cl.pass(100 * time.Millisecond) // the leader may now grant with no further entry
 	ask[*wire.BasicCancelOK](ch, &wire.BasicCancel{ConsumerTag: "q"})
 	ch.publishWith(to("q"), properties{}, "plain")
+	wantEqual(t, "the first confirm", ch.outcomes(1, 1), "+")
 	cl.pass(100 * time.Millisecond)
 	leader.host.Disk().Slow(200*time.Millisecond, time.Second)
 	ch.publishWith(to("q"), properties{Priority: 1}, "urgent")
+	wantEqual(t, "the second", ch.outcomes(2, 2), "+")
 	ch.consume("q", 9).wantDeliveries("urgent", "plain")
 }
