@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"node/offline"},
 	{"node"},
 	{"node/kafka", "node/rocketmq", "node/amqp", "node/admin"},
-	{"node/nameserver"},
+	{"node/nameserver", "node/share"},
 	{"node/remoting", "node/amqp091", "node/egress"},
 	{"node/broker"},
 	{"node/upkeep", "node/presence", "node/lease"},

@@ -3,6 +3,7 @@ package controller
 import (
 	"errors"
 	"maps"
+	"net/url"
 	"slices"
 
 	"tercet/node/exchange"
@@ -77,6 +78,8 @@ type Policy struct {
 	// RefusesOverflow refuses new messages at those limits. Otherwise the oldest go.
 	RefusesOverflow bool   `json:"refuses_overflow,omitempty"`
 	TTLMillis       *int64 `json:"ttl_millis,omitempty"`
+	// IgnoresTTL keeps even a message that has a time to live of its own.
+	IgnoresTTL bool `json:"ignores_ttl,omitempty"`
 	// MaxReturns is how often a message may come back and be delivered again.
 	MaxReturns *int64 `json:"max_returns,omitempty"`
 	// IdleMillis is how long the queue lasts without use.
@@ -126,6 +129,11 @@ func DelayQueue(of exchange.Name) exchange.Name {
 
 // Delays reports whether it is such a queue. Its messages die as they fall due, back to their exchange.
 func (s *QueueSpec) Delays() bool { return s.Name.Name != "" && s.Name.Name[:1] == delayMark }
+
+// ShareQueue names the queue through which a share group reads a topic. No client can open its vhost.
+func ShareQueue(group, topic string) exchange.Name {
+	return exchange.Name{Name: url.PathEscape(group) + "/" + topic}
+}
 
 // Queue returns the queue of that name, or nil.
 func (m *Machine) Queue(name exchange.Name) *Queue { return m.queues.byName[name] }

@@ -12,6 +12,8 @@ type Summary struct {
 	ProtocolType string
 	// OfConsumers says that its members are consumers, or that its last ones were.
 	OfConsumers bool
+	// Shares says that it is a share group, whose members are consumers too.
+	Shares bool
 }
 
 // A Description is a group and its members. The protocol, and the members' metadata and
@@ -81,10 +83,11 @@ func (c *Coordinator) summary(name string) (_ Summary, exists bool) {
 		return Summary{Name: name, State: g.state, ProtocolType: g.protocolType}, true
 	}
 	if g := c.consumers[name]; g != nil {
-		return Summary{Name: name, State: g.state(), ProtocolType: consumerProtocolType, OfConsumers: true}, true
+		return Summary{Name: name, State: g.state(), ProtocolType: protocolTypeOf(g.shares), OfConsumers: true, Shares: g.shares}, true
 	}
 	stored, exists := c.machine.membership(name)
-	return Summary{Name: name, ProtocolType: stored.protocolType, OfConsumers: exists && c.machine.groups[name].note.ofConsumers}, exists
+	ofConsumers := exists && c.machine.groups[name].note.ofConsumers
+	return Summary{Name: name, ProtocolType: stored.protocolType, OfConsumers: ofConsumers, Shares: c.IsShared(name)}, exists
 }
 
 func (g *liveGroup) memberInfos() []MemberInfo {

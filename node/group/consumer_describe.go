@@ -20,6 +20,8 @@ func (g *consumerGroup) state() State {
 	switch {
 	case len(g.byID) == 0:
 		return Empty
+	case g.shares:
+		return Stable
 	case g.stale:
 		return Assigning
 	case slices.ContainsFunc(g.members(), behind):
@@ -38,6 +40,9 @@ func (g *consumerGroup) describe(into *Description) {
 		}
 		if m.away {
 			info.Epoch = AwayEpoch
+		}
+		if g.shares {
+			info.Assigned = g.shared(m)
 		}
 		into.Consumers = append(into.Consumers, info)
 	}

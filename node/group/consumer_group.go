@@ -17,6 +17,8 @@ import (
 type consumerGroup struct {
 	c    *Coordinator
 	name string
+	// shares says that it is a share group, whose consumers have no targets and hold nothing.
+	shares bool
 
 	// epoch rises with each new consumer and each new set of targets, which has targetEpoch.
 	epoch, targetEpoch int32
@@ -70,10 +72,10 @@ type consumer struct {
 }
 
 // activateConsumers makes a group live, where its replicated state left off.
-func (c *Coordinator) activateConsumers(name string) *consumerGroup {
+func (c *Coordinator) activateConsumers(name string, shares bool) *consumerGroup {
 	stored, _ := c.machine.membership(name)
 	g := &consumerGroup{
-		c: c, name: name, epoch: stored.generation, unsaved: newChangeSet(), doubtUntil: c.loop.Uptime() + catalogPatience,
+		c: c, name: name, shares: shares, epoch: stored.generation, unsaved: newChangeSet(), doubtUntil: c.loop.Uptime() + catalogPatience,
 		byID: map[string]*consumer{}, byInstance: map[string]*consumer{},
 		owned: map[Partition]struct{}{}, subscriptions: map[string]*subscription{},
 	}
@@ -215,7 +217,11 @@ func (g *consumerGroup) save() {
 	}
 	g.retry.stop()
 	g.saving, g.unsaved = g.unsaved, newChangeSet()
-	command := consumersCommand(g.c.term, g.name, g.epoch, slices.Sorted(maps.Keys(g.saving.ids)), func(id string) []byte {
+	verb := verbConsumers
+	if g.shares {
+		verb = verbSharers
+	}
+	command := consumersCommand(verb, g.c.term, g.name, g.epoch, slices.Sorted(maps.Keys(g.saving.ids)), func(id string) []byte {
 		if m := g.byID[id]; m != nil {
 			return m.encode()
 		}

@@ -22,6 +22,8 @@ const maxHeartbeatInterval = 3 * time.Second
 // RebalanceTimeout that is not positive, is unchanged since the last.
 type Beat struct {
 	Caller
+	// Shares is set by a member of a share group, which has no instance id, assignor, pattern, timeout or Owned.
+	Shares                  bool
 	ClientID, ClientHost    string
 	RebalanceTimeout        time.Duration
 	Rack, Assignor, Pattern *string
@@ -94,7 +96,9 @@ func (c *Coordinator) checkBeat(beat Beat) error {
 		return invalid("only a member with an instance id can leave with epoch -2")
 	case tooLong(beat.MemberID) || tooLong(beat.InstanceID) || slices.ContainsFunc(beat.Topics, tooLong):
 		return invalid(fmt.Sprintf("a member id, instance id or topic name is over %d bytes", MaxNameBytes))
-	case joins && (beat.RebalanceTimeout <= 0 || beat.Topics == nil && beat.Pattern == nil || len(beat.Owned) > 0):
+	case joins && beat.Shares && len(beat.Topics) == 0:
+		return invalid("a member that joins must subscribe to a topic")
+	case joins && !beat.Shares && (beat.RebalanceTimeout <= 0 || beat.Topics == nil && beat.Pattern == nil || len(beat.Owned) > 0):
 		return invalid("a member that joins must give a rebalance timeout and a subscription, and own no partitions")
 	case beat.Assignor != nil && *beat.Assignor != uniformAssignor && *beat.Assignor != rangeAssignor:
 		return ErrUnknownAssignor
@@ -105,6 +109,9 @@ func (c *Coordinator) checkBeat(beat Beat) error {
 
 // identifyConsumer returns the consumer that the beat continues or replaces, or nil for a new one.
 func (c *Coordinator) identifyConsumer(beat Beat) (*consumer, error) {
+	if err := c.checkKind(beat.Group, beat.Shares); err != nil {
+		return nil, err
+	}
 	g := c.consumers[beat.Group]
 	if beat.Generation == JoinEpoch {
 		return c.identifyJoiner(g, beat)
@@ -156,7 +163,7 @@ func (c *Coordinator) enroll(m *consumer, beat Beat) (*consumer, error) {
 		return nil, err
 	}
 	if g == nil {
-		g = c.activateConsumers(beat.Group)
+		g = c.activateConsumers(beat.Group, beat.Shares)
 	}
 	if m == nil {
 		g.epoch++ // An id that is used again never has an epoch of its former life.
@@ -236,6 +243,11 @@ func (g *consumerGroup) answer(m *consumer, beat Beat) BeatResult {
 		g.touch(m)
 		return result
 	}
+	result.Interval = min(maxHeartbeatInterval, g.c.config.ConsumerSessionTimeout/4)
+	if g.shares {
+		result.Epoch, result.Assignment = m.epoch, g.shared(m)
+		return result
+	}
 	g.assign()
 	g.reconcile(m, beat.Owned)
 	if beat.Owned != nil {
@@ -245,8 +257,7 @@ func (g *consumerGroup) answer(m *consumer, beat Beat) BeatResult {
 	if saysAll := beat.RebalanceTimeout > 0 && beat.Owned != nil; saysAll || !m.informed {
 		result.Assignment = m.assigned()
 	}
-	result.Epoch, result.Interval = m.epoch, min(maxHeartbeatInterval, g.c.config.ConsumerSessionTimeout/4)
-	if g.stale || !m.settled {
+	if result.Epoch = m.epoch; g.stale || !m.settled {
 		result.Interval /= 10 // It has something to wait for.
 	}
 	return result

@@ -155,8 +155,8 @@ func (id consumerID) key() []byte {
 }
 
 // consumersCommand stores the consumers of the given ids, and removes those for which encode gives nil.
-func consumersCommand(term uint64, name string, epoch int32, ascending []string, encode func(id string) []byte) []byte {
-	w := startCommand(verbConsumers, term, name)
+func consumersCommand(verb byte, term uint64, name string, epoch int32, ascending []string, encode func(id string) []byte) []byte {
+	w := startCommand(verb, term, name)
 	w.Int(int64(epoch))
 	w.Count(len(ascending))
 	for _, id := range ascending {
@@ -166,8 +166,9 @@ func consumersCommand(term uint64, name string, epoch int32, ascending []string,
 	return w.Buf
 }
 
-func (m *Machine) applyConsumers(name string, body *codec.Reader, timeMillis int64) outcome {
-	header := membership{generation: int32(body.Int()), protocolType: consumerProtocolType}.encode()
+func (m *Machine) applyConsumers(verb byte, name string, body *codec.Reader, timeMillis int64) outcome {
+	shares := verb == verbSharers
+	header := membership{generation: int32(body.Int()), protocolType: protocolTypeOf(shares)}.encode()
 	group, growth := m.recordOrNew(name)
 	growth.bytes += len(header) - len(group.membership)
 	var ids []string
@@ -197,6 +198,7 @@ func (m *Machine) applyConsumers(name string, body *codec.Reader, timeMillis int
 		m.dirtyConsumers[consumerID{name, id}] = struct{}{}
 	}
 	m.noteMembers(name, true, len(group.consumers), timeMillis)
+	m.changeNote(name, func(n *note) { n.shares = shares })
 	return outcomeApplied
 }
 

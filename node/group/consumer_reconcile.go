@@ -32,7 +32,7 @@ func (g *consumerGroup) assignor() string {
 func (g *consumerGroup) assign() {
 	g.followTopics()
 	now := g.c.loop.Uptime()
-	if !g.stale || g.matching.running() || now < g.assignAfter {
+	if !g.stale || g.shares || g.matching.running() || now < g.assignAfter {
 		return
 	}
 	members := g.members()

@@ -108,7 +108,7 @@ func TestTimeouts(t *testing.T) {
 	b.send().is(ErrUnknownMember)
 	c.obey().has("100 101 102 103")
 	f.pass(session)
-	equal(t, f.describe().ok().Summary, Summary{"g", Empty, "consumer", true})
+	equal(t, f.describe().ok().Summary, Summary{"g", Empty, "consumer", true, false})
 	equal(t, len(f.c.consumers)+f.c.memberBytes+len(f.loop.timers), 0)
 }
 

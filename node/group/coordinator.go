@@ -94,7 +94,7 @@ func NewCoordinator(
 		if stored, _ := machine.membership(name); len(stored.members) > 0 {
 			c.activate(name, stored)
 		} else if len(machine.consumers(name)) > 0 {
-			c.activateConsumers(name)
+			c.activateConsumers(name, c.IsShared(name))
 		}
 	}
 	return c

@@ -135,6 +135,8 @@ func (c *Coordinator) DeleteOffsets(
 			err = ErrNotUpgraded
 		case c.hasGuests(name), classic != nil && classic.state != Empty && classic.protocolType != consumerProtocolType:
 			err = ErrNotEmpty
+		case c.IsShared(name):
+			err = ErrShared
 		case !exists:
 			err = ErrNotFound
 		}

@@ -18,7 +18,7 @@ import (
 //	expire command            body: retention ms | count | partition...
 //	forget command            body: count | partition...
 //	key 'e'                   version | time of the begin command
-//	key 'n' | group name      version | of consumers | kept | emptied time
+//	key 'n' | group name      version | of consumers | kept | emptied time | shares
 
 // maxBareMillis is the longest that a group is kept with neither members nor offsets.
 const maxBareMillis = 10 * 60 * 1000
@@ -30,6 +30,8 @@ type note struct {
 	// kept says that guests have used the group, so its offsets never expire.
 	kept          bool
 	emptiedMillis int64
+	// shares says that it is a share group, which it stays until it is deleted.
+	shares bool
 }
 
 func (m *Machine) changeNote(name string, change func(*note)) {
@@ -77,10 +79,10 @@ func (m *Machine) applyMark(verb byte, name string, body *codec.Reader, timeMill
 }
 
 // aged reports whether the retention has passed since the time, since the group was last emptied, and since
-// expiry began. It is never so for a group that is kept, or that an open transaction commits for.
+// expiry began. It is never so for a share group, one that is kept, or one that an open transaction commits for.
 func (m *Machine) aged(name string, sinceMillis, retentionMillis, nowMillis int64) bool {
 	n := m.groups[name].note
-	return m.expiryBegun() && !n.kept && len(m.staging.pending[name]) == 0 &&
+	return m.expiryBegun() && !n.kept && !n.shares && len(m.staging.pending[name]) == 0 &&
 		nowMillis-max(sinceMillis, n.emptiedMillis, m.begunMillis) >= retentionMillis
 }
 
@@ -150,6 +152,7 @@ func (m *Machine) saveNotes(w shard.StateWriter) {
 		value.Bool(group.note.ofConsumers)
 		value.Bool(group.note.kept)
 		value.Int(group.note.emptiedMillis)
+		value.Bool(group.note.shares)
 		w.Set(key, value.Buf)
 	}
 	m.dirtyBegun, m.dirtyNotes = false, map[string]struct{}{}
@@ -165,7 +168,7 @@ func (m *Machine) restoreNote(key, value []byte) error {
 	case group == nil:
 		missing = ErrNotFound
 	default:
-		group.note = note{ofConsumers: r.Bool(), kept: r.Bool(), emptiedMillis: r.Int()}
+		group.note = note{ofConsumers: r.Bool(), kept: r.Bool(), emptiedMillis: r.Int(), shares: r.Bool()}
 	}
 	if err := cmp.Or(missing, r.Finish()); err != nil {
 		return fmt.Errorf("group note %q: %w", key, err)

@@ -162,7 +162,7 @@ func drawNewerCommand(t *rapid.T) []byte {
 	name, ids := names.Draw(t, "name"), rapid.SliceOfN(partitions, 0, 3).Draw(t, "partitions")
 	switch verb := rapid.SampledFrom([]byte{verbConsumers, verbConsumers, verbBegin, verbKeep, verbExpire, verbForget}).Draw(t, "verb"); verb {
 	case verbConsumers:
-		return consumersCommand(modelTerm, name, 5, []string{"a", "b"}, func(string) []byte {
+		return consumersCommand(verbConsumers, modelTerm, name, 5, []string{"a", "b"}, func(string) []byte {
 			p := consumerProfile{topics: []string{"t"}}
 			for i := range rapid.IntRange(0, 3).Draw(t, "held") {
 				p.held = append(p.held, holding{Partition: Partition{controller.TopicID{byte(i / 2)}, int32(i)}})

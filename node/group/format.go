@@ -40,6 +40,8 @@ const (
 	verbKeep        byte = 25
 	verbExpire      byte = 26
 	verbForget      byte = 27
+	// verbSharers is verbConsumers for a share group.
+	verbSharers byte = 28
 )
 
 // Group keys sort before the keys of what groups have, which Restore relies on.

@@ -47,7 +47,7 @@ func (c *Coordinator) asGuest(name string, refused func(error), admitted func())
 	switch {
 	case c.closed:
 		refused(ErrNotCoordinator)
-	case c.hasMembers(name):
+	case c.hasMembers(name) || c.IsShared(name):
 		c.refuse(ErrHasMembers, refused)
 	default:
 		admitted()

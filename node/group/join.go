@@ -173,6 +173,8 @@ func shorten(label string) string {
 // checkOtherProtocols keeps a classic member out of a group that has consumers or guests.
 func (c *Coordinator) checkOtherProtocols(name string) (err error) {
 	switch consumers := c.consumers[name]; {
+	case c.IsShared(name):
+		err = ErrShared
 	case consumers != nil && len(consumers.byID) == 0:
 		return ErrUnavailable // The last one's leaving is not yet replicated.
 	case consumers != nil:

@@ -115,8 +115,8 @@ func (m *Machine) apply(at *shard.Applying, command []byte) outcome {
 		return m.applyStage(at, name, r)
 	case verbMembership:
 		return m.applyMembership(name, r, at.TimeMillis)
-	case verbConsumers:
-		return m.applyConsumers(name, r, at.TimeMillis)
+	case verbConsumers, verbSharers:
+		return m.applyConsumers(verb, name, r, at.TimeMillis)
 	case verbBegin, verbKeep:
 		return m.applyMark(verb, name, r, at.TimeMillis)
 	case verbExpire, verbForget:

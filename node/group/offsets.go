@@ -84,6 +84,9 @@ func (c *Coordinator) checkCommitter(from Caller, offsets []Offset) error {
 	if c.closed {
 		return ErrNotCoordinator
 	}
+	if c.IsShared(from.Group) {
+		return ErrShared
+	}
 	if from.Generation < 0 && !c.hasMembers(from.Group) && !c.hasGuests(from.Group) {
 		return nil
 	}

@@ -80,6 +80,8 @@ func (c *Coordinator) checkStager(from Caller, offsets []Offset) error {
 	switch {
 	case c.closed:
 		return ErrNotCoordinator
+	case c.IsShared(from.Group):
+		return ErrShared
 	case c.hasGuests(from.Group):
 		return ErrUnknownMember
 	case from.Generation < 0 && from.MemberID == "":

@@ -72,6 +72,8 @@ func (s *Server) alterResources(resources []kmsg.IncrementalAlterConfigsRequestR
 		case resource.ResourceType == kmsg.ConfigResourceTypeTopic:
 			change := controller.ConfigChange{Replace: replace, Edits: edits}
 			s.broker.ConfigureTopic(resource.ResourceName, change, validateOnly, defaultTimeout, finish)
+		case resource.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
+			s.shares.Configure(resource.ResourceName, controller.ConfigChange{Replace: replace, Edits: edits}, validateOnly, finish)
 		case resource.ResourceType != kmsg.ConfigResourceTypeBroker:
 			finish(errResourceType)
 		case slices.ContainsFunc(edits, func(e controller.ConfigEdit) bool { return e.Verb != controller.DeleteConfig }):

@@ -46,7 +46,7 @@ func servedAPIs() []api {
 		serve(4, 18, (*Server).fetch),
 		serve(1, 11, (*Server).listOffsets),
 		serve(2, 4, (*Server).offsetForLeaderEpoch),
-	}, slices.Concat(groupAPIs(), adminAPIs(), transactionAPIs())...)
+	}, slices.Concat(groupAPIs(), adminAPIs(), transactionAPIs(), shareAPIs())...)
 }
 
 // serve makes a row of the table from a range of versions and a handler, whose request type

@@ -50,6 +50,7 @@ type connection struct {
 	served bool
 	closed bool
 
+	shareSessions []*shareSession
 	// refusingUntil is a little after the last write that was refused.
 	refusingUntil time.Duration
 	lastActive    time.Duration
@@ -192,5 +193,8 @@ func (c *connection) close() {
 		if !abandoned.answered && abandoned.onClose != nil {
 			abandoned.onClose()
 		}
+	}
+	for len(c.shareSessions) > 0 {
+		c.server.closeShareSession(c.shareSessions[len(c.shareSessions)-1])
 	}
 }

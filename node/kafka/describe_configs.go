@@ -11,19 +11,19 @@ import (
 	"tercet/node/controller"
 )
 
-var errResourceType = &refusal{kerr.InvalidRequest, "in Tercet only topics and brokers have configs"}
+var errResourceType = &refusal{kerr.InvalidRequest, "in Tercet only topics, groups and brokers have configs"}
 
 type (
 	describedConfig = kmsg.DescribeConfigsResponseResourceConfig
 	configSynonym   = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym
 )
 
-// describeConfigs refreshes for any topic, so that a change made through one node shows on the next. Without
+// describeConfigs refreshes for any topic or group, so that a change made through one node shows on the next. Without
 // the controller it reports what this node knows.
 func (s *Server) describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) {
 	l := &lookup{broker: s.broker}
 	l.missing = slices.ContainsFunc(request.Resources, func(r kmsg.DescribeConfigsRequestResource) bool {
-		return r.ResourceType == kmsg.ConfigResourceTypeTopic
+		return r.ResourceType == kmsg.ConfigResourceTypeTopic || r.ResourceType == kmsg.ConfigResourceTypeGroupConfig
 	})
 	l.refresh(func() {
 		answers := make([]kmsg.DescribeConfigsResponseResource, len(request.Resources))
@@ -55,6 +55,8 @@ func (s *Server) configsOf(l *lookup, resource kmsg.DescribeConfigsRequestResour
 		return nil, l.notFound(ref)
 	case kind == kmsg.ConfigResourceTypeTopic:
 		return topicConfigs(l.topic(ref)), nil
+	case kind == kmsg.ConfigResourceTypeGroupConfig:
+		return describeSettings(s.shares.Settings(resource.ResourceName), kmsg.ConfigSourceGroupConfig, false), nil
 	case kind != kmsg.ConfigResourceTypeBroker:
 		return nil, errResourceType
 	case resource.ResourceName == "":
@@ -65,19 +67,22 @@ func (s *Server) configsOf(l *lookup, resource kmsg.DescribeConfigsRequestResour
 	return s.brokerConfigs(), nil
 }
 
-// topicConfigs gives what was set for the topic its own source, even if it equals the default. Kafka's tools show,
-// and MirrorMaker copies, only those.
 func topicConfigs(topic *controller.Topic) []describedConfig {
-	settings := topic.Settings()
+	return describeSettings(topic.Settings(), kmsg.ConfigSourceDynamicTopicConfig, topic.ShowsGroups())
+}
+
+// describeSettings gives what was set its own source, even if it equals the default. Kafka's tools show, and
+// MirrorMaker copies, only those.
+func describeSettings(settings []controller.Setting, own kmsg.ConfigSource, readOnly bool) []describedConfig {
 	configs := make([]describedConfig, len(settings))
 	for i := range settings {
 		setting, config := &settings[i], &configs[i]
 		*config = describedConfig{
-			Name: setting.Name, Value: &setting.Value, ReadOnly: topic.ShowsGroups(), IsDefault: !setting.Explicit,
+			Name: setting.Name, Value: &setting.Value, ReadOnly: readOnly, IsDefault: !setting.Explicit,
 			Source: kmsg.ConfigSourceDefaultConfig, ConfigType: kmsg.ConfigType(setting.Type),
 		}
 		if setting.Explicit {
-			config.Source = kmsg.ConfigSourceDynamicTopicConfig
+			config.Source = own
 			config.ConfigSynonyms = []configSynonym{{Name: config.Name, Value: config.Value, Source: config.Source}}
 		}
 		if setting.BrokerName != "" {

@@ -9,6 +9,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/partition"
 	"tercet/node/shard"
+	"tercet/node/share"
 	"tercet/node/txn"
 	"tercet/storage/batch"
 )
@@ -37,6 +38,8 @@ var errorCodes = []struct {
 	{partition.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
 	{partition.ErrTooManyTransactions, kerr.NotEnoughReplicas},
 
+	{share.ErrNotHeld, kerr.InvalidRecordState},
+
 	{txn.ErrInvalidName, kerr.InvalidRequest},
 	{txn.ErrUnknown, kerr.InvalidProducerIDMapping},
 	{txn.ErrFenced, kerr.InvalidProducerEpoch},
@@ -58,6 +61,7 @@ var errorCodes = []struct {
 
 	{controller.ErrTopicExists, kerr.TopicAlreadyExists},
 	{controller.ErrUnknownTopic, kerr.UnknownTopicOrPartition},
+	{controller.ErrUnknownQueue, kerr.UnknownTopicOrPartition},
 	{controller.ErrInvalidName, kerr.InvalidTopicException},
 	{controller.ErrInvalidPartitions, kerr.InvalidPartitions},
 	{controller.ErrInvalidReplication, kerr.InvalidReplicationFactor},

@@ -22,7 +22,7 @@ func (s *Server) consumerGroupDescribe(c *call, request *kmsg.ConsumerGroupDescr
 		described := &response.Groups[i]
 		described.Default()
 		described.Group = names[i]
-		if err == nil && !description.OfConsumers {
+		if err == nil && (!description.OfConsumers || description.Shares) {
 			err = errClassicGroup
 		}
 		if err != nil {

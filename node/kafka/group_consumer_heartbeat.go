@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -52,10 +51,7 @@ func (s *Server) consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHear
 func beatResponse(result group.BeatResult, err error) *kmsg.ConsumerGroupHeartbeatResponse {
 	response := kmsg.NewPtrConsumerGroupHeartbeatResponse()
 	if err != nil {
-		response.ErrorCode, response.ErrorMessage = groupErrorCode(err), errorMessage(err)
-		if errors.Is(err, group.ErrInconsistentProtocol) {
-			response.ErrorCode = kerr.GroupIDNotFound.Code // As Kafka says of a group that is of another type.
-		}
+		response.ErrorCode, response.ErrorMessage = typedGroupOutcome(err)
 		return response
 	}
 	response.MemberID, response.MemberEpoch = &result.MemberID, result.Epoch

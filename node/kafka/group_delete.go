@@ -1,6 +1,10 @@
 package kafka
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/controller"
+)
 
 // deleteGroups removes groups that have no members, with their offsets.
 func (s *Server) deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) {
@@ -10,15 +14,33 @@ func (s *Server) deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) {
 	var deletions countdown
 	for i, name := range names {
 		deletions.add()
-		answer := func(err error) {
+		s.deleteGroup(name, func(err error) {
 			response.Groups[i] = kmsg.DeleteGroupsResponseGroup{Group: name, ErrorCode: groupErrorCode(err)}
 			deletions.done()
-		}
-		if coordinator, err := s.broker.Coordinator(name); err != nil {
-			answer(err)
-		} else {
-			coordinator.Delete(name, answer)
-		}
+		})
 	}
 	deletions.then(func() { c.reply(response) })
+}
+
+// deleteGroup has a share group forget its topics first, so that a deletion that is cut off can be repeated.
+func (s *Server) deleteGroup(name string, done func(error)) {
+	coordinator, err := s.broker.Coordinator(name)
+	remove := func(err error) {
+		if err != nil {
+			done(err)
+		} else {
+			coordinator.Delete(name, done)
+		}
+	}
+	if err != nil || !coordinator.IsShared(name) {
+		remove(err)
+		return
+	}
+	s.withIdleShare(name, false, func(err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		eachTopic(s.shares.Topics(name), func(topic *controller.Topic, done func(error)) { s.shares.Forget(name, topic, done) }, remove)
+	})
 }

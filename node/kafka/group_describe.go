@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -17,6 +18,9 @@ func (s *Server) describeGroups(c *call, request *kmsg.DescribeGroupsRequest) {
 	response := kmsg.NewPtrDescribeGroupsResponse()
 	response.Groups = make([]kmsg.DescribeGroupsResponseGroup, len(names))
 	s.describeEach(names, func(i int, description group.Description, err error) {
+		if description.Shares {
+			err = fmt.Errorf("%w of consumers: it is a share group", group.ErrNotFound)
+		}
 		response.Groups[i] = describeGroup(request, names[i], s.asClassic(description), err)
 	}, func() { c.reply(response) })
 }

@@ -11,8 +11,15 @@ import (
 	"tercet/node/group"
 )
 
-// groupTypes is by [group.Summary.OfConsumers].
-var groupTypes = map[bool]string{false: "classic", true: "consumer"}
+func groupType(g group.Summary) string {
+	switch {
+	case g.Shares:
+		return "share"
+	case g.OfConsumers:
+		return "consumer"
+	}
+	return "classic"
+}
 
 // listGroups lists the groups that this node coordinates; clients ask every node.
 //
@@ -43,18 +50,18 @@ func (s *Server) listGroups(c *call, request *kmsg.ListGroupsRequest) {
 }
 
 func filterGroups(summaries []group.Summary, request *kmsg.ListGroupsRequest) (listed []kmsg.ListGroupsResponseGroup) {
-	states, types := map[group.State]bool{}, map[bool]bool{}
+	states, types := map[group.State]bool{}, map[string]bool{}
 	for state := group.Empty; state <= group.Reconciling; state++ {
 		states[state] = passesFilter(request.StatesFilter, state.String())
 	}
-	for _, ofConsumers := range []bool{false, true} {
-		types[ofConsumers] = passesFilter(request.TypesFilter, groupTypes[ofConsumers])
+	for _, g := range []group.Summary{{}, {OfConsumers: true}, {Shares: true}} {
+		types[groupType(g)] = passesFilter(request.TypesFilter, groupType(g))
 	}
 	slices.SortFunc(summaries, func(a, b group.Summary) int { return cmp.Compare(a.Name, b.Name) })
 	for _, g := range summaries {
-		if states[g.State] && types[g.OfConsumers] {
+		if states[g.State] && types[groupType(g)] {
 			listed = append(listed, kmsg.ListGroupsResponseGroup{
-				Group: g.Name, ProtocolType: g.ProtocolType, GroupState: g.State.String(), GroupType: groupTypes[g.OfConsumers],
+				Group: g.Name, ProtocolType: g.ProtocolType, GroupState: g.State.String(), GroupType: groupType(g),
 			})
 		}
 	}

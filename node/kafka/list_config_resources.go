@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// listConfigResources lists topics and nodes. Nothing of Kafka's other kinds has configs here, and version 0 can
-// ask only for one of those.
+// listConfigResources lists topics, nodes and the groups that have configs set. Nothing of Kafka's other kinds has
+// configs here, and version 0 can ask only for one of those.
 func (s *Server) listConfigResources(c *call, request *kmsg.ListConfigResourcesRequest) {
 	response := kmsg.NewPtrListConfigResourcesResponse()
 	if slices.ContainsFunc(request.ResourceTypes, isUnknownResourceType) {
@@ -29,6 +29,9 @@ func (s *Server) listConfigResources(c *call, request *kmsg.ListConfigResourcesR
 	}
 	for _, node := range s.broker.Nodes() {
 		offer(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(node.ID)))
+	}
+	for _, name := range s.shares.Configured() {
+		offer(kmsg.ConfigResourceTypeGroupConfig, name)
 	}
 	c.reply(response)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/broker"
 	"tercet/node/controller"
@@ -129,6 +130,17 @@ func (l *lookup) confirmedLog(ref topicRef, index, clientEpoch int32, done func(
 		}
 		done(l.log(ref, index, clientEpoch))
 	})
+}
+
+// otherLeader finds the node that leads a partition, unless that is this one.
+func (l *lookup) otherLeader(ref topicRef, index int32) (_ kmsg.MetadataResponseBroker, epoch int32, found bool) {
+	if topic := l.topic(ref); hasPartition(topic, index) {
+		placement, nodes := l.broker.Placement(topic.Partitions[index]), l.broker.Nodes()
+		if at := nodeIndex(nodes, placement.Leader); at >= 0 && placement.Leader != l.broker.NodeID() {
+			return describeNode(nodes[at]), placement.Epoch, true
+		}
+	}
+	return kmsg.MetadataResponseBroker{}, 0, false
 }
 
 func hasPartition(topic *controller.Topic, index int32) bool {

@@ -40,7 +40,7 @@ func (s *Server) produce(c *call, request *produceRequest) {
 	}
 	c.holdBack()
 	p.refresh(func() {
-		p.recompress(func() {
+		p.rewrite(func() {
 			p.enlist(func() {
 				p.appendAll()
 				c.letPass()
@@ -80,9 +80,8 @@ func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kms
 		p.refuse(ref, answer, errKeyless)
 		return
 	}
-	if topic.StampsAppendTime() {
-		appendTime = p.broker.NowMillis()
-		sent.batch = sent.batch.WithAppendTime(appendTime)
+	if sent.stamped {
+		appendTime = sent.batch.MaxTimestamp()
 	}
 	answer.LogStartOffset = log.Start()
 	p.appends.add()
@@ -121,20 +120,13 @@ func (p *production) refuse(ref *topicRef, answer *kmsg.ProduceResponseTopicPart
 
 // hintLeader names the leader, which saves the client a back-off and a Metadata request.
 func (p *production) hintLeader(ref *topicRef, answer *kmsg.ProduceResponseTopicPartition) {
-	topic := p.topic(*ref)
-	if !hasPartition(topic, answer.Partition) {
+	node, epoch, found := p.otherLeader(*ref, answer.Partition)
+	if !found {
 		return
 	}
-	placement := p.broker.Placement(topic.Partitions[answer.Partition])
-	nodes := p.broker.Nodes()
-	at := nodeIndex(nodes, placement.Leader)
-	if at < 0 || placement.Leader == p.broker.NodeID() {
-		return
-	}
-	answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = placement.Leader, placement.Epoch
-	isLeader := func(b kmsg.ProduceResponseBroker) bool { return b.NodeID == placement.Leader }
-	if !slices.ContainsFunc(p.response.Brokers, isLeader) {
-		p.response.Brokers = append(p.response.Brokers, kmsg.ProduceResponseBroker(describeNode(nodes[at])))
+	answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = node.NodeID, epoch
+	if !slices.ContainsFunc(p.response.Brokers, func(b kmsg.ProduceResponseBroker) bool { return b.NodeID == node.NodeID }) {
+		p.response.Brokers = append(p.response.Brokers, kmsg.ProduceResponseBroker(node))
 	}
 }
 

@@ -30,8 +30,8 @@ func (p *production) eachValid(wanted func(*controller.Topic, batch.Batch) bool,
 	}
 }
 
-// recompress gives each batch its topic's codec.
-func (p *production) recompress(next func()) {
+// rewrite gives each batch its topic's codec and kind of time.
+func (p *production) rewrite(next func()) {
 	var jobs []func()
 	// Batches can grow, so this bounds what the request comes to hold.
 	room := produceFrameBytes
@@ -51,6 +51,15 @@ func (p *production) recompress(next func()) {
 			room -= len(sent.batch)
 		})
 	})
+	p.eachValid(func(topic *controller.Topic, _ batch.Batch) bool { return topic != nil && topic.StampsAppendTime() },
+		func(_ *controller.Topic, _ broker.Log, sent *producePartition) {
+			now := p.broker.NowMillis()
+			jobs = append(jobs, func() {
+				if sent.stamped = sent.err == nil; sent.stamped {
+					sent.batch = sent.batch.WithAppendTime(now)
+				}
+			})
+		})
 	if len(jobs) == 0 {
 		next()
 		return

@@ -55,6 +55,8 @@ type producePartition struct {
 	batch   batch.Batch
 	err     error
 	keyless bool
+	// stamped says that the batch has been given the time of its append.
+	stamped bool
 	// ticket is set for a batch of a transaction, before it is appended.
 	ticket *txn.Ticket
 }

@@ -11,6 +11,7 @@ import (
 
 	"tercet/node/broker"
 	"tercet/node/egress"
+	"tercet/node/share"
 	"tercet/transport"
 )
 
@@ -24,9 +25,11 @@ type Server struct {
 	settings Settings
 
 	// connections[i].slot == i. The network bounds their number.
-	connections []*connection
-	closed      bool
-	sessions    sessionCache
+	connections   []*connection
+	closed        bool
+	sessions      sessionCache
+	shares        *share.Groups
+	shareSessions shareSessions
 	// scratch is where a reply is encoded before its size is known.
 	scratch []byte
 }
@@ -35,6 +38,7 @@ type Server struct {
 func NewServer(loop transport.Loop, logger *slog.Logger, b *broker.Broker, replies *egress.Budget, settings Settings) *Server {
 	return &Server{
 		loop: loop, logger: logger, broker: b, apis: newAPITable(servedAPIs()), replies: replies, settings: settings,
+		shares: share.New(loop, b, replies), shareSessions: shareSessions{byKey: map[shareKey]*shareSession{}},
 	}
 }
 

@@ -60,14 +60,15 @@ func transactionErrorCode(err error, knowsFenced bool) int16 {
 	return groupErrorCode(err)
 }
 
-// describeFeatures tells clients that they may use the second version of transactions, and the newer group protocol.
+// describeFeatures tells clients that they may use the second version of transactions, and the newer kinds of group.
 func (s *Server) describeFeatures(response *kmsg.ApiVersionsResponse) {
 	if !s.broker.Supports(peer.LevelTransactions) {
 		return
 	}
 	response.FinalizedFeaturesEpoch = peer.LevelTransactions
 	for _, feature := range []kmsg.ApiVersionsResponseSupportedFeature{
-		{Name: "group.version", MinVersion: 1, MaxVersion: 1}, {Name: "transaction.version", MinVersion: 1, MaxVersion: 2},
+		{Name: "group.version", MinVersion: 1, MaxVersion: 1}, {Name: "share.version", MinVersion: 1, MaxVersion: 1},
+		{Name: "transaction.version", MinVersion: 1, MaxVersion: 2},
 	} {
 		response.SupportedFeatures = append(response.SupportedFeatures, feature)
 		response.FinalizedFeatures = append(response.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{

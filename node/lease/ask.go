@@ -22,11 +22,13 @@ func (d *Dispatcher) serve(a ask) {
 		a.answer(event{outcome: absent})
 	case a.verb == opAttach:
 		b.attach(a)
+	case a.verb == opTake && b.nextLaneOf(a.partitions) == nil:
+		a.answer(event{})
 	case !a.confirmed:
 		d.confirm(a)
 	case a.verb == opPurge:
 		b.purge(a)
-	case a.verb == opGet || a.verb == opInspect:
+	case a.verb == opGet || a.verb == opInspect || a.verb == opTake || a.verb == opLocate:
 		b.asks, b.usedAt = append(b.asks, a), d.Loop.Uptime()
 		b.schedule()
 	default:

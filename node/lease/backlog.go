@@ -25,7 +25,7 @@ type backlog struct {
 	lanes      []*lane
 	// takers is in order of precedence, and hungry in the order of their turns.
 	takers, hungry []*taker
-	// asks holds the gets and inspections that wait for a read or a mark.
+	// asks holds those that wait for a read or a mark.
 	asks []ask
 	// turn is where the choice among lanes stands.
 	turn  int
@@ -145,15 +145,16 @@ func (b *backlog) feed(now int64) {
 			return
 		default:
 			size := len(m.Content)
-			b.grant(l, m, t.session, event{consumer: t.consumer})
+			b.grant(l, m, t.session, event{consumer: t.consumer}, false)
 			b.served(t, size)
 		}
 	}
 }
 
-func (b *backlog) grant(l *lane, m *Message, to *session, e event) {
+// grant, if it counts, also says how many messages are left.
+func (b *backlog) grant(l *lane, m *Message, to *session, e event, counts bool) {
 	l.lease(m, to, &e)
-	if e.ask != 0 {
+	if counts {
 		e.Messages = b.waiting().Count
 	}
 	to.send(&e)
@@ -228,6 +229,12 @@ func (b *backlog) answerAsks(tidy bool) {
 	for tidy && len(b.asks) > 0 {
 		switch a, l := b.asks[0], b.nextLane(); {
 		case a.session.over:
+		case a.verb == opLocate:
+			b.locate(a)
+		case a.verb == opTake:
+			if !b.take(&b.asks[0]) {
+				return
+			}
 		case a.verb == opInspect || l == nil || b.Passive:
 			a.answer(event{Census: Census{Messages: b.waiting().Count, Consumers: int64(len(b.takers))}})
 		case a.session.full():
@@ -237,7 +244,7 @@ func (b *backlog) answerAsks(tidy bool) {
 			if m == nil || m.Offset >= l.limit {
 				return
 			}
-			b.grant(l, m, a.session, event{ask: a.ask})
+			b.grant(l, m, a.session, event{ask: a.ask}, true)
 			tidy = b.expire(b.dispatcher.NowMillis())
 		}
 		b.asks = slices.Delete(b.asks, 0, 1)

@@ -7,7 +7,7 @@ import (
 	"tercet/transport/failpoint"
 )
 
-// A Delivery is a message that this node holds. It ends with one call of [Holder.Settle] or [Holder.Return].
+// A Delivery is a message that this node holds. It ends with one call of a [Holder].
 type Delivery struct {
 	// Content is good only during the call that hands the delivery over.
 	Content    batch.Content
@@ -31,6 +31,12 @@ type Delivery struct {
 
 // Queue is the one that it came from.
 func (d *Delivery) Queue() controller.QueueID { return d.queue }
+
+// Partition and Offset say where it is stored.
+func (d *Delivery) Partition() controller.PartitionID { return d.partition }
+
+// Offset goes with [Delivery.Partition].
+func (d *Delivery) Offset() int64 { return d.offset }
 
 func (l *link) hold(e *event) *Delivery {
 	d := &Delivery{
@@ -80,7 +86,7 @@ type Holder struct {
 	waiting []func()
 }
 
-// Settle removes the message from its queue, as [queue.Done] or [queue.Rejected].
+// Settle removes the message from its queue, as [queue.Done], [queue.Rejected] or [queue.Exhausted].
 func (h *Holder) Settle(d *Delivery, fate queue.Fate) {
 	h.pending++
 	d.holder = h
@@ -88,9 +94,14 @@ func (h *Holder) Settle(d *Delivery, fate queue.Fate) {
 }
 
 // Return puts the message back in its place, marked as one that has been delivered.
-func (h *Holder) Return(d *Delivery) {
+func (h *Holder) Return(d *Delivery) { h.giveBack(d, true) }
+
+// Restore is Return for a message that is not to count as delivered.
+func (h *Holder) Restore(d *Delivery) { h.giveBack(d, false) }
+
+func (h *Holder) giveBack(d *Delivery, delivered bool) {
 	h.pending++
-	d.giveBack(true)
+	d.giveBack(delivered)
 	d.link.afterwards(h.finish)
 }
 

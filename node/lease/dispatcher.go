@@ -193,7 +193,11 @@ func (d listener) Unsubscribed(s *queue.Subscription) {
 
 func (d listener) Gone(s *queue.Subscription, lane int, span queue.Span) {
 	b := d.backlogs[s.Queue]
-	b.lanes[lane].forget(span)
+	l := b.lanes[lane]
+	if l.forget(span); span == queue.Everything {
+		l.start, l.end = 0, 0
+		l.dropCache()
+	}
 	b.schedule()
 }
 

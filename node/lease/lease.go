@@ -90,6 +90,9 @@ type Message struct {
 
 // deadline is when the message expires.
 func (m *Message) deadline(policy *controller.Policy) int64 {
+	if policy.IgnoresTTL {
+		return never
+	}
 	ttl := int64(never)
 	if policy.TTLMillis != nil {
 		ttl = *policy.TTLMillis

@@ -48,6 +48,8 @@ type request struct {
 	// deadline is zero for none.
 	deadline time.Duration
 	done     func(*event, error)
+	// each is given the messages of a take.
+	each func(*Delivery)
 }
 
 func (l *link) follow() {
@@ -214,6 +216,11 @@ func (l *link) receive(e *event) {
 		} else {
 			d.giveBack(false)
 		}
+	case e.outcome == granted && r.verb == opTake:
+		d := l.hold(e)
+		r.amount = queue.Amount{Count: r.amount.Count - 1, Bytes: r.amount.Bytes - int64(len(d.Content))}
+		r.each(d)
+		d.Content = nil
 	case e.outcome == absent && c.QueueByID(r.queue) != nil:
 		// Either the shard or this node has yet to hear from the controller.
 		number := l.session.number

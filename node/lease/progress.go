@@ -43,7 +43,7 @@ func (l *lane) planMark() {
 	// A queue of many lanes would report them all for each consumer that came.
 	wanted := len(b.hungry)+len(b.asks) > 0 && (l.waiting > 0 || len(b.lanes) <= 2 || l.mark > l.reach)
 	if wanted && len(b.hungry) == 0 {
-		wanted = b.asks[0].verb == opGet && l.waiting > 0
+		wanted = (b.asks[0].verb == opGet || b.asks[0].verb == opTake) && l.waiting > 0
 	}
 	switch next := l.nextOffset(); {
 	case wanted:

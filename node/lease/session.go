@@ -46,6 +46,8 @@ type ask struct {
 	session *session
 	// confirmed says that the dispatcher has applied all that was committed before it came.
 	confirmed bool
+	// given says that a take has been granted something.
+	given bool
 }
 
 func (a ask) answer(e event) {

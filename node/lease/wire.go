@@ -54,6 +54,9 @@ const (
 	opGet
 	opPurge
 	opInspect
+	// opTake is granted many messages before it is answered.
+	opTake
+	opLocate
 )
 
 // A ticket names one lease.
@@ -86,13 +89,15 @@ type op struct {
 	term uint64
 	// delivered says that a returned message has reached an application.
 	delivered bool
-	// amount is a credit, or has the size of a lease.
+	// amount is a credit, what is left of a take, or has the size of a lease.
 	amount        queue.Amount
 	ask, consumer uint64
 	priority      int64
 	// rank is a consumer's seniority, or zero if it is new.
 	rank      int64
 	exclusive bool
+	// partitions are those of a take, rising. No other verb encodes them.
+	partitions []controller.PartitionID
 }
 
 // rejoins reports whether it attaches a consumer that an earlier session had.
@@ -109,22 +114,33 @@ func (o *op) encode(w *codec.Writer) {
 	w.Uint(o.consumer)
 	w.Int(o.priority)
 	w.Int(o.rank)
-	w.Bool(o.exclusive)
+	if w.Bool(o.exclusive); o.verb == opTake {
+		w.Count(len(o.partitions))
+		for _, id := range o.partitions {
+			w.Uint(uint64(id))
+		}
+	}
 }
 
 func decodeOp(r *codec.Reader) op {
-	return op{
+	o := op{
 		verb: verb(r.Byte()), ticket: decodeTicket(r), term: r.Uint(), delivered: r.Bool(),
 		amount: queue.Amount{Count: r.Int(), Bytes: r.Int()}, ask: r.Uint(), consumer: r.Uint(),
 		priority: r.Int(), rank: r.Int(), exclusive: r.Bool(),
 	}
+	if o.verb == opTake {
+		for range r.Count() {
+			o.partitions = append(o.partitions, controller.PartitionID(r.Uint()))
+		}
+	}
+	return o
 }
 
 type outcome byte
 
 const (
 	succeeded outcome = iota
-	// granted comes with a message. It answers a get, or else no ask.
+	// granted comes with a message. It answers a get, is part of a take, or else is for no ask.
 	granted
 	// absent says that the shard has no such queue, or not yet.
 	absent
@@ -138,6 +154,7 @@ type event struct {
 	outcome       outcome
 	ask, consumer uint64
 	Census
+	// rank is a consumer's, or the offset at which a located lane starts.
 	rank int64
 
 	ticket

@@ -43,6 +43,8 @@ func (m Messages) owner() string {
 	switch {
 	case m.Topic != "":
 		return fmt.Sprintf("topic %q", m.Topic)
+	case m.Vhost == "":
+		return fmt.Sprintf("share group and topic %q", m.Queue)
 	case m.Exchange != "":
 		return fmt.Sprintf("delaying exchange %q in vhost %q", m.Exchange, m.Vhost)
 	}

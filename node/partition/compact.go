@@ -222,7 +222,7 @@ func (c *Compaction) mapKeys(b Bundle, from int64) error {
 
 // sweep adds to changed the batches that have lost records, and the gaps that they leave.
 func (c *Compaction) sweep(b Bundle, changed []Bundle) ([]Bundle, error) {
-	run := Bundle{ID: b.ID}
+	run, runBytes := Bundle{ID: b.ID}, 0
 	endRun := func() (err error) {
 		if len(run.extents) > 0 {
 			run, err = run.sealed()
@@ -242,6 +242,10 @@ func (c *Compaction) sweep(b Bundle, changed []Bundle) ([]Bundle, error) {
 		case e.size() == 0 || kept != nil && kept.Count() == b.batches[i].Count():
 			err = endRun()
 		default:
+			// Compressed anew, batches can grow, and a run is one record of the log.
+			if runBytes += len(kept); runBytes > controller.MaxBatchBytes {
+				err, runBytes = endRun(), len(kept)
+			}
 			run.replace(e, kept)
 		}
 		if err != nil {

@@ -69,7 +69,7 @@ func (r *Reader) FindExpiry(p *Partition, limits controller.Retention, nowMillis
 	r.Loop.Offload(func() {
 		position := frozen.written
 		if recount && limits.Bytes >= 0 {
-			if err = v.follow(v.start, func(e extent) bool { position -= int64(e.size()); return true }); err != nil {
+			if err = v.walk(v.start, func(e extent) bool { position -= int64(e.size()); return true }); err != nil {
 				return
 			}
 		}

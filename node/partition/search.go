@@ -134,6 +134,9 @@ func (p *Partition) latestTime(store *storage.Store) (latest int64, err error) {
 	if err != nil {
 		return -1, err
 	}
+	if first.extents[0].size() == 0 { // it has been compacted away since
+		return latest, nil
+	}
 	inFirst, err := first.batches[0].LatestFrom(int32(p.start - first.extents[0].base))
 	return max(latest, inFirst), err
 }

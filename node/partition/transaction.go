@@ -34,7 +34,7 @@ type Open struct {
 // An Aborted is a transaction whose batches, from First up to its Marker, count for nothing.
 type Aborted struct {
 	Producer, First, Marker int64
-	// stable is the partition's stable offset just after the marker.
+	// stable is the partition's firstOpen just after the marker. No later one of the list began before it.
 	stable int64
 }
 
@@ -89,10 +89,18 @@ func AppendHeadWithin(id controller.PartitionID, ticket txn.Ticket) []byte {
 
 // Stable is the offset before which every transaction has ended.
 func (p *Partition) Stable() int64 {
-	if len(p.open) == 0 || failpoint.Bug("read-past-stable-offset") {
+	if failpoint.Bug("read-past-stable-offset") {
 		return p.end
 	}
-	return max(p.start, p.open[0].First)
+	return max(p.start, p.firstOpen())
+}
+
+// firstOpen is where the oldest open transaction began, even if that has been deleted.
+func (p *Partition) firstOpen() int64 {
+	if len(p.open) == 0 {
+		return p.end
+	}
+	return p.open[0].First
 }
 
 // Aborts lists the aborted transactions of which some replica may have records. A reader must take it before it
@@ -166,7 +174,7 @@ func (m *Machine) mark(p *Partition, marker txn.Marker, e extent, at *shard.Appl
 		delete(m.transacting, p.id)
 	}
 	if offset := p.append(e, at); !marker.Commit {
-		p.aborts = append(p.aborts, Aborted{Producer: marker.ID, First: first, Marker: offset, stable: p.Stable()})
+		p.aborts = append(p.aborts, Aborted{Producer: marker.ID, First: first, Marker: offset, stable: p.firstOpen()})
 		m.aborted++
 	}
 }

@@ -22,6 +22,7 @@ const (
 	verbOffer    byte = 49
 	verbProgress byte = 50
 	verbMove     byte = 51
+	verbSeek     byte = 52
 
 	formatVersion byte = 1
 )
@@ -34,7 +35,7 @@ var (
 )
 
 // refusals numbers the errors in results, from 1. Results are replicated state, so it only grows.
-var refusals = []error{codec.ErrMalformed, partition.ErrAbsent, ErrFull, ErrStale, shard.ErrOverloaded}
+var refusals = []error{codec.ErrMalformed, partition.ErrAbsent, ErrFull, ErrStale, shard.ErrOverloaded, partition.ErrOffsetOutOfRange}
 
 // Partitions is the machine that holds the same shard's messages.
 type Partitions interface {
@@ -47,7 +48,7 @@ type Listener interface {
 	// Subscribed is also called when a subscription gains lanes.
 	Subscribed(*Subscription)
 	Unsubscribed(*Subscription)
-	// Gone names messages that have been settled or condemned.
+	// Gone names messages that have been settled or condemned, or else [Everything].
 	Gone(s *Subscription, lane int, span Span)
 }
 
@@ -100,6 +101,8 @@ func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 		err = m.applyProgress(at, r)
 	case verbMove:
 		err = m.applyMove(at, r, command)
+	case verbSeek:
+		err = m.applySeek(r)
 	}
 	if err != nil {
 		return []byte{byte(max(slices.Index(refusals, err), 0) + 1)}

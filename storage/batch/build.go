@@ -60,6 +60,11 @@ func Pack(millis int64, contents ...Content) Batch {
 	return pack(NoProducer, contents, func(int) int64 { return millis })
 }
 
+// PackTimed is [Pack] for records that each have a time.
+func PackTimed(contents []Content, timeOf func(i int) int64) Batch {
+	return pack(NoProducer, contents, timeOf)
+}
+
 func pack(producer Producer, records []Content, timeOf func(i int) int64) Batch {
 	if len(records) == 0 {
 		panic("a batch needs at least one record")

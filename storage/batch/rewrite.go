@@ -13,8 +13,11 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// Filter returns the records that keep accepts, with their offset deltas, times and codec. That is b itself if it
-// accepts all, and nil if none. The result ends with its last record. Call it off the loop.
+// growthAllowed is the size up to which a filtered batch keeps its codec, even if that makes it larger than it was.
+const growthAllowed = 8 << 20
+
+// Filter returns the records that keep accepts, with their offset deltas and times. That is b itself if it accepts
+// all, and nil if none. The result ends with its last record. Call it off the loop.
 func (b Batch) Filter(keep func(offsetDelta int32, content Content) bool) (Batch, error) {
 	var records []byte
 	var count, lastDelta int32
@@ -33,6 +36,9 @@ func (b Batch) Filter(keep func(offsetDelta int32, content Content) bool) (Batch
 		return b, nil
 	}
 	kept, err := b.withRecords(b.Codec(), records)
+	if len(kept) > max(len(b), growthAllowed) {
+		kept, err = b.withRecords(Zstd, records) // the producer's compressor did better than ours
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -97,9 +103,12 @@ func compress(codec Codec, records []byte) ([]byte, error) {
 	case Gzip:
 		w = gzip.NewWriter(&out)
 	case LZ4:
-		frame := lz4.NewWriter(&out)
-		if w = frame; frame.Apply(lz4.BlockSizeOption(lz4.Block64Kb)) != nil {
-			panic("lz4 refuses its own smallest block size")
+		frame, block := lz4.NewWriter(&out), lz4.Block64Kb
+		if len(records) > 1<<20 {
+			block = lz4.Block4Mb // no match reaches across blocks
+		}
+		if w = frame; frame.Apply(lz4.BlockSizeOption(block)) != nil {
+			panic("lz4 refuses its own block size")
 		}
 	default:
 		return records, nil
