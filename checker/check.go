@@ -50,6 +50,9 @@ const (
 	NoRevival       = "compaction revives no deleted key"
 	OffsetsStay     = "a message among gaps is stored once, and keeps its offset"
 	CompactionActs  = "a compacted partition comes to hold only the last value of each key"
+	SharedAll       = "a share group finishes with every committed record"
+	FinishedStays   = "a record that a share group has finished with never comes again"
+	ReleasesCounted = "a release raises the record's delivery count"
 	DeletedGone     = "a re-created topic holds nothing of the deleted one"
 	ReplicasAgree   = "replicas agree"
 	Liveness        = "service resumes after healing"
@@ -121,7 +124,8 @@ func Check(h *History) Report {
 	report.Operations = len(h.attempts) + len(h.polls) + len(h.endReads) + len(h.lookups) +
 		len(h.epochEnds) + len(h.commits) + len(h.commitReads) + len(h.assignments) +
 		len(h.startReads) + len(h.deletions) + len(h.pulls) + len(h.handBacks) + len(h.grants) + len(h.decisions) +
-		len(h.publishes) + len(h.receipts) + len(h.sparse.writes) + len(h.sparse.scans) + len(h.sparse.transactions)
+		len(h.publishes) + len(h.receipts) + len(h.sparse.writes) + len(h.sparse.scans) + len(h.sparse.transactions) +
+		len(h.sparse.loans)
 	for _, write := range h.sparse.writes {
 		if write.Outcome == Acked {
 			report.Acked += len(write.Entries)

@@ -240,7 +240,7 @@ var twins = []twin{
 
 func TestRejectsBrokenAndAcceptsNearMiss(t *testing.T) {
 	for _, twin := range slices.Concat(twins, retentionTwins, lossTwins, subscriptionTwins, holdTwins, queueTwins, deathTwins, topicTwins,
-		transactionTwins, compactionTwins) {
+		transactionTwins, compactionTwins, shareTwins) {
 		t.Run(twin.name, func(t *testing.T) {
 			var broken, legal story
 			twin.tell(&broken, true)

@@ -87,6 +87,7 @@ func checkSparseTopics(h *History, v *verdict) {
 		w.checkSparseStart(l)
 		w.checkFinalScans(l)
 		w.checkProcessing(l)
+		w.checkShares(l)
 	}
 	w.checkFencing()
 	for _, t := range h.sparse.open {

@@ -11,7 +11,9 @@ type SparseTopic struct {
 	Name       string
 	Partitions int
 	// Source is the topic whose committed messages must each give one message here, if there is one.
-	Source    string
+	Source string
+	// Shared is set if the share group reads it.
+	Shared    bool
 	Compacted bool
 	// Purged is set if aborted messages may be removed, as they always may from a compacted topic.
 	Purged bool
@@ -108,6 +110,7 @@ type sparseHistory struct {
 	transactions []*Transaction
 	writes       []*Write
 	scans        []*Scan
+	loans        []*Loan
 	open         []OpenTransaction
 }
 

@@ -133,7 +133,7 @@ func (r *run) tune() {
 		rate += r.plan.Workload.AMQP.MessagesPerSecond
 	}
 	if txn := r.plan.Workload.Txn; txn.Enabled {
-		rate += (txn.Producers + txn.Processors + 1) * 5000 / txn.PauseMillis
+		rate += (txn.Producers + txn.Processors + txn.Sharers + 1) * 5000 / txn.PauseMillis
 	}
 	r.world.Tuning = world.Tuning{
 		Latency:     conditions.Latency.Duration,

@@ -114,6 +114,7 @@ func (s *shrinker) removeClients() {
 		func(p *scenario.Plan) { p.Workload.Txn.Enabled = false },
 		func(p *scenario.Plan) { p.Workload.Txn.Tables = 0 },
 		func(p *scenario.Plan) { p.Workload.Txn.Processors = 0 },
+		func(p *scenario.Plan) { p.Workload.Txn.Sharers = 0 },
 		func(p *scenario.Plan) { p.Workload.Txn.TakeoverMillis = 0 },
 		func(p *scenario.Plan) { p.Workload.Txn.LatePercent, p.Workload.Txn.AbandonPercent = 0, 0 },
 		func(p *scenario.Plan) { p.Workload.AMQP.Enabled = false },

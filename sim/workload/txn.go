@@ -41,7 +41,7 @@ func (w *Workload) startTxn() {
 	x := &w.txn
 	x.TxnConfig = w.config.Txn
 	x.counter, x.entries = newCounter(x.Minimum()), map[uint64]checker.Entry{}
-	x.inputs = w.addSparseTopic(checker.SparseTopic{Name: inputTopic, Partitions: x.Partitions})
+	x.inputs = w.addSparseTopic(checker.SparseTopic{Name: inputTopic, Partitions: x.Partitions, Shared: x.Sharers > 0})
 	if x.Processors > 0 {
 		x.outputs = w.addSparseTopic(checker.SparseTopic{Name: outputTopic, Partitions: x.Partitions, Source: inputTopic})
 	}
@@ -62,6 +62,9 @@ func (w *Workload) startTxn() {
 	var readers int
 	for i := range x.Readers {
 		w.startTxnTask(w.newTxnClient(fmt.Sprintf("txn-reader-%d", i+1)), &readers, func(c *client) { runTxnReader(c, i == 0) })
+	}
+	for i := range x.Sharers {
+		w.startTxnTask(w.newTxnClient(fmt.Sprintf("sharer-%d", i+1)), &readers, runSharer)
 	}
 	if x.Tables > 0 {
 		w.startTxnTask(w.newTxnClient("table-reader"), &readers, runTableReader)

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// TxnConfig is the mix of clients for Kafka's transactions and compaction. They have topics of their own.
-// Start from [DrawTxn].
+// TxnConfig is the mix of clients for Kafka's transactions, compaction and share groups.
+// They have topics of their own. Start from [DrawTxn].
 type TxnConfig struct {
 	Enabled bool `toml:"enabled"`
 	// Partitions is the number in each of the input and the output topic.
@@ -30,6 +30,9 @@ type TxnConfig struct {
 	Processors  int  `toml:"processors"`
 	Rebalancing bool `toml:"rebalancing"`
 	Readers     int  `toml:"readers"`
+	// Sharers read the input as a share group, whose locks last for LockMillis.
+	Sharers    int `toml:"sharers"`
+	LockMillis int `toml:"lock_ms"`
 
 	// Tables is the number of compacted topics. The second also deletes what is TableRetentionMillis old.
 	Tables                int `toml:"tables"`
@@ -59,6 +62,8 @@ func DrawTxn(rng *rand.Rand) TxnConfig {
 		TombstonePercent:      pick(rng, 10, 30),
 		DeleteRetentionMillis: pick(rng, 0, 1000, 4000),
 		TableRetentionMillis:  pick(rng, 6000, 20_000, 60_000),
+		Sharers:               pick(rng, 0, 1, 2, 3),
+		LockMillis:            pick(rng, 1000, 3000),
 	}
 }
 
@@ -75,6 +80,8 @@ func (c TxnConfig) ranges() []keyRange {
 		{"txn.takeover_ms", c.TakeoverMillis, 0, 3_600_000},
 		{"txn.processors", c.Processors, 0, 16},
 		{"txn.readers", c.Readers, 0, 32},
+		{"txn.sharers", c.Sharers, 0, 32},
+		{"txn.lock_ms", c.LockMillis, 1000, 10_000},
 		{"txn.tables", c.Tables, 0, 2},
 		{"txn.keys", c.Keys, 1, 10_000},
 		{"txn.tombstone_percent", c.TombstonePercent, 0, 100},
@@ -103,13 +110,17 @@ const (
 	staleMembers    Feat = "stale-members-refused"
 	compactionGaps  Feat = "compaction-gaps"
 	openAtOutage    Feat = "txn-open-at-fault"
+
+	shareFinishes     Feat = "share-finishes"
+	shareRedeliveries Feat = "share-redeliveries"
+	shareAcksRefused  Feat = "share-acks-refused"
 )
 
 // TxnFeats lists them all.
 var TxnFeats = []Feat{
 	txnCommits, txnAborts, inputsProcessed, tableWrites, tableRebuilds, txnPulls, txnAbandoned, zombiesRefused,
 	commitsRetried, lateDuplicates, lateWrites, abortedSkipped, unstableOffsets, staleMembers, compactionGaps,
-	openAtOutage,
+	openAtOutage, shareFinishes, shareRedeliveries, shareAcksRefused,
 }
 
 // Minimum is the least that a run must do of each kind of work that is enabled.
@@ -125,5 +136,7 @@ func (c TxnConfig) Minimum() Tally {
 	need(inputsProcessed, 20, c.Processors > 0)
 	need(tableWrites, 50, c.Tables > 0)
 	need(tableRebuilds, 2, c.Tables > 0)
+	need(shareFinishes, 20, c.Sharers > 0)
+	need(shareRedeliveries, 2, c.Sharers > 0)
 	return least
 }

@@ -28,8 +28,12 @@ func runTxnFinisher(c *client) {
 	c.await(func() bool { return c.w.phase > running && x.created && x.writers == 0 })
 	w := newWriter(c)
 	w.writeLast(x.inputs)
-	if ends, stable := c.awaitStable(x.inputs); stable && x.Processors > 0 {
+	ends, stable := c.awaitStable(x.inputs)
+	if stable && x.Processors > 0 {
 		c.awaitProcessing(ends)
+	}
+	if stable && x.Sharers > 0 {
+		c.awaitSharing()
 	}
 	c.goal, x.processed = "see the processors end", true
 	c.await(func() bool { return x.processors == 0 })
