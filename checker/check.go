@@ -52,7 +52,7 @@ const (
 	CompactionActs  = "a compacted partition comes to hold only the last value of each key"
 	SharedAll       = "a share group finishes with every committed record"
 	FinishedStays   = "a record that a share group has finished with never comes again"
-	ReleasesCounted = "a release raises the record's delivery count"
+	ReleasesCounted = "a release raises the record's delivery count, unless the leader changes"
 	DeletedGone     = "a re-created topic holds nothing of the deleted one"
 	ReplicasAgree   = "replicas agree"
 	Liveness        = "service resumes after healing"

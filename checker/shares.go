@@ -2,7 +2,8 @@ package checker
 
 import "slices"
 
-// A Loan is one delivery of a record to a member of the share group. The span is that of the fetch.
+// A Loan is one delivery of a record to a member of the share group. The span is that of the fetch, and the
+// record's epoch that of the leader that lent it.
 type Loan struct {
 	Span
 	Record
@@ -60,7 +61,7 @@ func (w *sparseWorld) checkRepeat(f *fact, before, loan *Loan) {
 	case confirmed(before.Finish):
 		w.broken(FinishedStays, "%s was lent to %s at %s, but %s had finished with it by %s",
 			f, loan.Client, seconds(loan.End), before.Client, seconds(before.Finish.End))
-	case confirmed(before.Release) && loan.Deliveries <= before.Deliveries:
+	case confirmed(before.Release) && loan.Epoch == before.Epoch && loan.Deliveries <= before.Deliveries:
 		w.broken(ReleasesCounted, "%s came to %s at %s as delivery %d, but %s had released delivery %d by %s",
 			f, loan.Client, seconds(loan.End), loan.Deliveries, before.Client, before.Deliveries, seconds(before.Release.End))
 	}

@@ -42,4 +42,11 @@ var shareTwins = []twin{
 		s.lend(8, either(broken, 1, 2)).Finish = &Effort{span(9, 10), Acked}
 		s.finalScan(input, 1)
 	}},
+	{"release forgotten by its own leader", ReleasesCounted, "as delivery 1", func(s *story, broken bool) {
+		s.shared(nil)
+		s.lend(5, 1).Release = &Effort{span(6, 7), Acked}
+		l := s.lend(8, 1)
+		l.Epoch, l.Finish = either[int32](broken, 0, 1), &Effort{span(9, 10), Acked}
+		s.finalScan(input, 1)
+	}},
 }

@@ -28,7 +28,8 @@ type Wanted struct {
 type Record struct {
 	Offset, TimeMillis int64
 	Content            batch.Content
-	// Deliveries counts this one, and those that ended in a release or with their lock.
+	// Deliveries counts this one, and those that ended in a release or with their lock. A new leader may not
+	// know of the latest, since they reach the log in the background.
 	Deliveries int16
 
 	delivery *lease.Delivery

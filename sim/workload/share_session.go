@@ -130,7 +130,9 @@ func (s *sharer) conclude(k *call, session *shareSession, rulings []*ruling, ses
 				}
 			}
 		}
-		s.note("acknowledged %v of %s, with code %d and error %v", r.batches(), r.partition, code, k.err)
+		for _, b := range r.batches() {
+			s.note("acknowledged %s from %d as %v, with code %d and error %v", r.partition, b.FirstOffset, b.AcknowledgeTypes, code, k.err)
+		}
 	}
 	return session.epoch > 0
 }
