@@ -114,6 +114,44 @@ func (s kafkaStage) transact(c *client) {
 	}).ErrorCode)
 }
 
+// sharedFetch joins the stage's share group, and takes all that is ready.
+func (s kafkaStage) sharedFetch(c *client) (*kmsg.ShareFetchRequest, string) {
+	name := "share-" + string(s)
+	joined := ask[*kmsg.ShareGroupHeartbeatResponse](c, &kmsg.ShareGroupHeartbeatRequest{
+		Version: 1, GroupID: name, MemberID: "member", SubscribedTopicNames: []string{string(s)},
+	})
+	c.wantNoError(joined.ErrorCode)
+	request := &kmsg.ShareFetchRequest{
+		Version: 1, GroupID: &name, MemberID: new("member"), MaxWaitMillis: 5000, MaxBytes: 1 << 20, MaxRecords: 9,
+		Topics: []kmsg.ShareFetchRequestTopic{
+			{TopicID: joined.Assignment.TopicPartitions[0].TopicID, Partitions: []kmsg.ShareFetchRequestTopicPartition{{}}},
+		},
+	}
+	var acquired string
+	for _, r := range ask[*kmsg.ShareFetchResponse](c, request).Topics[0].Partitions[0].AcquiredRecords {
+		acquired += fmt.Sprintf("%d-%d#%d ", r.FirstOffset, r.LastOffset, r.DeliveryCount)
+	}
+	return request, acquired
+}
+
+// share leaves a share group that has released offset 1 and accepted offset 2.
+func (s kafkaStage) share(c *client) {
+	c.wantNoError(ask[*kmsg.IncrementalAlterConfigsResponse](c, &kmsg.IncrementalAlterConfigsRequest{
+		Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: "share-" + string(s),
+			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "share.auto.offset.reset", Value: new("earliest")}},
+		}},
+	}).Resources[0].ErrorCode)
+	request, acquired := s.sharedFetch(c)
+	wantEqual(c.t, "the first deliveries", acquired, "1-2#1 7-7#1 ")
+	request.ShareSessionEpoch, request.MaxRecords = -1, 0
+	request.Topics[0].Partitions[0].AcknowledgementBatches = []kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch{
+		{FirstOffset: 1, LastOffset: 2, AcknowledgeTypes: []int8{2, 1}},
+	}
+	c.wantNoError(ask[*kmsg.ShareFetchResponse](c, request).Topics[0].Partitions[0].AcknowledgeErrorCode)
+	c.pass(100 * time.Millisecond)
+}
+
 // makeLevel4 runs two lives. The first ends with a checkpoint and the second with a crash.
 func makeLevel4(t *testing.T, path string) {
 	c := openAtLevel4(t, path, 1)
@@ -121,12 +159,14 @@ func makeLevel4(t *testing.T, path string) {
 		s.compact(c)
 	}
 	kafkaStages[0].transact(c)
+	kafkaStages[0].share(c)
 	c.stop()
 
 	c = openAtLevel4(t, path, 2)
 	c.pass(2 * time.Second)
 	saved := c.dumpIndex()
 	kafkaStages[1].transact(c)
+	kafkaStages[1].share(c)
 	kafkaStages[1].configure(c, "min.compaction.lag.ms", "1")
 	wantEqual(t, "the second stage is only in the log", c.dumpIndex() == saved, true)
 	c.loseProcess()
@@ -138,6 +178,8 @@ func checkLevel4(t *testing.T, path string) {
 		wantEqual(t, "the committed records", s.read(c), compactedRecords)
 		wantEqual(t, "the transaction", s.transaction(c).State, "Ongoing")
 		wantEqual(t, "the offsets while it is open", len(c.committed(string(s))), 0)
+		_, acquired := s.sharedFetch(c)
+		wantEqual(t, "what the share group has left", acquired, "1-1#2 7-7#2 ")
 		s.end(c, true)
 		wantEqual(t, "the records after its commit", s.read(c), []string{"1:b=1", "2:a=2", "7:c=", "11:d=open"})
 		wantEqual(t, "the offsets after its commit", len(c.committed(string(s))), 1)

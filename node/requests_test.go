@@ -80,7 +80,7 @@ func (c *client) produce(topic string, partition int32, producer batch.Producer,
 	c.t.Helper()
 	var records []batch.Record
 	for _, millis := range times {
-		records = append(records, batch.Record{Value: fmt.Append(nil, "at ", millis), TimeMillis: millis})
+		records = append(records, batch.Record{Key: fmt.Append(nil, millis), Value: fmt.Append(nil, "at ", millis), TimeMillis: millis})
 	}
 	written := kmsg.ProduceRequestTopicPartition{Partition: partition}
 	written.Records = batch.Build(producer, records)

@@ -146,7 +146,19 @@ func (s *shrinker) removeClients() {
 		func(p *scenario.Plan) { p.Workload.Topics, p.Workload.AutoCreate = 1, false },
 		func(p *scenario.Plan) { p.Workload.Partitions = 1 },
 	} {
-		s.try(remove)
+		s.try(func(p *scenario.Plan) {
+			// A change to clients that do not run would spend runs for nothing.
+			before := p.Workload
+			if remove(p); !before.Txn.Enabled {
+				p.Workload.Txn = before.Txn
+			}
+			if !before.AMQP.Enabled {
+				p.Workload.AMQP = before.AMQP
+			}
+			if !before.RocketMQ.Enabled {
+				p.Workload.RocketMQ = before.RocketMQ
+			}
+		})
 	}
 }
 

@@ -235,7 +235,7 @@ func TestAGroupHasOneProtocolAtATimeAndKeepsItsOffsets(t *testing.T) {
 	f.release()
 	equal(t, f.joined("")[0].Generation > a.next.Generation, true)
 	f.pass(2 * rebalance)
-	equal(t, f.describe().ok().Summary, Summary{"g", Empty, "consumer", false})
+	equal(t, f.describe().ok().Summary, Summary{Name: "g", State: Empty, ProtocolType: "consumer"})
 	equal(t, f.fetch().ok(), 5)
 }
 

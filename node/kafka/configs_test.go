@@ -80,7 +80,7 @@ func TestDescribeTopicConfigs(t *testing.T) {
 		"cleanup.policy LIST false; log.cleanup.policy=delete DEFAULT_CONFIG; max.message.bytes INT false; "+
 			"max.message.bytes=5000 DYNAMIC_TOPIC_CONFIG; message.max.bytes=1048588 DEFAULT_CONFIG")
 	wantCode(t, w.configs(ofTopic, "missing").ErrorCode, kerr.UnknownTopicOrPartition)
-	wantCode(t, w.configs(kmsg.ConfigResourceTypeGroupConfig, "g").ErrorCode, kerr.InvalidRequest)
+	wantCode(t, w.configs(kmsg.ConfigResourceTypeClientMetrics, "g").ErrorCode, kerr.InvalidRequest)
 }
 
 func TestBrokerConfigs(t *testing.T) {

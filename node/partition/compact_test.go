@@ -293,3 +293,19 @@ func TestRetentionCountsWhatCompactionHasLeft(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAbortedTransactionIsListedThoughItsStartIsDeleted(t *testing.T) {
+	r, long, short := newReplica(t, 1), ticketOf(7, 0, 1), ticketOf(8, 0, 1)
+	for _, ticket := range []txn.Ticket{long, short} {
+		_, err := r.appendWithin(ticket, 0, batch.Record{})
+		must(t, err)
+	}
+	_, err := r.trim(Trim{Offset: 2})
+	must(t, err)
+	r.apply(markerOf(short, false))
+	r.apply(markerOf(long, false))
+	// A reader that began before the deletion may still have offset 0.
+	if found := r.Partition(1).Aborts().Within(Span{From: 0, To: 1}); len(found) != 1 || found[0].Producer != 7 {
+		t.Errorf("got %v", found)
+	}
+}
