@@ -22,6 +22,10 @@ var toolClasses = map[string]string{
 	"kafka-transactions":       "org.apache.kafka.tools.TransactionsCommand",
 	"kafka-producer-perf-test": "org.apache.kafka.tools.ProducerPerformance",
 	"kafka-consumer-perf-test": "org.apache.kafka.tools.ConsumerPerformance",
+
+	"kafka-console-share-consumer":   "org.apache.kafka.tools.consumer.ConsoleShareConsumer",
+	"kafka-share-groups":             "org.apache.kafka.tools.consumer.group.ShareGroupCommand",
+	"kafka-share-consumer-perf-test": "org.apache.kafka.tools.ShareConsumerPerformance",
 }
 
 // toolbox runs Kafka's tools, through clients/ecosystem/Tools.java.
@@ -39,7 +43,7 @@ func TestKafkaTools(t *testing.T) {
 	})
 	for name, use := range map[string]func(toolbox){
 		"topics": toolbox.topics, "console-and-groups": toolbox.consoleAndGroups, "configs": toolbox.configs,
-		"transactions": toolbox.transactions, "perf-tests": toolbox.perfTests,
+		"transactions": toolbox.transactions, "perf-tests": toolbox.perfTests, "share-groups": toolbox.shareGroups,
 	} {
 		t.Run(name, func(t *testing.T) { use(toolbox{&rig{T: t, cluster: r.cluster}, jvm, exits}) })
 	}
@@ -190,4 +194,28 @@ func (b toolbox) perfTests() {
 	b.run(produce, "^5000 records sent, .* 99.9th")
 	b.run(produce+" --transactional-id perf --transaction-duration-ms 50", "^5000 records sent, .* 99.9th")
 	b.run("kafka-consumer-perf-test --topic perf --num-records 10000 --timeout 60000", `^[^,]+, [^,]+, 0.9537, [^,]+, 10000, `)
+}
+
+func (b toolbox) shareGroups() {
+	b.newLedger("shared", 1)
+	const configs = "kafka-configs --entity-type groups --entity-name workers "
+	b.run(configs+"--alter --add-config share.auto.offset.reset=earliest", "^Completed updating config")
+	b.soon(configs+"--describe", "^ share.auto.offset.reset=earliest ")
+	b.run("kafka-console-producer --topic shared < one two three")
+
+	const consume = "kafka-console-share-consumer --topic shared --group workers --formatter-property print.delivery=true --max-messages "
+	const groups = "kafka-share-groups --group workers "
+	b.run(consume+"3", "^Delivery:1 one\nDelivery:1 two\nDelivery:1 three\nProcessed a total of 3 messages")
+	b.run("kafka-share-groups --list", "^workers$")
+	b.soon(groups+"--describe", `^workers shared 0 \S+ 3 0 ?$`)
+	b.run(groups+"--reset-offsets --topic shared --execute --to-earliest", "workers shared 0 0")
+	b.run(groups+"--describe", `^workers shared 0 \S+ 0 3 ?$`)
+	b.run(consume+"3", "^Delivery:1 one\n")
+
+	member := b.newClient(kgo.ShareGroup("workers"), kgo.ConsumeTopics("shared"), kgo.ClientID("live"))
+	b.soon(groups+"--describe --members", `^workers \S+ /127.0.0.1 live 1 .*shared:0`)
+	member.Close()
+	b.run(groups+"--delete-offsets --topic shared", "^shared Successful")
+	b.run("kafka-share-consumer-perf-test --topic shared --group workers --num-records 3 --timeout 60000", `, 3, `)
+	b.run(groups+"--delete", "was successful")
 }

@@ -147,5 +147,5 @@ func TestStoredFormatOfConsumersAndNotes(t *testing.T) {
 	save(t, machine, store)
 	_, saved := restore(t, store)
 	equal(t, saved["m\x01g\x01m"], stored)
-	equal(t, saved["e"]+saved["ng"], "\x01\x08"+"\x01\x01\x01\x08")
+	equal(t, saved["e"]+saved["ng"], "\x01\x08"+"\x01\x01\x01\x08\x00")
 }

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -152,7 +153,7 @@ func TestCommitsAndFetchesAreCheckedByEpoch(t *testing.T) {
 		a.next.Caller: nil, outsider: nil, b.next.Caller: ErrUnknownMember, {Group: "g", MemberID: "a", Generation: shared}: ErrStaleEpoch,
 	} {
 		ask(f, func(done func(Offsets, error)) { f.c.FetchAs(from, done) }).is(want)
-		if want == ErrStaleEpoch {
+		if errors.Is(want, ErrStaleEpoch) {
 			want = ErrIllegalGeneration
 		}
 		askError(f, func(done func(error)) { f.c.Stage(from, ticket, []Offset{{Partition: 103}}, done) }).is(want)

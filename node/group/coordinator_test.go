@@ -279,11 +279,11 @@ func TestListAndDelete(t *testing.T) {
 	f.commit(Caller{Group: "plain", Generation: NoGeneration}, 1).ok()
 	leader, follower := f.stable("", "")
 	f.commit(caller(leader), 1).ok()
-	equal(t, fmt.Sprint(ask(f, f.c.List).ok()), "[{g Stable consumer false} {plain Empty  false}]")
+	equal(t, fmt.Sprint(ask(f, f.c.List).ok()), "[{g Stable consumer false false} {plain Empty  false false}]")
 	f.deleteGroup().is(ErrNotEmpty)
 
 	f.leave(Leaver{MemberID: leader.MemberID}, Leaver{MemberID: follower.MemberID}).ok()
-	equal(t, fmt.Sprint(ask(f, f.c.List).ok()), "[{g Empty consumer false} {plain Empty  false}]")
+	equal(t, fmt.Sprint(ask(f, f.c.List).ok()), "[{g Empty consumer false false} {plain Empty  false false}]")
 	f.deleteGroup().ok()
 	f.describe().is(ErrNotFound)
 	equal(t, f.fetch().ok(), -1)

@@ -149,11 +149,11 @@ func (s *Server) offsetsByTopic(offsets []group.Offset, unstable map[controller.
 	byName := map[string]topicOffsets{}
 	for _, offset := range offsets {
 		if topic, index := s.broker.TopicOfPartition(offset.Partition); topic != nil {
-			partitions := append(byName[topic.Name].Partitions, describeOffset(index, offset))
+			answer := describeOffset(index, offset)
 			if unstable[offset.Partition] {
-				partitions[len(partitions)-1] = noOffset(index, kerr.UnstableOffsetCommit.Code)
+				answer = noOffset(index, kerr.UnstableOffsetCommit.Code)
 			}
-			byName[topic.Name] = topicOffsets{Topic: topic.Name, TopicID: topic.ID, Partitions: partitions}
+			byName[topic.Name] = topicOffsets{Topic: topic.Name, TopicID: topic.ID, Partitions: append(byName[topic.Name].Partitions, answer)}
 		}
 	}
 	return slices.SortedFunc(maps.Values(byName), func(a, b topicOffsets) int { return cmp.Compare(a.Topic, b.Topic) })

@@ -111,7 +111,8 @@ func (sc *shareCall) fetch(c *call, request *kmsg.ShareFetchRequest) {
 				sc.server.replies.Owe(len(answer.Records))
 			}
 		}
-		c.reply(sc.finish())
+		// A reply starts the connection's next request, which must not run inside whatever ended this fetch.
+		sc.server.loop.Later(func() { c.reply(sc.finish()) })
 	})
 }
 

@@ -2,13 +2,17 @@ package kafka
 
 import (
 	"errors"
+	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/controller"
 	"tercet/node/group"
 	"tercet/node/lease"
 )
+
+var errSoughtTwice = &refusal{kerr.InvalidRequest, "the partition is listed more than once"}
 
 type describedShare = kmsg.DescribeShareGroupOffsetsResponseGroup
 
@@ -47,8 +51,9 @@ func (s *Server) locateShare(described *describedShare, wanted []kmsg.DescribeSh
 			wanted = append(wanted, kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: topic.Name, Partitions: allIndexes(topic)})
 		}
 	}
-	for _, t := range wanted {
-		*room -= len(t.Partitions)
+	for i := range wanted {
+		wanted[i].Partitions = slices.DeleteFunc(wanted[i].Partitions, seenSet[int32]{}.repeats)
+		*room -= len(wanted[i].Partitions)
 	}
 	if *room < 0 {
 		done(errTooManyPartitions)
@@ -101,6 +106,7 @@ func (s *Server) seekShare(name string, wanted kmsg.AlterShareGroupOffsetsReques
 	answer.Topic, answer.Partitions = wanted.Topic, make([]kmsg.AlterShareGroupOffsetsResponseTopicPartition, len(wanted.Partitions))
 	seekAll := func(unopened error) {
 		var seeks countdown
+		seen := seenSet[int32]{}
 		for i, p := range wanted.Partitions {
 			seeks.add()
 			finish := func(err error) {
@@ -108,9 +114,12 @@ func (s *Server) seekShare(name string, wanted kmsg.AlterShareGroupOffsetsReques
 				answer.Partitions[i].ErrorCode, answer.Partitions[i].ErrorMessage = adminOutcome(err)
 				seeks.done()
 			}
-			if unopened != nil {
+			switch {
+			case unopened != nil:
 				finish(unopened)
-			} else {
+			case seen.repeats(p.Partition):
+				finish(errSoughtTwice)
+			default:
 				s.shares.Seek(name, topic, p.Partition, p.StartOffset, finish)
 			}
 		}

@@ -16,13 +16,14 @@ import (
 const (
 	maxShareSessions   = 10_000
 	maxSharePartitions = 500_000
+	maxPartitionsEach  = 20_000
 )
 
 var (
 	errNoShareSession = &refusal{kerr.ShareSessionNotFound, "this node has no share session for the member"}
 	errShareEpoch     = &refusal{kerr.InvalidShareSessionEpoch, "the share session expects another epoch"}
 	errShareSessions  = &refusal{kerr.ShareSessionLimitReached, fmt.Sprintf(
-		"a node keeps %d share sessions, with %d partitions in all", maxShareSessions, maxSharePartitions)}
+		"a node keeps %d share sessions, with %d partitions each and %d in all", maxShareSessions, maxPartitionsEach, maxSharePartitions)}
 	errShareNames = &refusal{kerr.InvalidRequest, fmt.Sprintf("the group and the member id must each have 1 to %d bytes", group.MaxNameBytes)}
 	errNoShares   = &refusal{kerr.UnsupportedVersion, group.ErrNotUpgraded.Error()}
 )
@@ -96,7 +97,7 @@ func (all *shareSessions) change(session *shareSession, added, forgotten []group
 	}
 	partitions := slices.DeleteFunc(slices.Concat(session.partitions, added), seen.repeats)
 	total := all.partitions + len(partitions) - len(session.partitions)
-	if total > maxSharePartitions {
+	if len(partitions) > maxPartitionsEach || total > maxSharePartitions {
 		return errShareSessions
 	}
 	all.partitions, session.partitions = total, partitions

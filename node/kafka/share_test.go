@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node"
 )
 
 const (
@@ -211,4 +213,62 @@ func TestFranzGoSharesATopic(t *testing.T) {
 		}
 	}
 	wantEqual(t, "the records", strings.Join(got, ""), "abcdb")
+}
+
+func TestAFetchThatAnotherConnectionEndsLeavesItsSuccessorWhole(t *testing.T) {
+	n, _, topic := startSharing(t)
+	a := n.share("a", topic)
+	a.want(9, "0-3#1")
+	waiting, overtaking, pipelined := a.fetching(1, patience), a.fetching(1, 0), a.fetching(1, 50*time.Millisecond)
+	first := a.send(waiting, pipelined)
+	other := n.dial()
+	eventually(t, "the other connection has its turn", func() bool { return ask[*kmsg.ShareFetchResponse](other, overtaking).ErrorCode == 0 })
+	wantCode(t, receive[*kmsg.ShareFetchResponse](a.wire, first).ErrorCode, nil)
+	wantCode(t, receive[*kmsg.ShareFetchResponse](a.wire, first+1).ErrorCode, nil)
+}
+
+func TestLargeShareRequestsAreBounded(t *testing.T) {
+	n, w, topic := startSharing(t)
+	a := n.share("a", topic)
+	described := ask[*kmsg.DescribeShareGroupOffsetsResponse](w, &kmsg.DescribeShareGroupOffsetsRequest{
+		Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{
+			{GroupID: "g", Topics: []kmsg.DescribeShareGroupOffsetsRequestGroupTopic{{Topic: "t", Partitions: make([]int32, 100_000)}}},
+		},
+	})
+	wantEqual(t, "answers for a repeated partition", len(described.Groups[0].Topics[0].Partitions), 1)
+
+	wide := a.fetching(1, 0)
+	for i := range int32(20_001) {
+		wide.Topics[0].Partitions = append(wide.Topics[0].Partitions, kmsg.ShareFetchRequestTopicPartition{Partition: i})
+	}
+	wantCode(t, ask[*kmsg.ShareFetchResponse](a.wire, wide).ErrorCode, kerr.ShareSessionLimitReached)
+
+	reset := &kmsg.AlterConfigsRequest{Version: 2}
+	for i := range 10_000 {
+		reset.Resources = append(reset.Resources, kmsg.AlterConfigsRequestResource{ResourceType: ofGroup, ResourceName: fmt.Sprint(i)})
+	}
+	for _, answer := range ask[*kmsg.AlterConfigsResponse](w, reset).Resources {
+		wantCode(t, answer.ErrorCode, nil)
+	}
+}
+
+func TestAMemberThatStopsReadingIsEvictedAndStrandsNothing(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, func(c *node.Config) { c.ReplyBytes = 100 << 10 })
+	w := n.dial()
+	topic := w.createTopic("t", 1)
+	stalled := n.share("a", topic)
+	const count = 80
+	for i := range int64(count) {
+		w.wantWritten(topic.write(0, plain(strings.Repeat("v", 200_000))), i)
+	}
+	for range 50 {
+		stalled.send(stalled.fetching(1, time.Minute))
+	}
+	n.awaitLog("others need the memory")
+	for b, got := n.share("b", topic), int64(0); got < count; {
+		for _, r := range ask[*kmsg.ShareFetchResponse](b.wire, b.fetching(count, patience)).Topics[0].Partitions[0].AcquiredRecords {
+			got += r.LastOffset - r.FirstOffset + 1
+		}
+	}
 }

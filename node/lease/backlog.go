@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"slices"
 	"time"
 
 	"tercet/node/controller"
@@ -247,7 +246,7 @@ func (b *backlog) answerAsks(tidy bool) {
 			b.grant(l, m, a.session, event{ask: a.ask}, true)
 			tidy = b.expire(b.dispatcher.NowMillis())
 		}
-		b.asks = slices.Delete(b.asks, 0, 1)
+		b.asks[0], b.asks = ask{}, b.asks[1:]
 	}
 }
 

@@ -101,6 +101,18 @@ func (g *Groups) Configure(name string, change controller.ConfigChange, validate
 		done(err)
 		return
 	}
+	g.broker.Refresh(func(err error) {
+		notes = slices.DeleteFunc(notes, func(n controller.Note) bool { return g.broker.Note(n.Key) == n.Text })
+		if err != nil || len(notes) == 0 {
+			done(err)
+		} else {
+			g.setNotes(notes, done)
+		}
+	})
+}
+
+func (g *Groups) setNotes(notes []controller.Note, done func(error)) {
+	var err error
 	unanswered := len(notes)
 	for _, note := range notes {
 		g.broker.SetNote(note, changeTimeout, func(failure error) {

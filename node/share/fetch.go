@@ -50,6 +50,8 @@ type fetch struct {
 
 	timer   transport.Timer
 	expired bool
+	// weighing is set while a call of weigh is due.
+	weighing bool
 	// interrupt is set while it is waiting for a shard, or for memory.
 	interrupt func()
 }
@@ -157,7 +159,11 @@ func (f *fetch) take(s *source) {
 		f.interrupt = nil
 		f.proceed()
 	}
-	if !g.replies.HasRoom() {
+	room := g.replies.HasRoom()
+	if f.done == nil { // its own connection was ended to make room
+		return
+	}
+	if !room {
 		if f.expired || len(f.got) > 0 {
 			f.finish()
 		} else {
@@ -176,6 +182,10 @@ func (f *fetch) take(s *source) {
 }
 
 func (f *fetch) receive(d *lease.Delivery) {
+	if !f.weighing {
+		f.weighing = true
+		f.groups.loop.Later(f.weigh)
+	}
 	size := len(d.Content)
 	f.left, f.bytes = queue.Amount{Count: f.left.Count - 1, Bytes: f.left.Bytes - int64(size)}, f.bytes+size
 	f.groups.replies.Reserve(size)
@@ -184,9 +194,16 @@ func (f *fetch) receive(d *lease.Delivery) {
 	})
 }
 
+// weigh ends a fetch that has spent the budget. Until that is freed, this node hears no more from the shard.
+func (f *fetch) weigh() {
+	if f.weighing = false; !f.groups.replies.HasRoom() && f.done != nil {
+		f.finish()
+	}
+}
+
 func (f *fetch) finish() {
 	g, done := f.groups, f.done
-	f.done, f.Member.fetch = nil, nil
+	f.done, f.fetch = nil, nil
 	if f.timer.Stop(); f.interrupt != nil {
 		f.interrupt()
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
@@ -99,7 +100,16 @@ func compress(codec Codec, records []byte) ([]byte, error) {
 	case Snappy:
 		return framed.Encode(nil, records), nil
 	case Zstd:
-		return zstd.EncodeTo(nil, records), nil
+		if len(records) <= growthAllowed {
+			return zstd.EncodeTo(nil, records), nil
+		}
+		// So much may fit in a batch only through repeats that are far apart.
+		wide, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true),
+			zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithWindowSize(min(1<<bits.Len(uint(len(records)-1)), MaxDecompressedBytes)))
+		if err != nil {
+			return nil, err
+		}
+		return wide.EncodeAll(records, nil), nil
 	case Gzip:
 		w = gzip.NewWriter(&out)
 	case LZ4:

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
+	"github.com/klauspost/compress/s2"
 	"pgregory.net/rapid"
 )
 
@@ -61,4 +63,17 @@ func TestRewritingKeepsTheRecordsThatStay(t *testing.T) {
 			t.Fatal("a client may send a batch with gaps")
 		}
 	})
+}
+
+func TestFilteringDoesNotLetABatchOutgrowTheLog(t *testing.T) {
+	// The value repeats too far apart for our snappy to see, but not for every producer's.
+	noise := make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	plain := Build(NoProducer, []Record{{Value: []byte("old")}, {Value: bytes.Repeat(noise, 20)}})
+	b := Batch(slices.Concat([]byte(plain[:HeaderSize]), s2.EncodeSnappyBetter(nil, plain[HeaderSize:])))
+	b.setAttributes(int16(Snappy))
+	kept, err := b.Filter(func(offsetDelta int32, _ Content) bool { return offsetDelta == 1 })
+	if err != nil || len(b) > growthAllowed || len(kept) > growthAllowed || kept.Count() != 1 {
+		t.Errorf("%d bytes became %d: %v", len(b), len(kept), err)
+	}
 }
