@@ -45,7 +45,7 @@ func TestKafkaAdmin(t *testing.T) {
 	r.must(client.ProduceSync(ctx, kgo.SliceRecord(make([]byte, size))).FirstErr())
 	for _, node := range r.cluster.Nodes {
 		r.await(func() error {
-			dirs, err := admin.DescribeBrokerLogDirs(ctx, int32(node.ID), nil)
+			dirs, err := admin.DescribeBrokerLogDirs(ctx, node.ID, nil)
 			if stored := dirs[node.DataDir()].Size(); err != nil || stored < size || stored > size+100 {
 				return fmt.Errorf("node %d reports %v, %w", node.ID, dirs, err)
 			}

@@ -61,6 +61,9 @@ func (l Log) Stable() int64 { return l.partition.Stable() }
 // Aborts is [partition.Partition.Aborts].
 func (l Log) Aborts() partition.Aborts { return l.partition.Aborts() }
 
+// Lingering is [partition.Partition.Lingering].
+func (l Log) Lingering() partition.Aborts { return l.partition.Lingering() }
+
 // OpenOf is [partition.Partition.OpenOf].
 func (l Log) OpenOf(producerID int64) (partition.Open, bool) { return l.partition.OpenOf(producerID) }
 

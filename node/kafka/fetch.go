@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -248,11 +249,13 @@ func (f *fetching) read() {
 			next()
 			return
 		}
+		lingering := log.Lingering()
 		log.Read(partition.Request{Span: span, MaxBytes: room, AtLeastOne: taken == 0}, func(batches []partition.Stored, err error) {
+			batches = slices.DeleteFunc(batches, lingering.Has)
 			if p.errorCode = f.codeFor(err); err == nil && len(batches) > 0 {
 				p.batches, span.To = batches, batches[len(batches)-1].End()
 				if taken += sizeOfBatches(batches); f.request.IsolationLevel == readCommitted {
-					p.aborted = aborts.Within(span)
+					p.aborted = aborts[len(lingering):].Within(span)
 				}
 			}
 			next()

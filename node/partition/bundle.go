@@ -111,7 +111,7 @@ type Copy struct {
 // CopyFromPeers returns a copy that leaves out the aborted batches that the plan removes. A peer may still have them,
 // and once this node has reported that it has not, nothing would keep them from readers.
 func (p *Partition) CopyFromPeers() Copy {
-	return Copy{purged: p.aborts[:len(p.aborts)-len(p.aborts.from(p.plan.Aborted))]}
+	return Copy{purged: p.aborts.below(p.plan.Aborted)}
 }
 
 // Append writes a decoded bundle to the log.

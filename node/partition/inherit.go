@@ -29,6 +29,9 @@ func (m *Machine) Inherit(predecessor shard.Machine, mayDiverge bool) {
 		}
 	}
 	for _, p := range m.Partitions() {
+		if old.partitions[p.id] == nil {
+			p.inheritLingering(nil)
+		}
 		p.indexed, p.abortsSaved = Span{}, 0
 		m.touch(p)
 	}
@@ -37,9 +40,13 @@ func (m *Machine) Inherit(predecessor shard.Machine, mayDiverge bool) {
 func (p *Partition) inherit(before *Partition, mayDiverge bool) {
 	p.inherited = slices.Concat(before.inherited, before.recent[before.saved:])
 	p.distrusted, p.mustErase, p.trustedEnd = before.distrusted, before.mustErase, before.trustedEnd
+	if before.compacted == (progress{known: true, unsaved: true}) {
+		p.compacted = before.compacted // the index is yet to hear that its progress is void
+	}
 	// Only a copy that has gone back in time can have missed a goal that every replica has reported.
 	outdated := before.plan.Aborted < p.plan.Purged
 	if !mayDiverge && !outdated {
+		p.inheritLingering(before.aborts)
 		return
 	}
 	common := commonEnd(before, p)
@@ -49,7 +56,7 @@ func (p *Partition) inherit(before *Partition, mayDiverge bool) {
 	if outdated || before.plan.Aborted > common || !p.plan.covers(before.plan.Goal) {
 		common, p.compacted = 0, progress{known: true, unsaved: true} // it was compacted by another history
 	}
-	if common == before.end {
+	if p.inheritLingering(before.aborts.below(common)); common == before.end {
 		return
 	}
 	p.inherited = slices.DeleteFunc(p.inherited, func(e extent) bool { return e.end() > common })

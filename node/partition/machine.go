@@ -224,7 +224,7 @@ func (m *Machine) obey(verb byte, order []byte) {
 			delete(m.partitions, id)
 			delete(m.transacting, id)
 			delete(m.planned, id)
-			m.producers, m.open, m.aborted = m.producers-len(p.producers), m.open-len(p.open), m.aborted-len(p.aborts)
+			m.producers, m.open, m.aborted = m.producers-len(p.producers), m.open-len(p.open), m.aborted-p.sharedAborts()
 			p.dropped = true
 			m.touch(p)
 		}

@@ -46,6 +46,8 @@ type Partition struct {
 	trustedEnd            int64
 
 	compacted progress
+	// purgedHere is an Aborted that this node's copy is known to have reached.
+	purgedHere int64
 
 	// The aborts whose markers lie below abortsSaved have been.
 	abortsSaved               int64

@@ -84,10 +84,12 @@ func (p *Partition) saveProducers(w shard.StateWriter) {
 
 func (p *Partition) saveAborts(w shard.StateWriter) {
 	keyOf := func(marker int64) []byte { return withNumber(partitionKey(keyAborted, p.id), marker) }
+	unsaved := p.aborts.from(p.abortsSaved)
 	if p.abortsForgotten {
 		w.Batch.DeleteRange(slices.Concat(w.Prefix, keyOf(0)), slices.Concat(w.Prefix, keyOf(max(p.start, p.plan.Purged))))
+		unsaved = slices.Concat(p.Lingering(), unsaved.from(p.plan.Purged))
 	}
-	for _, aborted := range p.aborts.from(p.abortsSaved) {
+	for _, aborted := range unsaved {
 		value := codec.Writer{Buf: []byte{formatVersion}}
 		value.Int(aborted.Producer)
 		value.Int(aborted.First)
@@ -194,7 +196,9 @@ func (m *Machine) Restore(key, value []byte) error {
 	case key[0] == keyAborted && len(key) == 17 && p != nil:
 		marker := int64(binary.BigEndian.Uint64(key[9:]))
 		p.aborts = append(p.aborts, Aborted{Producer: r.Int(), First: r.Int(), Marker: marker, stable: r.Int()})
-		m.aborted++
+		if marker >= p.plan.Purged {
+			m.aborted++
+		}
 	case key[0] == keyProducer && len(key) == 17 && p != nil:
 		known := &producer{epoch: int16(r.Int()), lastIndex: r.Uint()}
 		for range r.Count() {

@@ -45,6 +45,8 @@ func (a Aborts) from(offset int64) Aborts {
 	return a[sort.Search(len(a), func(i int) bool { return a[i].Marker >= offset }):]
 }
 
+func (a Aborts) below(offset int64) Aborts { return a[:len(a)-len(a.from(offset))] }
+
 // Within lists those that overlap the span.
 func (a Aborts) Within(span Span) (found Aborts) {
 	for _, aborted := range a.from(span.From) {
@@ -72,6 +74,12 @@ func (a Aborts) find(offset int64, b batch.Batch) (_ Aborted, found bool) {
 		}
 	}
 	return Aborted{}, false
+}
+
+// Has reports whether a batch is of one of them.
+func (a Aborts) Has(s Stored) bool {
+	_, aborted := a.find(s.BaseOffset, s.Batch)
+	return aborted
 }
 
 // Hides reports whether a batch below the stable offset is a marker, or was aborted.
@@ -176,13 +184,5 @@ func (m *Machine) mark(p *Partition, marker txn.Marker, e extent, at *shard.Appl
 	if offset := p.append(e, at); !marker.Commit {
 		p.aborts = append(p.aborts, Aborted{Producer: marker.ID, First: first, Marker: offset, stable: p.firstOpen()})
 		m.aborted++
-	}
-}
-
-// forgetAborts drops those whose records have been deleted, or removed from every replica.
-func (m *Machine) forgetAborts(p *Partition) {
-	if kept := p.aborts.from(max(p.start, p.plan.Purged)); len(kept) < len(p.aborts) {
-		m.aborted -= len(p.aborts) - len(kept)
-		p.aborts, p.abortsForgotten = slices.Clone(kept), true
 	}
 }

@@ -118,6 +118,8 @@ func (k *Keeper) concludeStep(h held, job *partition.Compaction, done func()) {
 	k.Host.Checkpoint(func(shard.Needs) {
 		if job.Done() {
 			k.compactor.moveOn()
+			h.machine.NoteCompacted(h.Partition, job)
+			h.replica.MarkUnsaved()
 			k.stats.CompactedRecords += uint64(job.Records + job.Tombstones)
 			if job.Records > 0 {
 				k.Probe.Mark(probe.Compacted)

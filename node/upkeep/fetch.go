@@ -16,10 +16,13 @@ const maxFetchBytes = 4 << 20
 
 // One replica asks another for batches:
 //
-//	question  shard | epoch | partition | from | to | max bytes
-//	answer    an encoded bundle, or: zero | the first offset after from that it may have
+//	question  shard | epoch | partition | from | to | max bytes | the plan's Purged, unless that is 0
+//	answer    an encoded bundle, or: zero | the first offset after from that it may have, or askLater
 //
 // Whatever a replica has applied in the same epoch is committed, so any of them will do.
+
+// askLater is the answer of a replica that has the batches, but must first compact them.
+const askLater = -1
 
 // A refusal says that no peer gave the first offset that was asked for.
 type refusal struct {
@@ -40,6 +43,9 @@ func (k *Keeper) fetch(h held, request partition.Request, done func(partition.Bu
 	w.Int(request.From)
 	w.Int(request.To)
 	w.Count(min(request.MaxBytes, maxFetchBytes, 4*k.Host.ReplicationBytes))
+	if purged := h.Plan().Purged; purged > 0 {
+		w.Int(purged)
+	}
 
 	nodes := slices.DeleteFunc(slices.Clone(h.replica.Seats()), func(node int32) bool { return node == k.Host.Self().Node() })
 	k.Loop.Rand().Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
@@ -57,10 +63,11 @@ func (k *Keeper) fetch(h held, request partition.Request, done func(partition.Bu
 		nodes = nodes[1:]
 		k.Host.Ask(node, w.Buf, func(answer []byte, answered bool) {
 			if r := codec.NewReader(answer); r.Byte() == 0 {
-				if resume := r.Int(); resume > request.From {
+				resume := r.Int()
+				if resume > request.From {
 					refused.resume = min(refused.resume, resume)
 				}
-				refused.interrupted = refused.interrupted || !answered
+				refused.interrupted = refused.interrupted || !answered || resume == askLater
 				askNext()
 				return
 			}
@@ -86,6 +93,10 @@ func (k *Keeper) Answer(question []byte, reply func([]byte)) {
 	request := partition.Request{
 		Span: partition.Span{From: r.Int(), To: r.Int()}, MaxBytes: int(min(r.Uint(), maxFetchBytes)), AtLeastOne: true,
 	}
+	var purged int64
+	if r.Len() > 0 {
+		purged = r.Int()
+	}
 	refuse := func(resume int64) {
 		w := codec.Writer{Buf: []byte{0}}
 		w.Int(resume)
@@ -96,6 +107,7 @@ func (k *Keeper) Answer(question []byte, reply func([]byte)) {
 		refuse(request.To)
 		return
 	}
+	misleads := h.MayMislead(purged)
 	k.Reader.Read(h.Partition, request, func(bundle partition.Bundle, err error) {
 		missing := k.noteReadError(h, err)
 		switch {
@@ -103,6 +115,8 @@ func (k *Keeper) Answer(question []byte, reply func([]byte)) {
 			refuse(missing.To)
 		case err != nil:
 			refuse(h.Start())
+		case misleads(bundle):
+			refuse(askLater)
 		default:
 			var w codec.Writer
 			k.offload(func() { bundle.Encode(&w) }, func() { reply(w.Buf) })
