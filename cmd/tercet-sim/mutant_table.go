@@ -51,6 +51,7 @@ var mutants = []mutant{
 	{"serve-unverified-bytes", "minority-bit-flip", "batches are read from disk without checking their checksums"},
 	{"settle-before-dead-letter", "dead-letter-across-failover", "a dying message is settled first, and its dead letter sent afterwards"},
 	{"skip-directory-sync", "all-lose-power", "a new segment's directory entry is not synced"},
+	{"trust-own-report", "purge-across-wipe", "a wiped replica forgets aborted transactions whose records it has got back from the log"},
 	{"trust-page-cache", "failed-fsync", "recovery believes pages that a failed sync left in the cache"},
 	{"trust-torn-tail", "all-lose-power", "recovery accepts a record whose body fails its checksum"},
 	{"vote-not-synced", "crash-while-voting", "a vote is granted before it is synced"},

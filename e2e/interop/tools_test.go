@@ -207,9 +207,9 @@ func (b toolbox) shareGroups() {
 	const groups = "kafka-share-groups --group workers "
 	b.run(consume+"3", "^Delivery:1 one\nDelivery:1 two\nDelivery:1 three\nProcessed a total of 3 messages")
 	b.run("kafka-share-groups --list", "^workers$")
-	b.soon(groups+"--describe", `^workers shared 0 \S+ 3 0 ?$`)
+	b.soon(groups+"--describe", `^workers shared 0 3 0 ?$`)
 	b.run(groups+"--reset-offsets --topic shared --execute --to-earliest", "workers shared 0 0")
-	b.run(groups+"--describe", `^workers shared 0 \S+ 0 3 ?$`)
+	b.run(groups+"--describe", `^workers shared 0 0 3 ?$`)
 	b.run(consume+"3", "^Delivery:1 one\n")
 
 	member := b.newClient(kgo.ShareGroup("workers"), kgo.ConsumeTopics("shared"), kgo.ClientID("live"))

@@ -60,7 +60,10 @@ func (d *Delivery) release() {
 
 func (d *Delivery) giveBack(delivered bool) {
 	d.release()
-	d.link.tell(&op{verb: opReturn, ticket: d.ticket, delivered: delivered})
+	o := op{verb: opReturn, ticket: d.ticket, term: d.term, delivered: delivered, amount: queue.Amount{Count: d.Returns + 1, Bytes: d.size}}
+	if d.link.tell(&o); delivered {
+		d.link.returning = append(d.link.returning, o)
+	}
 }
 
 // claim settles a message before it is delivered. Only a claim that wins may deliver it, so it never repeats.

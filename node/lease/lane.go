@@ -165,25 +165,23 @@ func (l *lane) restore(offset int64) {
 	l.backlog.schedule()
 }
 
-func (l *lane) takeBack(from int32, t ticket, delivered bool) {
-	held, found := l.leases[t.offset]
-	if !found || held.node != from || held.token != t.token {
+// takeBack may hear of one return several times, and after its lease has gone with its session.
+func (l *lane) takeBack(from int32, o *op) {
+	if held, found := l.leases[o.offset]; found && held.node == from && held.token == o.token {
+		l.endLease(o.offset, held)
+		l.restore(o.offset)
+	}
+	if l.follow(); !o.delivered || !l.ready.Has(o.offset) {
 		return
 	}
-	l.endLease(t.offset, held)
-	l.restore(t.offset)
-	if !delivered {
-		return
-	}
-	l.seen.Add(queue.One(t.offset))
-	if limit := l.backlog.MaxReturns; limit != nil {
-		tally := queue.Tally{Offset: t.offset, Returns: l.returns.Of(t.offset) + 1}
-		if tally.Returns > *limit {
-			l.condemn(queue.One(t.offset), queue.Exhausted, held.size)
-			return
-		}
-		l.returns.Set(tally)
-		l.unreported.Add(queue.One(t.offset))
+	l.seen.Add(queue.One(o.offset))
+	switch limit, returns := l.backlog.MaxReturns, o.amount.Count; {
+	case limit == nil || returns <= l.returns.Of(o.offset):
+	case returns > *limit:
+		l.condemn(queue.One(o.offset), queue.Exhausted, o.amount.Bytes)
+	default:
+		l.returns.Set(queue.Tally{Offset: o.offset, Returns: returns})
+		l.unreported.Add(queue.One(o.offset))
 		l.report()
 	}
 }

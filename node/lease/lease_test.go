@@ -132,6 +132,20 @@ func TestReturnsAreCountedAcrossLeaders(t *testing.T) {
 	s.wantGot(k)
 }
 
+func TestAReturnIsCountedOnceThoughItsSessionFails(t *testing.T) {
+	// The session fails before the return is told, and then after it has arrived.
+	for _, delay := range []time.Duration{0, latency / 2} {
+		s := newScene(t, controller.Policy{MaxReturns: new(int64(5))})
+		s.publish(1)
+		k := s.nodes[1].consume(9, Terms{})
+		s.wantGot(k, "0")
+		s.loop.After(delay, k.held[0].link.fail)
+		k.Return(k.held[0])
+		s.wantGot(k, "0*")
+		wantEqual(t, "its returns", k.held[1].Returns, 1)
+	}
+}
+
 func TestTheActiveConsumerOutlastsItsLeader(t *testing.T) {
 	s := newScene(t, controller.Policy{SingleActive: true})
 	active, standby := s.nodes[1].consume(9, Terms{}), s.nodes[0].consume(9, Terms{})

@@ -36,6 +36,8 @@ type link struct {
 	ops       codec.Writer
 	dirty     []*source
 	afterTell []func()
+	// returning has the returns that count, until a leader has taken them. No report could say as much.
+	returning []op
 
 	sources  map[uint64]*source
 	requests map[uint64]*request
@@ -71,6 +73,9 @@ func (l *link) open() {
 	l.ops.Buf, l.telling = nil, false
 	for _, d := range slices.SortedFunc(slices.Values(l.holdings), func(a, b *Delivery) int { return cmp.Compare(a.offset, b.offset) }) {
 		(&op{verb: opHold, ticket: d.ticket, term: d.term, amount: queue.Amount{Bytes: d.size}}).encode(&l.ops)
+	}
+	for i := range l.returning {
+		l.returning[i].encode(&l.ops)
 	}
 	for _, number := range slices.Sorted(maps.Keys(l.sources)) {
 		l.sources[number].restart()
@@ -152,7 +157,7 @@ func (l *link) flush() {
 	for _, s := range l.dirty {
 		s.tellCredit()
 	}
-	waiting := len(l.afterTell)
+	waiting, returned := len(l.afterTell), len(l.returning)
 	if l.dirty = nil; len(l.ops.Buf)+waiting == 0 && !session.opening && c.Loop.Uptime()-l.calledAt < heartbeat {
 		return
 	}
@@ -169,7 +174,7 @@ func (l *link) flush() {
 			l.poll(session.number)
 		}
 		told := l.afterTell[:waiting:waiting]
-		l.afterTell, l.telling = l.afterTell[waiting:], false
+		l.afterTell, l.returning, l.telling = l.afterTell[waiting:], l.returning[returned:], false
 		if len(l.ops.Buf)+len(l.dirty)+len(l.afterTell) > 0 {
 			l.flushLater()
 		}

@@ -106,8 +106,8 @@ func (s *session) obey(o *op) {
 			l.reclaim(s, o.ticket, o.amount.Bytes)
 		}
 	case o.verb == opReturn:
-		if l := d.laneOf(o.ticket); l != nil {
-			l.takeBack(s.node, o.ticket, o.delivered)
+		if l := d.laneOf(o.ticket); l != nil && o.term >= d.shard.Reform() {
+			l.takeBack(s.node, o)
 		}
 	case o.verb == opCredit:
 		if t := s.takers[o.consumer]; t != nil {

@@ -89,7 +89,7 @@ type op struct {
 	term uint64
 	// delivered says that a returned message has reached an application.
 	delivered bool
-	// amount is a credit, what is left of a take, or has the size of a lease.
+	// amount is a credit or what is left of a take. For a lease it has the size, and on its return the new tally.
 	amount        queue.Amount
 	ask, consumer uint64
 	priority      int64

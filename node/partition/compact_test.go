@@ -133,7 +133,9 @@ func (s *storedReplica) compact(keys, stepBytes, steps int) {
 		if job.Done() {
 			s.FinishCompaction(p, job)
 		}
-		s.save()
+		if s.save(); job.Done() {
+			s.NoteCompacted(p, job)
+		}
 	}
 	if report := p.ReportCommand(1); report != nil {
 		s.apply(report)
@@ -308,4 +310,30 @@ func TestAnAbortedTransactionIsListedThoughItsStartIsDeleted(t *testing.T) {
 	if found := r.Partition(1).Aborts().Within(Span{From: 0, To: 1}); len(found) != 1 || found[0].Producer != 7 {
 		t.Errorf("got %v", found)
 	}
+}
+
+func TestAReplicaThatReplaysAPurgeRemembersUntilItHasCompacted(t *testing.T) {
+	l := &ledger{storedReplica: newStoredReplica(t, 0)}
+	_, err := l.appendWithin(ticketOf(7, 0, 1), 0, batch.Record{Key: []byte("a"), Value: []byte("aborted")})
+	must(t, err)
+	l.apply(markerOf(ticketOf(7, 0, 1), false))
+	l.mustAppend(1, batch.Build(batch.NoProducer, []batch.Record{{Key: []byte("b"), Value: []byte("1")}}))
+	l.sync()
+	stored := (&history{storedReplica: l.storedReplica}).export(Span{To: 3})
+	want := func(lingering int, misleads bool) {
+		t.Helper()
+		p := l.Partition(1)
+		if got := l.committed(1 << 20); len(got) != 1 || len(p.Lingering()) != lingering || p.MayMislead(3)(stored) != misleads {
+			t.Fatalf("got %+v, and %+v", got, p.Lingering())
+		}
+	}
+	want(0, true)
+	l.apply(Plan{Goal: Goal{Aborted: 3}, Purged: 3}.Command(1, l.at.Term))
+	l.restart()
+	if want(1, true); l.aborted != 0 {
+		t.Errorf("the shard's limit counts %d", l.aborted)
+	}
+	l.compact(9, 1<<20, math.MaxInt)
+	l.restart()
+	want(0, false)
 }

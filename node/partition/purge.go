@@ -1,6 +1,10 @@
 package partition
 
-import "slices"
+import (
+	"slices"
+
+	"tercet/transport/failpoint"
+)
 
 // The shard forgets an aborted transaction once every replica has reported that its records are gone. But a replica
 // that loses its disk afterwards can get them again, by replaying the log. So each replica keeps such a transaction,
@@ -15,7 +19,11 @@ func (p *Partition) sharedAborts() int { return len(p.aborts.from(p.plan.Purged)
 
 // forgetAborts drops those whose records have been deleted, or removed from every replica.
 func (m *Machine) forgetAborts(p *Partition) {
-	if kept := p.aborts.from(max(p.start, min(p.plan.Purged, p.purgedHere))); len(kept) < len(p.aborts) {
+	purged := min(p.plan.Purged, p.purgedHere)
+	if failpoint.Bug("trust-own-report") {
+		purged = p.plan.Purged
+	}
+	if kept := p.aborts.from(max(p.start, purged)); len(kept) < len(p.aborts) {
 		m.aborted -= p.sharedAborts()
 		p.aborts, p.abortsForgotten = slices.Clone(kept), true
 		m.aborted += p.sharedAborts()

@@ -29,6 +29,10 @@ const (
 	rollDivisor = 32
 	// maxMoves bounds the batches that are listed for moving.
 	maxMoves = 1 << 17
+	// Scattered batches cost a seek each, and repairs wait for a step of moves. So the steps start small, and grow
+	// only while they are quick.
+	firstMoveBytes = 16 << 10
+	quickMove      = time.Second
 )
 
 var errFileGone = errors.New("a segment is missing, or has been cut short")
@@ -50,6 +54,9 @@ type cleaner struct {
 	// owners and victims are those of the moves. A move without an owner is out of date.
 	owners  map[controller.PartitionID]held
 	victims []uint64
+	// stride is the size of the next step of moves. moved is set if the last job was such a step.
+	stride int
+	moved  bool
 }
 
 func (k *Keeper) censusDue() bool {
@@ -190,7 +197,7 @@ func (k *Keeper) sweep(uses []partition.SegmentUse, needs shard.Needs, owners ma
 		if err != nil {
 			k.noteFailure(err)
 		} else if len(moves) > 0 {
-			c.moves, c.victims, c.owners = moves, sparse, owners
+			c.moves, c.victims, c.owners, c.stride = moves, sparse, owners, firstMoveBytes
 		}
 	})
 }
@@ -229,10 +236,16 @@ func (k *Keeper) startMove() bool {
 	if len(c.moves) == 0 || room < minGainBytes {
 		return false
 	}
+	room, c.moved = min(room, c.stride), true
 	began, moved := k.Loop.Uptime(), 0
 	var step func()
 	conclude := func() {
 		failpoint.Crash("batches-moved")
+		if k.Loop.Uptime()-began < quickMove {
+			c.stride = min(8*c.stride, stepBytes)
+		} else {
+			c.stride = max(c.stride/2, firstMoveBytes)
+		}
 		if failpoint.Bug("clean-before-checkpoint") && len(c.moves) == 0 {
 			victims := slices.Clone(c.victims)
 			k.Reader.NoteCleaning()

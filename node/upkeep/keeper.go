@@ -146,9 +146,12 @@ func (k *Keeper) next() {
 	}
 	k.busy = true
 	mayCopy := k.Loop.Uptime() >= k.copyAfter
+	moved := k.cleaner.moved
+	k.cleaner.moved = moved && !mayCopy
 	switch {
 	case k.startCensus():
 	case mayCopy && !k.stats.Full && k.startRepair():
+	case mayCopy && moved && k.startCompaction(): // they take turns
 	case mayCopy && k.startMove():
 	case mayCopy && k.startCompaction():
 	case k.startScrub():
