@@ -35,16 +35,22 @@ func (r *run) mayDamage(victims []*member) []*member {
 	}
 	// A reform follows a majority's losses. Until they are made good, the reformer has the only copy of
 	// its log's end.
-	if !slices.ContainsFunc(r.members, func(m *member) bool { return !m.awake() || m.node.Whole() != nil }) {
+	if !slices.ContainsFunc(r.members, func(m *member) bool { return !isWhole(m) }) {
 		r.reformers = nil
 	}
 	victims = slices.DeleteFunc(victims, func(m *member) bool { return slices.Contains(r.reformers, m) })
+	// The same holds before the reform, while a majority that crashed with unsynced writes is yet to come back.
+	if unwhole := slices.DeleteFunc(slices.Clone(r.members), isWhole); r.plan.Settings.Flush == scenario.AsyncFlush && len(unwhole) > 1 {
+		return nil
+	}
 	// Groups have three replicas, however many nodes there are.
 	if at := slices.IndexFunc(r.members, isSick); at >= 0 {
 		return slices.DeleteFunc(victims, func(m *member) bool { return m != r.members[at] })
 	}
 	return victims[:min(len(victims), 1)]
 }
+
+func isWhole(m *member) bool { return m.awake() && m.node.Whole() == nil }
 
 func (m *member) fallSick() {
 	if m.sick == nil {

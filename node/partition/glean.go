@@ -181,10 +181,10 @@ func (s *GleanedShard) Save(shard.StateWriter) {}
 // Restore implements [shard.Machine].
 func (s *GleanedShard) Restore(key, value []byte) error {
 	err := s.machine.Restore(key, value)
-	if err != nil || key[0] != keyPartition && key[0] != keyAborted {
+	if err != nil || key[0] != keyPartition && key[0] != keyAborted && key[0] != keyLingering {
 		return err
 	}
-	if p := s.machine.partitions[controller.PartitionID(binary.BigEndian.Uint64(key[1:]))]; key[0] == keyAborted {
+	if p := s.machine.partitions[controller.PartitionID(binary.BigEndian.Uint64(key[1:]))]; key[0] != keyPartition {
 		s.Partition(p.id).Aborts = slices.Clip(p.aborts)
 	} else if !IsHolding(p.id) {
 		*s.Partition(p.id) = Gleaned{ID: p.id, Span: Span{From: p.start, To: p.end}, home: s}

@@ -29,9 +29,6 @@ func (m *Machine) Inherit(predecessor shard.Machine, mayDiverge bool) {
 		}
 	}
 	for _, p := range m.Partitions() {
-		if old.partitions[p.id] == nil {
-			p.inheritLingering(nil)
-		}
 		p.indexed, p.abortsSaved = Span{}, 0
 		m.touch(p)
 	}

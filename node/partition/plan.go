@@ -116,9 +116,10 @@ func (m *Machine) applyPlan(p *Partition, r *codec.Reader, at *shard.Applying) e
 	case plan.Tombstones > min(plan.Keys, plan.Purged) || max(plan.Keys, plan.Purged) > plan.Aborted || plan.Aborted > p.Stable():
 		return ErrOffsetOutOfRange
 	}
-	m.aborted -= p.sharedAborts()
+	if purged := p.sharedAborts() - len(p.aborts.from(plan.Purged)); purged > 0 {
+		m.aborted, p.abortsForgotten = m.aborted-purged, true
+	}
 	p.plan, m.planned[p.id] = plan, p
-	m.aborted += p.sharedAborts()
 	m.forgetAborts(p)
 	m.touch(p)
 	return nil

@@ -3,13 +3,14 @@ package partition
 import (
 	"slices"
 
+	"tercet/node/shard"
+	"tercet/storage/codec"
 	"tercet/transport/failpoint"
 )
 
 // The shard forgets an aborted transaction once every replica has reported that its records are gone. But a replica
 // that loses its disk afterwards can get them again, by replaying the log. So each replica keeps such a transaction,
-// as a lingering one, until it knows that its own copy is without them. They are saved among the replicated state,
-// but are no part of it: a snapshot's are dropped, and no limit counts them.
+// as a lingering one, until it knows that its own copy is without them. No limit counts them.
 
 // Lingering is the start of [Partition.Aborts] whose markers may be gone. A reader that needs the marker to see the
 // end of a transaction must be told of none of these, and so be given none of their batches.
@@ -50,10 +51,33 @@ func (p *Partition) MayMislead(peerPurged int64) func(Bundle) bool {
 	}
 }
 
-// inheritLingering replaces a snapshot's by those that matter to the batches that this node keeps.
+// inheritLingering adds to a snapshot's transactions those that matter to the batches that this node keeps.
 func (p *Partition) inheritLingering(kept Aborts) {
-	own := kept.below(p.plan.Purged).from(p.start)
-	if len(own)+len(p.Lingering()) > 0 {
-		p.aborts, p.abortsForgotten = slices.Concat(own, p.aborts.from(p.plan.Purged)), true
+	if own := kept.below(p.plan.Purged).from(p.start); len(own) > 0 {
+		p.aborts, p.abortsForgotten = slices.Concat(own, p.aborts), true
 	}
+}
+
+func (p *Partition) saveLingering(w shard.StateWriter) {
+	key, lingering := partitionKey(keyLingering, p.id), p.Lingering()
+	if len(lingering) == 0 {
+		w.Delete(key)
+		return
+	}
+	value := codec.Writer{Buf: []byte{formatVersion}}
+	value.Count(len(lingering))
+	for _, a := range lingering {
+		for _, number := range [...]int64{a.Marker, a.Producer, a.First, a.stable} {
+			value.Int(number)
+		}
+	}
+	w.Set(key, value.Buf)
+}
+
+func (p *Partition) restoreLingering(r *codec.Reader) {
+	var lingering Aborts
+	for range r.Count() {
+		lingering = append(lingering, Aborted{Marker: r.Int(), Producer: r.Int(), First: r.Int(), stable: r.Int()})
+	}
+	p.aborts = slices.Concat(lingering, p.aborts)
 }

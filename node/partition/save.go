@@ -23,6 +23,8 @@ const (
 	keyHeld byte = 3
 	// partition id, marker's offset: producer id, first, stable
 	keyAborted byte = 4
+	// keyLingering is not replicated. partition id: count x (marker's offset, producer id, first, stable)
+	keyLingering = shard.KeyLocal
 )
 
 func partitionKey(first byte, id controller.PartitionID) []byte {
@@ -43,6 +45,7 @@ func (m *Machine) Save(w shard.StateWriter) {
 		p.unsaved = false
 		if p.dropped {
 			w.Delete(partitionKey(keyPartition, p.id))
+			w.Delete(partitionKey(keyLingering, p.id))
 			deletePrefix(w.Batch, slices.Concat(w.Prefix, partitionKey(keyProducer, p.id)))
 			deletePrefix(w.Batch, slices.Concat(w.Prefix, partitionKey(keyAborted, p.id)))
 			deletePrefix(w.Batch, runsPrefix(p.id))
@@ -84,12 +87,11 @@ func (p *Partition) saveProducers(w shard.StateWriter) {
 
 func (p *Partition) saveAborts(w shard.StateWriter) {
 	keyOf := func(marker int64) []byte { return withNumber(partitionKey(keyAborted, p.id), marker) }
-	unsaved := p.aborts.from(p.abortsSaved)
 	if p.abortsForgotten {
 		w.Batch.DeleteRange(slices.Concat(w.Prefix, keyOf(0)), slices.Concat(w.Prefix, keyOf(max(p.start, p.plan.Purged))))
-		unsaved = slices.Concat(p.Lingering(), unsaved.from(p.plan.Purged))
+		p.saveLingering(w)
 	}
-	for _, aborted := range unsaved {
+	for _, aborted := range p.aborts.from(max(p.abortsSaved, p.plan.Purged)) {
 		value := codec.Writer{Buf: []byte{formatVersion}}
 		value.Int(aborted.Producer)
 		value.Int(aborted.First)
@@ -196,9 +198,9 @@ func (m *Machine) Restore(key, value []byte) error {
 	case key[0] == keyAborted && len(key) == 17 && p != nil:
 		marker := int64(binary.BigEndian.Uint64(key[9:]))
 		p.aborts = append(p.aborts, Aborted{Producer: r.Int(), First: r.Int(), Marker: marker, stable: r.Int()})
-		if marker >= p.plan.Purged {
-			m.aborted++
-		}
+		m.aborted++
+	case key[0] == keyLingering && len(key) == 9 && p != nil:
+		p.restoreLingering(r)
 	case key[0] == keyProducer && len(key) == 17 && p != nil:
 		known := &producer{epoch: int16(r.Int()), lastIndex: r.Uint()}
 		for range r.Count() {

@@ -53,6 +53,9 @@ func auditReplicas(store index.Store, content AuditContent) ([]Audit, error) {
 func digestState(store index.Store, id ID, content AuditContent) (uint64, error) {
 	digest, prefix := xxhash.New(), shardKey(spaceState, id)
 	err := scan(store, prefix, index.PrefixEnd(prefix), func(key, value []byte) error {
+		if isLocal(key[len(prefix):]) {
+			return nil
+		}
 		var w codec.Writer
 		w.Bytes(key)
 		w.Bytes(value)

@@ -86,6 +86,13 @@ func (at *Applying) Send(target ID, kind Kind, command []byte) {
 	at.outbox.add(target, at.Index, kind, command)
 }
 
+// KeyLocal starts the keys of what a machine knows of this replica alone. They are restored after the others, and
+// are left out of snapshots and digests.
+const KeyLocal byte = 0xff
+
+// isLocal takes a key that starts with a machine's kind.
+func isLocal(key []byte) bool { return len(key) > 1 && key[1] == KeyLocal }
+
 // A StateWriter adds one machine's changes to a checkpoint. It keeps the values that it is given.
 type StateWriter struct {
 	// Batch is the whole checkpoint, for keys that are not replicated state.

@@ -45,8 +45,10 @@ func readSnapshot(store index.Store, id ID) ([]byte, error) {
 		return nil, err
 	}
 	err = scan(store, prefix, index.PrefixEnd(prefix), func(key, value []byte) error {
-		w.Bytes(key[len(prefix):])
-		w.Bytes(value)
+		if !isLocal(key[len(prefix):]) {
+			w.Bytes(key[len(prefix):])
+			w.Bytes(value)
+		}
 		return nil
 	})
 	return w.Buf, err
