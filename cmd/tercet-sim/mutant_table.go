@@ -19,7 +19,7 @@ var mutants = []mutant{
 	{"confirm-after-first-queue", "partition-loses-confirmed", "a publish is confirmed when the first of its queues has it"},
 	{"confirm-before-commit", "partition-loses-confirmed", "a publish is confirmed before a majority has it"},
 	{"deliver-before-settling", "no-ack-across-power-loss", "a no-ack message is sent before its settlement is in the log"},
-	{"drop-tombstones-early", "tombstone-under-reader", "tombstones and markers go without waiting for the other replicas' reports"},
+	{"drop-tombstones-early", "tombstone-under-reader", "tombstones go without waiting for delete.retention.ms"},
 	{"end-keeps-epoch", "late-end-txn", "the end of a v2 transaction leaves the producer's epoch as it was"},
 	{"exceed-prefetch", "slow-consumer", "a consumer is given one message more than its prefetch"},
 	{"forget-aborted", "aborted-read", "a checkpoint leaves out the aborted transactions"},

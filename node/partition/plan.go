@@ -160,9 +160,8 @@ func (m *Machine) Purging() bool { return m.aborted >= PurgeAborted }
 func (r *Reader) Replan(p *Partition, policy *controller.Compaction, by Planner, done func(Plan, error)) {
 	plan, reached := p.plan, p.plan.Goal
 	for _, node := range by.Seats {
-		if reported := p.reportOf(node); node == by.Self || !failpoint.Bug("drop-tombstones-early") {
-			reached.Aborted, reached.Keys = min(reached.Aborted, reported.Aborted), min(reached.Keys, reported.Keys)
-		}
+		reported := p.reportOf(node)
+		reached.Aborted, reached.Keys = min(reached.Aborted, reported.Aborted), min(reached.Keys, reported.Keys)
 	}
 	plan.Purged = max(plan.Purged, reached.Aborted)
 	if plan.ripe <= plan.Tombstones && reached.Keys > plan.ripe {
@@ -181,7 +180,7 @@ func (r *Reader) Replan(p *Partition, policy *controller.Compaction, by Planner,
 		done(plan, nil)
 		return
 	}
-	if (by.Whole || failpoint.Bug("drop-tombstones-early")) && by.NowMillis-plan.ripeMillis >= policy.TombstoneMillis {
+	if by.Whole && (by.NowMillis-plan.ripeMillis >= policy.TombstoneMillis || failpoint.Bug("drop-tombstones-early")) {
 		plan.Tombstones = plan.ripe
 	}
 	// The first batch that has not been compacted is no older than this, and lies no earlier.
