@@ -16,7 +16,7 @@ const (
 	// MaxShrinkRuns bounds the runs that [Shrink] makes.
 	MaxShrinkRuns = 200
 	// nearbySeeds is how many seeds each smaller plan gets: any change reshuffles a run's timing.
-	nearbySeeds = 3
+	nearbySeeds = 5
 )
 
 // A Shrunk is a plan and a seed that break a promise.
