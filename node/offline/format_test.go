@@ -33,3 +33,16 @@ func TestEveryStoredFormatIsVerifiedAndSalvaged(t *testing.T) {
 		})
 	}
 }
+
+func TestAShareGroupKeepsItsPlaceInASalvage(t *testing.T) {
+	archive, err := zip.OpenReader("../testdata/format-v4.zip")
+	must(t, err)
+	defer archive.Close()
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, archive))
+	report, target := salvageQueues(t, dir)
+	// Of three records, one was accepted and two were released.
+	if left := describe(t, target)["share-saved/saved"]; left != "0*1 0*1" || !noted(report, "group/share-saved/share.auto.offset.reset") {
+		t.Errorf("the group has %q left, and the notes are %q", left, report.Notes)
+	}
+}

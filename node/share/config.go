@@ -43,7 +43,7 @@ var (
 	}
 )
 
-const notePrefix = "group/"
+const notePrefix = controller.GroupConfigPrefix
 
 func (c config) key(name string) string { return notePrefix + url.PathEscape(name) + "/" + c.name }
 
