@@ -152,6 +152,9 @@ func (r *run) start() {
 	env.TrueClocks = r.plan.World.ClockSkew.Duration == 0 &&
 		!slices.ContainsFunc(r.plan.Faults, func(f scenario.Fault) bool { return f.Kind == scenario.ClockJump })
 	env.Purges = r.switches.chances[probe.PurgeEarly] > 0
+	env.Copying = func() bool {
+		return slices.ContainsFunc(r.members, func(m *member) bool { return m.node != nil && m.node.Status().MissingOffsets > 0 })
+	}
 	for id := range int32(r.plan.Nodes) {
 		m := newMember(r, id+1)
 		r.members = append(r.members, m)
@@ -208,8 +211,12 @@ func (r *run) play() error {
 
 	drained := false
 	r.phase("draining", func() { r.clients.Do(func() { r.workload.Finish(func() { drained = true }) }) })
-	if _, err := r.await(patience, func() bool { return drained }); err != nil {
-		return err
+	for left, allowed := patience, time.Duration(0); left > 0 && !drained; {
+		if _, err := r.await(left, func() bool { return drained }); err != nil {
+			return err
+		}
+		extra := min(r.workload.HeldUp(), rebuildPatience)
+		left, allowed = extra-allowed, extra
 	}
 	r.stopClients()
 	r.checkFeats()

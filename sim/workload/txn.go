@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -30,6 +31,7 @@ type txnState struct {
 	// it is processed.
 	writers, processors int
 	processed           bool
+	heldUp              time.Duration
 
 	// entries has all that was written, by id.
 	entries         map[uint64]checker.Entry

@@ -123,8 +123,9 @@ func (c *client) awaitEndings() {
 	}
 }
 
-// awaitCompaction waits for as long as the tables keep shrinking.
+// awaitCompaction waits for as long as the tables keep shrinking, or have to wait for a repair.
 func (c *client) awaitCompaction() {
+	looked := c.now()
 	for least, shrank := math.MaxInt, c.now(); c.now() < shrank+compactionGrace; c.sleep(time.Second) {
 		total := 0
 		for _, partition := range c.w.txn.tables {
@@ -135,9 +136,15 @@ func (c *client) awaitCompaction() {
 		}
 		if total < least {
 			least, shrank = total, c.now()
+		} else if c.w.env.Copying() {
+			c.w.txn.heldUp, shrank = c.w.txn.heldUp+c.now()-looked, c.now()
 		}
+		looked = c.now()
 	}
 }
+
+// HeldUp is how long the end of the run has waited for tombstones that a repair kept in place.
+func (w *Workload) HeldUp() time.Duration { return w.txn.heldUp }
 
 // surplus counts the messages of a table beyond one for each key that has a committed value.
 func (c *client) surplus(partition checker.Partition) int {

@@ -30,7 +30,9 @@ type Env struct {
 	// TrueClocks says that no node's wall clock is skewed, drifts or jumps, so that ages can be checked.
 	TrueClocks bool
 	// Purges says that the nodes may remove aborted messages from a topic that is not compacted.
-	Purges   bool
+	Purges bool
+	// Copying reports whether some node lacks messages. Tombstones must stay meanwhile.
+	Copying  func() bool
 	RocketMQ RocketEnv
 	// AMQP is that address of every node, from node 1 on.
 	AMQP    []string
