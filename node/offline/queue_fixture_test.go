@@ -271,7 +271,7 @@ func describe(t *testing.T, dir string) map[string]string {
 				add(q.Name.Name, fmt.Sprint("of size ", float64(lane.Bytes)/bodyBytes))
 			}
 		}
-		if !q.Delays() && q.Name.Vhost != "" && string(q.Arguments) != q.Name.Name {
+		if !q.Delays() && q.Vhost != "" && string(q.Arguments) != q.Name.Name {
 			t.Errorf("queue %q has the arguments %q", q.Name.Name, q.Arguments)
 		}
 	}
