@@ -52,6 +52,18 @@ func (h *History) ClocksApart(limit, by time.Duration) (since time.Duration, apa
 	return 0, false
 }
 
+// setBack adds up the backward jumps of the clocks in a span.
+func (h *History) setBack(s Span) (total time.Duration) {
+	last := map[int32]Clock{}
+	for _, c := range h.clocks {
+		if before, found := last[c.Node]; found && s.Start <= c.From && c.From <= s.End {
+			total += max(before.at(c.From)-c.Reading, 0)
+		}
+		last[c.Node] = c
+	}
+	return total
+}
+
 // HighestReading returns the latest time that any broker's clock has shown by a time.
 func (h *History) HighestReading(by time.Duration) time.Duration {
 	_, highest := h.readings(Span{0, by})

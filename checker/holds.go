@@ -106,6 +106,11 @@ func (m held) stampedEarly(h *History, stamp int64, by time.Duration) bool {
 	return at < m.hold.Until || m.hold.Delay > 0 && at-m.hold.Delay < lowest && !h.inDispute(taken)
 }
 
+// abandonedEarly allows for a clock that was set back while the message waited, which lowers the stamp by as much.
+func (m held) abandonedEarly(h *History, a Abandoned) bool {
+	return m.stampedEarly(h, a.Stamp+h.setBack(Span{m.Start, a.At}).Milliseconds(), a.At)
+}
+
 func (m held) checkTimer(h *History, v *verdict) {
 	if m.slot == nil {
 		if m.missed && m.Outcome == Accepted {
@@ -163,7 +168,7 @@ func (m held) checkTransaction(h *History, decisions []*Decision, v *verdict) {
 	case m.missed && m.Outcome == Accepted && abandoned < 0 && !slices.ContainsFunc(candidates, rollsBack):
 		v.broken(CommitsKept, "%s is neither in the final read nor abandoned, and the first decision was among %v",
 			m, candidates)
-	case abandoned >= 0 && m.stampedEarly(h, h.abandoned[abandoned].Stamp, h.abandoned[abandoned].At):
+	case abandoned >= 0 && m.abandonedEarly(h, h.abandoned[abandoned]):
 		v.broken(CommitsKept, "%s was abandoned before its check-backs, which take %v, were over", m, m.hold.Delay)
 	}
 }

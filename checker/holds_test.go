@@ -148,6 +148,12 @@ var holdTwins = []twin{
 		s.RecordAbandoned(Abandoned{time.Minute, 1, stampAt(either(broken, 10, 11.0))})
 		s.drain()
 	}},
+	{"abandoned too soon by a clock that was set back", CommitsKept, "check-backs", func(s *story, broken bool) {
+		s.hold(half, Accepted)
+		s.setClock(1, 5, -8*time.Second)
+		s.RecordAbandoned(Abandoned{time.Minute, 1, stampAt(either(broken, 2, 3.0))})
+		s.drain()
+	}},
 	{"abandoned after its commit", CommitsKept, "was taken", func(s *story, broken bool) {
 		s.hold(half, Accepted)
 		s.decide(span(3, 4), true, either(broken, Acked, Unknown))
