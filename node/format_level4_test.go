@@ -55,9 +55,13 @@ func (s kafkaStage) end(c *client, commit bool) {
 }
 
 func (s kafkaStage) configure(c *client, name, value string) {
+	c.setConfig(kmsg.ConfigResourceTypeTopic, string(s), name, value)
+}
+
+func (c *client) setConfig(kind kmsg.ConfigResourceType, resource, name, value string) {
 	c.wantNoError(ask[*kmsg.IncrementalAlterConfigsResponse](c, &kmsg.IncrementalAlterConfigsRequest{
 		Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
-			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: string(s),
+			ResourceType: kind, ResourceName: resource,
 			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: name, Value: &value}},
 		}},
 	}).Resources[0].ErrorCode)
@@ -136,12 +140,7 @@ func (s kafkaStage) sharedFetch(c *client) (*kmsg.ShareFetchRequest, string) {
 
 // share leaves a share group that has released offset 1 and accepted offset 2.
 func (s kafkaStage) share(c *client) {
-	c.wantNoError(ask[*kmsg.IncrementalAlterConfigsResponse](c, &kmsg.IncrementalAlterConfigsRequest{
-		Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
-			ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: "share-" + string(s),
-			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "share.auto.offset.reset", Value: new("earliest")}},
-		}},
-	}).Resources[0].ErrorCode)
+	c.setConfig(kmsg.ConfigResourceTypeGroupConfig, "share-"+string(s), "share.auto.offset.reset", "earliest")
 	request, acquired := s.sharedFetch(c)
 	wantEqual(c.t, "the first deliveries", acquired, "1-2#1 7-7#1 ")
 	request.ShareSessionEpoch, request.MaxRecords = -1, 0

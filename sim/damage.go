@@ -35,12 +35,13 @@ func (r *run) mayDamage(victims []*member) []*member {
 	}
 	// A reform follows a majority's losses. Until they are made good, the reformer has the only copy of
 	// its log's end.
-	if !slices.ContainsFunc(r.members, func(m *member) bool { return !isWhole(m) }) {
+	unwhole := len(slices.DeleteFunc(slices.Clone(r.members), isWhole))
+	if unwhole == 0 {
 		r.reformers = nil
 	}
 	victims = slices.DeleteFunc(victims, func(m *member) bool { return slices.Contains(r.reformers, m) })
 	// The same holds before the reform, while a majority that crashed with unsynced writes is yet to come back.
-	if unwhole := slices.DeleteFunc(slices.Clone(r.members), isWhole); r.plan.Settings.Flush == scenario.AsyncFlush && len(unwhole) > 1 {
+	if r.plan.Settings.Flush == scenario.AsyncFlush && unwhole > 1 {
 		return nil
 	}
 	// Groups have three replicas, however many nodes there are.
@@ -71,7 +72,7 @@ func (m *member) checkUp() {
 			m.checkUp()
 		}
 	})
-	if s.ongoing > 0 || !m.awake() || m.node.Whole() != nil {
+	if s.ongoing > 0 || !isWhole(m) {
 		return
 	}
 	examined, blows := m.node, s.blows

@@ -7,6 +7,15 @@ import (
 	"testing"
 )
 
+func unzipGolden(t *testing.T, name string) (dir string) {
+	archive, err := zip.OpenReader("../testdata/" + name)
+	must(t, err)
+	defer archive.Close()
+	dir = t.TempDir()
+	must(t, os.CopyFS(dir, archive))
+	return dir
+}
+
 func TestEveryStoredFormatIsVerifiedAndSalvaged(t *testing.T) {
 	for name, want := range map[string]string{
 		"format-v1.zip": "12 in topics, 0 held, 0 in queues", "format-v2.zip": "4 in topics, 10 held, 0 in queues",
@@ -16,11 +25,7 @@ func TestEveryStoredFormatIsVerifiedAndSalvaged(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			archive, err := zip.OpenReader("../testdata/" + name)
-			must(t, err)
-			defer archive.Close()
-			dir := t.TempDir()
-			must(t, os.CopyFS(dir, archive))
+			dir := unzipGolden(t, name)
 			check, err := Verify(dir, false)
 			must(t, err)
 			report, _ := salvageQueues(t, dir)
@@ -35,12 +40,7 @@ func TestEveryStoredFormatIsVerifiedAndSalvaged(t *testing.T) {
 }
 
 func TestAShareGroupKeepsItsPlaceInASalvage(t *testing.T) {
-	archive, err := zip.OpenReader("../testdata/format-v4.zip")
-	must(t, err)
-	defer archive.Close()
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, archive))
-	report, target := salvageQueues(t, dir)
+	report, target := salvageQueues(t, unzipGolden(t, "format-v4.zip"))
 	// Of three records, one was accepted and two were released.
 	if left := describe(t, target)["share-saved/saved"]; left != "0*1 0*1" || !noted(report, "group/share-saved/share.auto.offset.reset") {
 		t.Errorf("the group has %q left, and the notes are %q", left, report.Notes)

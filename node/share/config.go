@@ -43,9 +43,9 @@ var (
 	}
 )
 
-const notePrefix = controller.GroupConfigPrefix
-
-func (c config) key(name string) string { return notePrefix + url.PathEscape(name) + "/" + c.name }
+func (c config) key(name string) string {
+	return controller.GroupConfigPrefix + url.PathEscape(name) + "/" + c.name
+}
 
 func (c config) check(value string) error {
 	number, err := strconv.ParseInt(value, 10, 64)
@@ -83,8 +83,8 @@ func (g *Groups) Settings(name string) []controller.Setting {
 
 // Configured lists the groups that have any config set.
 func (g *Groups) Configured() (names []string) {
-	for _, key := range g.broker.NoteKeys(notePrefix) {
-		escaped, _, _ := strings.Cut(key[len(notePrefix):], "/")
+	for _, key := range g.broker.NoteKeys(controller.GroupConfigPrefix) {
+		escaped, _, _ := strings.Cut(key[len(controller.GroupConfigPrefix):], "/")
 		name, _ := url.PathUnescape(escaped) // config.key escaped it
 		names = append(names, name)
 	}

@@ -12,6 +12,14 @@ import (
 // findCoordinator asks one node for a group's coordinator. The address is empty if that fails.
 func (c *client) findCoordinator(group string) endpoint { return c.locate(0, group) }
 
+// hasCoordinator asks for the group's, unless the member knows it.
+func (m *member) hasCoordinator(group string) bool {
+	if m.coordinator.address == "" {
+		m.coordinator = m.findCoordinator(group)
+	}
+	return m.coordinator.address != ""
+}
+
 func (c *client) locate(keyType int8, key string) endpoint {
 	request := kmsg.NewPtrFindCoordinatorRequest()
 	request.CoordinatorType, request.CoordinatorKey, request.CoordinatorKeys = keyType, key, []string{key}

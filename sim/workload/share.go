@@ -86,13 +86,6 @@ func (s *sharer) configure() bool {
 	return true
 }
 
-func (m *member) findShareCoordinator() bool {
-	if m.coordinator.address == "" {
-		m.coordinator = m.findCoordinator(shareGroup)
-	}
-	return m.coordinator.address != ""
-}
-
 func (s *sharer) beatRequest(epoch int32) *kmsg.ShareGroupHeartbeatRequest {
 	return &kmsg.ShareGroupHeartbeatRequest{
 		GroupID: shareGroup, MemberID: s.id, MemberEpoch: epoch, SubscribedTopicNames: []string{inputTopic},
@@ -100,7 +93,7 @@ func (s *sharer) beatRequest(epoch int32) *kmsg.ShareGroupHeartbeatRequest {
 }
 
 func (s *sharer) beat() bool {
-	if !s.findShareCoordinator() {
+	if !s.hasCoordinator(shareGroup) {
 		return false
 	}
 	k := s.askCoordinator(s.beatRequest(s.generation), 0)
@@ -143,7 +136,7 @@ func (c *client) awaitSharing() {
 		wanted.Partitions = append(wanted.Partitions, partition.Index)
 	}
 	for m := (&member{client: c}); ; c.sleep(recheck) {
-		if !m.findShareCoordinator() {
+		if !m.hasCoordinator(shareGroup) {
 			continue
 		}
 		k := m.askCoordinator(&kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{

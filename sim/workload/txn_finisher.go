@@ -82,10 +82,8 @@ func (c *client) awaitProcessing(ends []int64) {
 	c.goal = "read the stable offsets of " + pipelineGroup
 	c.versions[kmsg.OffsetFetch] = max(c.versions[kmsg.OffsetFetch], offsetFetchStable)
 	for m := (&member{client: c}); ; c.sleep(recheck) {
-		if m.coordinator.address == "" {
-			if m.coordinator = c.findCoordinator(pipelineGroup); m.coordinator.address == "" {
-				continue
-			}
+		if !m.hasCoordinator(pipelineGroup) {
+			continue
 		}
 		cursors := c.stableOffsets(m, c.w.txn.inputs)
 		i := slices.IndexFunc(cursors, func(at *cursor) bool { return at.position < ends[at.partition.Index] })
