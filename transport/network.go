@@ -36,6 +36,8 @@ type Conn interface {
 	Close()
 	// RemoteAddress is the other end's "host:port".
 	RemoteAddress() string
+	// CertifiedName is the common name of the other end's verified certificate, or empty. It is known by the first frame.
+	CertifiedName() string
 }
 
 // A Decoder turns one connection's bytes into messages. It runs off the loop, one call at a

@@ -50,6 +50,7 @@ func (r *rig) Release(size int)                                                 
 func (r *rig) Unsent() int                                                        { return r.unsent }
 func (r *rig) OnDrain(fn func())                                                  { r.onDrain = fn }
 func (r *rig) Close()                                                             { r.closed = true }
+func (r *rig) CertifiedName() string                                              { return "" }
 func (r *rig) RemoteAddress() string                                              { return "192.0.2.1:5000" }
 func (r *rig) Send(parts ...[]byte) {
 	r.sent = append(r.sent, int32(binary.BigEndian.Uint32(parts[0][lengthSize:])))

@@ -12,8 +12,10 @@ const (
 	LevelAMQP = 3
 	// LevelTransactions adds Kafka's transactions, compaction, its newer group protocol, and changes of configs.
 	LevelTransactions = 4
+	// LevelMembership adds nodes that join and leave, replicas that move, and users and their rights.
+	LevelMembership = 5
 	// FeatureLevel is the highest level that this release can apply.
-	FeatureLevel = LevelTransactions
+	FeatureLevel = LevelMembership
 )
 
 // level is the highest that the sender can apply. The first release does not say.

@@ -45,6 +45,8 @@ func (p *Process) newConn(remote string) *conn {
 
 func (c *conn) RemoteAddress() string { return c.remote }
 
+func (*conn) CertifiedName() string { return "" }
+
 func (c *conn) Start(decoder transport.Decoder, handler transport.Handler, window transport.Window) {
 	c.decoder, c.handler, c.window = decoder, handler, window
 	if c.in.arrived > 0 || c.in.ended {

@@ -61,6 +61,8 @@ func newConn(network *Network, socket *net.TCPConn, onGone func()) *conn {
 
 func (c *conn) RemoteAddress() string { return c.socket.RemoteAddr().String() }
 
+func (*conn) CertifiedName() string { return "" }
+
 func (c *conn) Start(decoder transport.Decoder, handler transport.Handler, window transport.Window) {
 	c.handler, c.window = handler, window
 	if c.closed {
