@@ -6,16 +6,18 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"tercet/node/nameserver"
 	"tercet/transport/realtime"
 	"tercet/transport/tcp"
 )
 
+var nameServerOptions = slices.Concat(slices.DeleteFunc(slices.Clone(nodeOptions), func(o option) bool {
+	return !slices.Contains([]string{"host", "port-offset", "log-level", "log-format"}, o.name)
+}), secretOptions)
+
 func newNameServerCommand() *cobra.Command {
-	own := slices.DeleteFunc(slices.Clone(options), func(o option) bool {
-		return !slices.Contains([]string{"host", "port-offset", "log-level", "log-format"}, o.name)
-	})
 	command := &cobra.Command{
 		Use:   "nameserver",
 		Short: "Run a RocketMQ name server alone",
@@ -23,16 +25,24 @@ func newNameServerCommand() *cobra.Command {
 			"outlasts the nodes. It keeps nothing on disk. List it in each node's --nameservers.",
 		Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
-			s, err := assign(slices.Concat(defaultsOf(own), givenValues(own, command.Flags(), os.Getenv)))
+			s, err := loadNameServerSettings(command.Flags(), os.Getenv)
 			if err != nil {
 				return err
 			}
 			return runNameServer(s)
 		},
 	}
-	addFlags(command.Flags(), own)
+	addFlags(command.Flags(), nameServerOptions)
 	command.Flags().Lookup("port-offset").Usage = "add `N` to the port"
 	return command
+}
+
+func loadNameServerSettings(flags *pflag.FlagSet, getenv func(string) string) (*settings, error) {
+	s, err := assign(slices.Concat(defaultsOf(nameServerOptions), givenValues(nameServerOptions, flags, getenv)))
+	if err != nil {
+		return nil, err
+	}
+	return s, s.checkExposure("nameserver")
 }
 
 func runNameServer(s *settings) error {

@@ -59,6 +59,7 @@ type settings struct {
 	rocketMQSettings
 	amqpSettings
 	groupSettings
+	secretSettings
 
 	// origins says where each option that was given got its value, as an error would name it.
 	origins map[string]string
@@ -75,7 +76,7 @@ type option struct {
 	set      func(s *settings, text string) error
 }
 
-var options = slices.Concat(nodeOptions, groupOptions, amqpOptions, rocketMQOptions)
+var options = slices.Concat(nodeOptions, secretOptions, groupOptions, amqpOptions, rocketMQOptions)
 
 var nodeOptions = []option{
 	{name: "data-dir", initial: "data", usage: "the `DIR` that holds this node's data",
@@ -178,8 +179,8 @@ func (s *settings) check() error {
 		return fmt.Errorf("%s: clients cannot connect to %s; add --advertise with this machine's name or IP",
 			s.origins["host"], s.host)
 	}
-	if s.cluster == nil {
-		return nil
+	if err := s.checkExposure("serve"); err != nil || s.cluster == nil {
+		return err
 	}
 	if s.nodeID == 0 {
 		return fmt.Errorf("%s: add --node-id to say which of these nodes this is", s.origins["cluster"])

@@ -82,7 +82,7 @@ func TestAddresses(t *testing.T) {
 	for arguments, want := range map[string]string{
 		"--port-offset 2 --node-id 7": "127.0.0.1:9094 127.0.0.1:9094 127.0.0.1:7402 map[7:127.0.0.1:7402]",
 		"--host ::1":                  "[::1]:9092 [::1]:9092 [::1]:7400 map[1:[::1]:7400]",
-		"--host 0.0.0.0 --advertise b --port-offset 1 --node-id 2 --cluster 1=a:1,2=b:7777": "" +
+		"--host 0.0.0.0 --allow-anonymous --advertise b --port-offset 1 --node-id 2 --cluster 1=a:1,2=b:7777": "" +
 			"0.0.0.0:9093 b:9093 0.0.0.0:7777 map[1:a:1 2:b:7777]",
 	} {
 		c := mustLoad(t, arguments, "", "").nodeConfig()
