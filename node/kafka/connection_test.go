@@ -47,6 +47,7 @@ func (r *rig) Stop() { r.ring = nil }
 
 func (r *rig) Start(_ transport.Decoder, h transport.Handler, _ transport.Window) { r.handler = h }
 func (r *rig) Release(size int)                                                   { r.held -= size }
+func (r *rig) Widen(int, int)                                                     {}
 func (r *rig) Unsent() int                                                        { return r.unsent }
 func (r *rig) OnDrain(fn func())                                                  { r.onDrain = fn }
 func (r *rig) Close()                                                             { r.closed = true }

@@ -63,6 +63,15 @@ func (c *conn) Release(size int) {
 	if c.frames < 0 || c.bytes < 0 {
 		panic("more was released than the connection had received")
 	}
+	c.resume()
+}
+
+func (c *conn) Widen(frames, bytes int) {
+	c.window.Frames, c.window.Bytes = frames, bytes
+	c.resume()
+}
+
+func (c *conn) resume() {
 	if c.stalled && !c.windowFull() {
 		c.stalled = false
 		c.process.post(c)
