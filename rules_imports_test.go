@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"node/partition", "node/group"},
 	{"node/timer", "node/txn"},
 	{"node/controller"},
-	{"node/shard", "node/exchange"},
+	{"node/shard", "node/exchange", "node/auth"},
 	{"node/peer"},
 	{"storage"},
 	{"transport"},

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tercet/node/amqp"
+	"tercet/node/auth"
 	"tercet/node/rocketmq"
 	"tercet/node/upkeep"
 	"tercet/storage/disk"
@@ -28,6 +29,8 @@ type Env struct {
 	// SetIndexAside makes the next OpenIndex give an empty index. It is called off the loop, while none is open.
 	SetIndexAside func() error
 	Logger        *slog.Logger
+	// Audit, if set, gets the logins, refusals and administrative changes.
+	Audit *slog.Logger
 	// Fatal is called on the loop when the node cannot go on. It must end the process, and start
 	// another at once if the error is an [ErrRestart].
 	Fatal func(error)
@@ -63,6 +66,9 @@ type Config struct {
 	// NameServers lists those to register with besides the nodes' own, at every NameServerHeartbeat.
 	NameServers         []string
 	NameServerHeartbeat time.Duration
+
+	// Auth says whether clients must log in.
+	Auth auth.Config
 
 	// AutoCreateTopics creates a topic, of DefaultPartitions partitions, on first use.
 	AutoCreateTopics  bool

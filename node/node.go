@@ -91,7 +91,7 @@ func (n *Node) recovered(host *shard.Host) {
 			ConsumerSessionTimeout: config.ConsumerSessionTimeout, OffsetRetention: config.OffsetRetention,
 			LockLife: config.LockLife, SubscribedTopics: kafka.SubscribedTopics,
 		},
-		MaxHeld: config.MaxHeld, HasRoomToDeliver: n.replies.HasRoom,
+		MaxHeld: config.MaxHeld, HasRoomToDeliver: n.replies.HasRoom, Auth: config.Auth, Audit: env.Audit,
 	})
 	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, n.replies, kafka.Settings{
 		DataDir: env.DataPath, Rack: config.Rack, Address: config.KafkaAddress, Advertised: config.KafkaAdvertised,

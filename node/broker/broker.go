@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/group"
 	"tercet/node/lease"
@@ -54,6 +55,10 @@ type Options struct {
 	MaxHeld int
 	// HasRoomToDeliver reports whether the node has memory for more messages on their way to consumers.
 	HasRoomToDeliver func() bool
+
+	Auth auth.Config
+	// Audit may be nil.
+	Audit *slog.Logger
 }
 
 // Traffic counts what has passed through this node since it started.
@@ -68,6 +73,7 @@ type Broker struct {
 	host    *shard.Host
 	reader  *partition.Reader
 	keeper  *upkeep.Keeper
+	gate    *auth.Gate
 
 	presence *presence.Table
 	handlers map[Procedure]Handler
@@ -143,6 +149,7 @@ func New(options Options) *Broker {
 	b.leaseEnv = &lease.Env{Cluster: cluster{b}, Loop: b.loop, Logger: options.Logger, Probe: options.Probe}
 	b.leases = lease.NewClient(b.leaseEnv, b.life.Number, options.HasRoomToDeliver)
 	b.handleOwnProcedures()
+	b.openGate()
 	return b
 }
 
@@ -164,6 +171,7 @@ func (b *Broker) Tick() {
 	b.catchUp()
 	b.finishChanges()
 	b.checkElections()
+	b.gate.Tick()
 	b.keeper.Tick()
 	b.tickRetention()
 	if b.Supports(peer.LevelRocketMQ) {

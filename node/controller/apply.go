@@ -33,6 +33,8 @@ func (m *Machine) Apply(at *shard.Applying, encoded []byte) []byte {
 		m.counters.Producer += ProducerBlock
 	case command.Topology != nil:
 		result.Err = m.changeTopology(at, command.Topology)
+	case command.Access != nil:
+		result.Err = m.access.Apply(*command.Access)
 	default:
 		result.Err = m.change(at, command)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tercet/node/auth"
 	"tercet/node/exchange"
 	"tercet/node/shard"
 	"tercet/storage/codec"
@@ -29,6 +30,8 @@ type Command struct {
 	Topology *Topology `json:"topology,omitempty"`
 	// Configure needs [peer.LevelTransactions].
 	Configure *Reconfiguration `json:"configure,omitempty"`
+	// Access needs [peer.LevelMembership].
+	Access *auth.Change `json:"access,omitempty"`
 	// ReserveProducers asks for [ProducerBlock] ids that nobody else will get.
 	ReserveProducers bool `json:"reserve_producers,omitempty"`
 }
@@ -65,6 +68,7 @@ var refusals = []error{
 	ErrInvalidReplication, ErrInvalidAssignment, ErrLimit, shard.ErrOverloaded,
 	ErrQueueExists, ErrUnknownQueue, exchange.ErrExists, exchange.ErrUnknown, exchange.ErrInUse, exchange.ErrFull,
 	ErrStaleArrival, ErrConfigChanged,
+	auth.ErrUserExists, auth.ErrUnknownUser, auth.ErrNoCredential, auth.ErrFull,
 }
 
 func (r Result) encode() []byte {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"tercet/node/auth"
 	"tercet/node/exchange"
 	"tercet/node/peer"
 	"tercet/node/shard"
@@ -28,6 +29,7 @@ type Machine struct {
 
 	queues    queueTable
 	exchanges *exchange.Table
+	access    *auth.Table
 
 	// Derived from topics.
 	topicsByID map[TopicID]*Topic
@@ -64,7 +66,7 @@ func NewMachine(genesis *peer.Genesis) *Machine {
 		topics: map[string]*Topic{}, topicsByID: map[TopicID]*Topic{},
 		partitions: map[PartitionID]partitionOwner{}, unsavedTopics: map[string]struct{}{},
 		notes: map[string]string{}, unsavedNotes: map[string]struct{}{},
-		queues: newQueueTable(), exchanges: exchange.NewTable(),
+		queues: newQueueTable(), exchanges: exchange.NewTable(), access: auth.NewTable(),
 	}
 	layout := layout{genesis: genesis}
 	layout.class(m.DefaultReplication())

@@ -45,6 +45,7 @@ func (m *Machine) Save(w shard.StateWriter) {
 		store(w, binary.BigEndian.AppendUint64([]byte{keyQueue}, uint64(id)), m.queues.byID[id])
 	}
 	clear(m.queues.unsaved)
+	m.saveAccess(w)
 	m.exchanges.Save(
 		func(key string, x *exchange.Exchange) { store(w, append([]byte{keyExchange}, key...), x) },
 		func(key string, b *exchange.Binding) { store(w, append([]byte{keyBinding}, key...), b) },
@@ -96,6 +97,8 @@ func (m *Machine) Restore(key, value []byte) error {
 	case keyBinding:
 		defer m.exchanges.MarkSaved()
 		return restore(value, m.exchanges.Bind)
+	case keyUser, keyRule, keyQuota:
+		return m.restoreAccess(key[0], value)
 	case keyNote:
 		var text string
 		err := decode(value, &text)
