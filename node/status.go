@@ -1,9 +1,11 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/exchange"
 	"tercet/node/partition"
@@ -39,7 +41,7 @@ func (n *Node) Ready() error {
 	case n.host == nil:
 		return errors.New("the node is reading its data directory")
 	}
-	if err := n.broker.Ready(); err != nil {
+	if err := cmp.Or(n.broker.Ready(), n.broker.Gate().Ready()); err != nil {
 		return err
 	}
 	if n.rocketMQ.registrar != nil && n.rocketMQ.registrar.Starting() {
@@ -62,6 +64,14 @@ func (n *Node) Broker() *broker.Broker {
 		return nil
 	}
 	return n.broker
+}
+
+// Gate judges logins. It is nil until the node has read its data directory, and once it is stopping.
+func (n *Node) Gate() *auth.Gate {
+	if n.broker == nil || n.stopped != nil {
+		return nil
+	}
+	return n.broker.Gate()
 }
 
 func (n *Node) formed() bool { return n.broker != nil && n.broker.Formed() }

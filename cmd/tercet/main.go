@@ -29,7 +29,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(withUsageHint)
 	root.AddCommand(newServeCommand(), newNameServerCommand(), newDevCommand(), newClusterCommand(), newStorageCommand())
-	root.AddCommand(newSecretCommand())
+	root.AddCommand(newSecretCommand(), newUserCommand(), newACLCommand())
 	return root
 }
 

@@ -2,14 +2,12 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -25,8 +23,6 @@ import (
 const (
 	recoverTimeout      = time.Minute
 	recoverPollInterval = 250 * time.Millisecond
-	apiTimeout          = 5 * time.Second
-	maxAPIAnswerBytes   = 64 << 20
 )
 
 const lossWarning = `Recovery goes on from what the live nodes hold. It cannot be undone.
@@ -38,39 +34,32 @@ If they can be started again, do that instead. If they are only cut off, stop th
 `
 
 func newClusterCommand() *cobra.Command {
-	r := &recoverer{client: &http.Client{
-		Timeout: apiTimeout, Transport: &http.Transport{},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}, timeout: recoverTimeout}
+	r := &recoverer{timeout: recoverTimeout}
 	command := &cobra.Command{
 		Use:   "recover",
 		Short: "Go on without nodes that are gone, losing what only they hold",
 		Long: "Restart the shards that have lost their majority, from the nodes that are left. It shows what is\n" +
 			"affected and asks first. It also promotes the survivor of a two-node pair.\n\n" + lossWarning,
 		Args: noArguments,
-		RunE: func(*cobra.Command, []string) error {
-			r.out, r.prompts = os.Stdout, os.Stderr
-			if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-				r.terminal = os.Stdin
-			}
-			return r.run()
-		},
 	}
-	command.Flags().StringVar(&r.server, "server", fmt.Sprint("http://127.0.0.1:", httpPort), "the `URL` of a live node")
-	command.Flags().BoolVar(&r.json, "json", false, "print the outcome as JSON")
+	newAPICommand(command, func(c *apiClient, _ []string) error {
+		r.apiClient = c
+		if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
+			r.terminal = os.Stdin
+		}
+		return r.run()
+	})
 	command.Flags().BoolVar(&r.yes, "yes", false, "accept the loss without being asked")
 	return newGroupCommand("cluster", "Operate on a running cluster", command)
 }
 
 // A recoverer is one run of `tercet cluster recover`.
 type recoverer struct {
-	server    string
-	json, yes bool
-	client    *http.Client
-	timeout   time.Duration
+	*apiClient
+	yes     bool
+	timeout time.Duration
 	// terminal is nil if there is nobody to ask.
-	terminal     io.Reader
-	out, prompts io.Writer
+	terminal io.Reader
 }
 
 // recoverOutcome divides the outages that were shown. Its JSON form is the command's output.
@@ -82,11 +71,7 @@ type recoverOutcome struct {
 }
 
 func (r *recoverer) run() error {
-	address, err := url.Parse(r.server)
-	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return fmt.Errorf("--server: cannot use %q: give a URL such as http://127.0.0.1:%d", r.server, httpPort)
-	}
-	outages, err := r.call(nil)
+	outages, err := r.outages(nil)
 	if err != nil {
 		return err
 	}
@@ -140,7 +125,7 @@ func (r *recoverer) confirm() error {
 // await repeats the consent, which expires, for those of the shards shown that still have no leader.
 func (r *recoverer) await(outcome *recoverOutcome) error {
 	for deadline := time.Now().Add(r.timeout); ; time.Sleep(recoverPollInterval) {
-		outages, err := r.call(outcome.Leaderless)
+		outages, err := r.outages(outcome.Leaderless)
 		if err == nil {
 			outcome.Leaderless = slices.DeleteFunc(outcome.Leaderless, func(id shard.ID) bool {
 				led := !slices.ContainsFunc(outages, func(o admin.Outage) bool { return shard.ID(o.Shard) == id })
@@ -164,32 +149,18 @@ func (r *recoverer) await(outcome *recoverOutcome) error {
 	}
 }
 
-// call returns the outages, after consenting for the shards if there are any.
-func (r *recoverer) call(consent []shard.ID) ([]admin.Outage, error) {
-	address := strings.TrimSuffix(r.server, "/") + admin.RecoveryPath
-	var response *http.Response
-	var err error
-	if len(consent) == 0 {
-		response, err = r.client.Get(address)
-	} else {
-		body, _ := json.Marshal(admin.Consent{Shards: consent}) // numbers always encode
-		response, err = r.client.Post(address, "application/json", bytes.NewReader(body))
+// outages lists them, after consenting for the shards if there are any.
+func (r *recoverer) outages(consent []shard.ID) ([]admin.Outage, error) {
+	method, body := http.MethodGet, any(nil)
+	if len(consent) > 0 {
+		method, body = http.MethodPost, admin.Consent{Shards: consent}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%w; give --server the HTTP address of a live node", err)
+	var answer admin.Recovery
+	if err := r.call(method, admin.RecoveryPath, body, &answer); err != nil {
+		return nil, err
 	}
-	defer response.Body.Close()
-	var answer struct {
-		admin.Recovery
-		admin.Refusal
-	}
-	err = json.NewDecoder(io.LimitReader(response.Body, maxAPIAnswerBytes)).Decode(&answer)
-	switch {
-	case answer.Error != "":
-		return nil, fmt.Errorf("%s answered %q; try again, or give --server another node", r.server, answer.Error)
-	case err != nil || answer.Outages == nil:
-		return nil, fmt.Errorf("%s gave status %d and no list of outages; give --server the HTTP address of a Tercet node",
-			r.server, response.StatusCode)
+	if answer.Outages == nil {
+		return nil, fmt.Errorf("%s gave no list of outages; give --server the HTTP address of a Tercet node", r.server)
 	}
 	return answer.Outages, nil
 }

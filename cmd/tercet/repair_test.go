@@ -129,8 +129,8 @@ func TestRecoverPostsOnlyWhatWasShownAndAccepted(t *testing.T) {
 	defer server.Close()
 	run := func(answer string) error {
 		r := recoverer{
-			server: server.URL, client: server.Client(), timeout: patience,
-			terminal: strings.NewReader(answer), out: io.Discard, prompts: io.Discard,
+			apiClient: &apiClient{server: server.URL, client: server.Client(), out: io.Discard, prompts: io.Discard},
+			terminal:  strings.NewReader(answer), timeout: patience,
 		}
 		return r.run()
 	}

@@ -18,6 +18,8 @@ import (
 
 	"tercet/node"
 	"tercet/node/admin"
+	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/storage/disk"
 	"tercet/storage/index"
 	"tercet/transport/realtime"
@@ -101,6 +103,14 @@ func serve(s *settings, supervised bool) error {
 	if err != nil {
 		return err
 	}
+	audit, drainAudit, err := openAuditLog(s.auditLog, sv.logger)
+	if err != nil {
+		return err
+	}
+	defer drainAudit()
+	if audit != nil {
+		env.Audit = audit.With("node", sv.config.NodeID)
+	}
 	if s.asyncFlush {
 		sv.logger.Warn("--flush async acknowledges before it syncs: if a majority of a partition's nodes " +
 			"lose power together, about the last 100 ms of acknowledged messages and offsets can be lost")
@@ -112,8 +122,7 @@ func serve(s *settings, supervised bool) error {
 	})
 	go sv.loop.Run()
 
-	view := admin.Node{Post: sv.loop.Post, Ready: sv.ready, Status: sv.status, Recoverer: sv.recoverer}
-	httpServer := admin.NewServer(view, sv.logger)
+	httpServer := admin.NewServer(sv.view(), sv.logger)
 	defer httpServer.Close()
 	go func() {
 		if err := httpServer.Serve(httpListener); !errors.Is(err, http.ErrServerClosed) {
@@ -194,6 +203,13 @@ func (sv *server) ready() error {
 		return errors.New("the node is stopping")
 	}
 	return sv.node.Ready()
+}
+
+func (sv *server) view() admin.Node {
+	return admin.Node{
+		Post: sv.loop.Post, Ready: sv.ready, Status: sv.status, Recoverer: sv.recoverer, Auth: sv.config.Auth,
+		Broker: func() *broker.Broker { return sv.node.Broker() }, Gate: func() *auth.Gate { return sv.node.Gate() },
+	}
 }
 
 func (sv *server) recoverer() admin.Recoverer {

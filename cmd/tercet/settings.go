@@ -46,6 +46,7 @@ type settings struct {
 	portOffset               int
 	nodeID                   int
 	cluster                  map[int32]string
+	auditLog                 string
 	rack                     string
 	memory                   int
 	logLevel                 slog.Level
@@ -76,7 +77,7 @@ type option struct {
 	set      func(s *settings, text string) error
 }
 
-var options = slices.Concat(nodeOptions, secretOptions, groupOptions, amqpOptions, rocketMQOptions)
+var options = slices.Concat(nodeOptions, secretOptions, accessOptions, groupOptions, amqpOptions, rocketMQOptions)
 
 var nodeOptions = []option{
 	{name: "data-dir", initial: "data", usage: "the `DIR` that holds this node's data",
@@ -242,7 +243,7 @@ func (s *settings) nodeConfig() node.Config {
 	if config.Cluster = s.cluster; s.cluster == nil {
 		config.Cluster = map[int32]string{config.NodeID: s.address(advertised, peerPort)}
 	}
-	config.Rack = s.rack
+	config.Rack, config.Auth = s.rack, s.authConfig()
 	config.PeerAddress = s.peerAddress()
 	config.KafkaAddress = s.kafkaAddress()
 	config.KafkaAdvertised = s.address(advertised, kafkaPort)

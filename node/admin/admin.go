@@ -1,4 +1,4 @@
-// Package admin serves a node's HTTP port: readiness, Prometheus metrics and unclean recovery. It
+// Package admin serves a node's HTTP port: readiness, Prometheus metrics, unclean recovery, and users and rules. It
 // runs off the loop, and posts to the loop whatever reads the node.
 package admin
 
@@ -14,6 +14,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"tercet/node/auth"
+	"tercet/node/broker"
 )
 
 const (
@@ -36,6 +39,12 @@ type Node struct {
 	Status func() Status
 	// Recoverer is called on the loop. It returns nil while the node is in no cluster.
 	Recoverer func() Recoverer
+	// Broker is like Recoverer.
+	Broker func() *broker.Broker
+	// Gate is called on the loop. It returns nil while the node reads its data directory.
+	Gate func() *auth.Gate
+	// Auth is what the gate was given.
+	Auth auth.Config
 }
 
 // NewServer returns the server for the caller to run on a listener.
@@ -61,28 +70,37 @@ func NewServer(node Node, logger *slog.Logger) *http.Server {
 
 func newHandler(node Node, timeout time.Duration) http.Handler {
 	b := &bridge{node: node, timeout: timeout, posted: make(chan struct{}, 1)}
+	mux := http.NewServeMux()
+	for _, to := range routes(b) {
+		mux.Handle(to.pattern, b.guard(to))
+	}
+	return mux
+}
+
+func healthRoutes(b *bridge) []route {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collector{b},
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
+	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return []route{
+		{pattern: "GET /readyz", serve: answerReadiness},
+		{pattern: "GET /metrics", needs: auth.Describe, serve: func(r *request) { metrics.ServeHTTP(r.w, r.Request) }},
+	}
+}
 
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		reason, answered := ask(b, node.Ready)
-		if !answered {
-			reason = errLoopStuck
-		}
-		if reason != nil {
-			http.Error(w, "not ready: "+reason.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ready")
-	})
-	addRecoveryRoutes(mux, b)
-	return mux
+func answerReadiness(r *request) {
+	reason, answered := ask(r.bridge, r.bridge.node.Ready)
+	if !answered {
+		reason = errLoopStuck
+	}
+	if reason != nil {
+		http.Error(r.w, "not ready: "+reason.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(r.w, "ready")
 }
 
 // A bridge carries questions to the loop.

@@ -10,11 +10,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"tercet/node/auth"
 )
 
 func fakeNode(reason error) Node {
 	return Node{
 		Post:  func(fn func()) { go fn() },
+		Gate:  func() *auth.Gate { return auth.NewGate(auth.Options{}) },
 		Ready: func() error { return reason },
 		Status: func() Status {
 			return Status{

@@ -1,11 +1,9 @@
 package admin
 
 import (
-	"encoding/json"
-	"errors"
-	"mime"
 	"net/http"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/exchange"
 	"tercet/node/shard"
@@ -13,10 +11,6 @@ import (
 
 // RecoveryPath is where outages are listed, and consent to an unclean recovery is given.
 const RecoveryPath = "/api/v1/recovery"
-
-const maxConsentBytes = 64 << 10
-
-var errNoCluster = errors.New("the node is starting, stopping or has not joined a cluster")
 
 // A Recoverer is the part of a broker that an unclean recovery needs.
 type Recoverer interface {
@@ -52,55 +46,42 @@ type Consent struct {
 	Shards []shard.ID `json:"shards"`
 }
 
-// Refusal is the body of an error.
-type Refusal struct {
-	Error string `json:"error"`
+var recoveryRoutes = []route{
+	{pattern: "GET " + RecoveryPath, needs: auth.Describe, serve: func(r *request) { answerRecovery(r, http.StatusOK, nil) }},
+	{pattern: "POST " + RecoveryPath, needs: auth.Alter, serve: takeConsent},
 }
 
-func addRecoveryRoutes(mux *http.ServeMux, b *bridge) {
-	mux.HandleFunc("GET "+RecoveryPath, func(w http.ResponseWriter, _ *http.Request) {
-		b.answerRecovery(w, http.StatusOK, nil)
-	})
-	mux.Handle("POST "+RecoveryPath, http.NewCrossOriginProtection().Handler(http.HandlerFunc(b.consent)))
-}
-
-func (b *bridge) consent(w http.ResponseWriter, r *http.Request) {
-	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
-		writeJSON(w, http.StatusUnsupportedMediaType, Refusal{"send Content-Type: application/json"})
-		return
-	}
+func takeConsent(r *request) {
+	const advice = `list the shards to recover, as in {"shards": [0, 3]}`
 	var consent Consent
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxConsentBytes))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&consent)
-	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
-	case tooLarge:
-		writeJSON(w, http.StatusRequestEntityTooLarge, Refusal{"send at most 64 KiB"})
-	case err != nil || decoder.More() || len(consent.Shards) == 0:
-		writeJSON(w, http.StatusBadRequest, Refusal{`list the shards to recover, as in {"shards": [0, 3]}`})
+	switch {
+	case !r.decode(&consent, advice):
+	case len(consent.Shards) == 0:
+		r.answer(http.StatusBadRequest, Refusal{advice})
 	default:
-		b.answerRecovery(w, http.StatusAccepted, consent.Shards)
+		answerRecovery(r, http.StatusAccepted, consent.Shards)
 	}
 }
 
-func (b *bridge) answerRecovery(w http.ResponseWriter, code int, consented []shard.ID) {
-	recovery, answered := ask(b, func() *Recovery {
-		recoverer := b.node.Recoverer()
+func answerRecovery(r *request, code int, consented []shard.ID) {
+	recovery, answered := ask(r.bridge, func() *Recovery {
+		recoverer := r.bridge.node.Recoverer()
 		if recoverer == nil {
 			return nil
 		}
 		if len(consented) > 0 {
 			recoverer.Recover(consented)
+			r.audit("consented to an unclean recovery", "shards", consented)
 		}
 		return describe(recoverer.Outages())
 	})
 	switch {
 	case !answered:
-		writeJSON(w, http.StatusServiceUnavailable, Refusal{errLoopStuck.Error()})
+		r.refuse(errLoopStuck)
 	case recovery == nil:
-		writeJSON(w, http.StatusServiceUnavailable, Refusal{errNoCluster.Error()})
+		r.refuse(errNoCluster)
 	default:
-		writeJSON(w, code, recovery)
+		r.answer(code, recovery)
 	}
 }
 
@@ -118,11 +99,4 @@ func describe(outages []broker.Outage) *Recovery {
 		recovery.Outages = append(recovery.Outages, outage)
 	}
 	return recovery
-}
-
-func writeJSON(w http.ResponseWriter, code int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(body) // the client has gone
 }

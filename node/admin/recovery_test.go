@@ -33,7 +33,7 @@ func TestOnlyAWellFormedPostIsConsent(t *testing.T) {
 		{json, "", `{"shards":[]}`, 400},
 		{json, "", `{"shards":[-1]}`, 400},
 		{json, "", `{"shards":[1]}{}`, 400},
-		{json, "", `{"shards":[` + strings.Repeat("1,", maxConsentBytes) + `1]}`, 413},
+		{json, "", `{"shards":[` + strings.Repeat("1,", maxBodyBytes) + `1]}`, 413},
 		{json + "; charset=utf-8", "", `{"shards":[0,3]}`, 202},
 	} {
 		request, response := httptest.NewRequest("POST", RecoveryPath, strings.NewReader(test.body)), httptest.NewRecorder()

@@ -5,7 +5,7 @@ import (
 	"crypto/pbkdf2"
 	"crypto/sha256"
 	"crypto/sha512"
-	"encoding/base64"
+	"encoding/hex"
 	"fmt"
 	"hash"
 	"math/rand/v2"
@@ -28,7 +28,7 @@ const (
 	MaxPasswordBytes = 1024
 
 	saltBytes      = 24
-	secretKeyBytes = 30
+	secretKeyBytes = 20
 )
 
 func (m Mechanism) known() bool { return m == SHA256 || m == SHA512 }
@@ -91,7 +91,7 @@ func NewSalt(random *rand.Rand) []byte { return randomBytes(random, saltBytes) }
 
 // NewSecretKey draws a key for RocketMQ's signatures.
 func NewSecretKey(random *rand.Rand) string {
-	return base64.RawURLEncoding.EncodeToString(randomBytes(random, secretKeyBytes))
+	return hex.EncodeToString(randomBytes(random, secretKeyBytes))
 }
 
 func randomBytes(random *rand.Rand, size int) []byte {

@@ -178,6 +178,14 @@ func (g *Gate) Tick() {
 	g.forgetAccounts()
 }
 
+// Ready is nil unless the node has lost touch with the controller, and so can serve no client.
+func (g *Gate) Ready() error {
+	if g.Mode() == Required && g.trustedUntil > 0 && !g.trusted() {
+		return errStale
+	}
+	return nil
+}
+
 func (g *Gate) trusted() bool { return g.loop.Uptime() < g.trustedUntil }
 
 func (g *Gate) refresh(done func(confirmed bool)) {

@@ -1,0 +1,111 @@
+package admin
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"strings"
+
+	"tercet/node/auth"
+)
+
+var errNoLogin = errors.New("a login is required")
+
+// RootToken is the bearer token of whoever holds the cluster's secret. It does not reveal the secret, so it cannot be
+// used to pose as a peer.
+func RootToken(secret []byte) string {
+	h := hmac.New(sha256.New, secret)
+	h.Write([]byte("tercet http root"))
+	return hex.EncodeToString(h.Sum(nil))
+}
+
+// A caller is who a request claims to be. It implements [auth.Conn].
+type caller struct {
+	address, certified, user, password string
+	// claims is set by any Authorization header, and basic by a well-formed one of that scheme.
+	claims, basic, root bool
+}
+
+func (c caller) RemoteAddress() string { return c.address }
+func (c caller) CertifiedName() string { return c.certified }
+
+func callerOf(r *http.Request, secret []byte) caller {
+	header := r.Header.Get("Authorization")
+	c := caller{address: r.RemoteAddr, claims: header != ""}
+	c.user, c.password, c.basic = r.BasicAuth()
+	scheme, token, _ := strings.Cut(header, " ")
+	c.root = len(secret) > 0 && strings.EqualFold(scheme, "Bearer") && hmac.Equal([]byte(token), []byte(RootToken(secret)))
+	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+		c.certified = r.TLS.VerifiedChains[0][0].Subject.CommonName
+	}
+	return c
+}
+
+func (c caller) nobody() bool { return !c.claims && c.certified == "" }
+
+// guard serves a route to those who may use it.
+func (b *bridge) guard(to route) http.Handler {
+	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, from *http.Request) {
+		r := &request{Request: from, w: w, bridge: b}
+		if err := r.admit(to); err != nil {
+			r.refuse(err)
+			return
+		}
+		to.serve(r)
+	}))
+}
+
+func (r *request) admit(to route) error {
+	node := r.bridge.node
+	c := callerOf(r.Request, node.Auth.Secret)
+	unlimited := node.Auth.Mode == auth.Open || c.root || node.Auth.Mode == auth.Optional && c.nobody() && !to.manages
+	// What needs no table and no audit must work while the node starts, or its loop is stuck.
+	if to.needs == "" || unlimited && strings.HasPrefix(to.pattern, http.MethodGet) && !to.manages {
+		return nil
+	}
+	admitted, err := await(r.bridge, func(reply func(any, error)) {
+		gate := node.Gate()
+		if gate == nil {
+			reply(nil, errNoCluster)
+			return
+		}
+		c.enter(gate, to, reply)
+	})
+	r.session, _ = admitted.(*auth.Session)
+	return err
+}
+
+// enter runs on the loop. The session is closed by the time of the reply, and serves only for the audit log.
+func (c caller) enter(gate *auth.Gate, to route, reply func(session any, err error)) {
+	session, err := gate.Open(auth.Client{Protocol: "http", Conn: c})
+	if err != nil {
+		reply(nil, err)
+		return
+	}
+	check := func(err error) {
+		switch {
+		case err != nil:
+		case to.manages:
+			err = session.CheckManage(to.needs)
+		default:
+			err = session.Check(to.needs, auth.Cluster())
+		}
+		if errors.Is(err, auth.ErrDenied) && session.User() == "" {
+			err = errNoLogin
+		}
+		session.Close()
+		reply(session, err)
+	}
+	switch {
+	case gate.Mode() == auth.Open || c.nobody():
+		check(nil)
+	case c.basic:
+		session.Login(c.user, c.password, check)
+	case c.claims:
+		check(session.LoginAsRoot(c.root))
+	default:
+		session.LoginByCertificate(check)
+	}
+}
