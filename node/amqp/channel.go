@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tercet/node/amqp091"
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/exchange"
 	"tercet/node/lease"
@@ -86,7 +87,7 @@ func (ch *channel) advance() {
 		return
 	}
 	ch.advancing = true
-	for len(ch.commands) > 0 && !ch.busy && !ch.conn.backedUp {
+	for len(ch.commands) > 0 && !ch.busy && !ch.conn.backedUp && !ch.overQuota(ch.commands[0]) {
 		cmd := ch.commands[0]
 		reads, follows := ch.needs(cmd)
 		switch {
@@ -104,6 +105,12 @@ func (ch *channel) advance() {
 		}
 	}
 	ch.advancing = false
+}
+
+// overQuota reports whether a command is a get that must wait for its turn.
+func (ch *channel) overQuota(cmd *command) bool {
+	_, gets := cmd.method.(*amqp091.BasicGet)
+	return gets && ch.conn.paused(auth.Out)
 }
 
 // needs says whether a command reads the topology, and whether it must follow the channel's publishes.
@@ -273,7 +280,11 @@ func (ch *channel) name(of string) exchange.Name {
 // change waits for the controller. next runs unless the channel has closed meanwhile.
 func (ch *channel) change(t controller.Topology, next func(error) *amqp091.Error) {
 	ch.busy = true
+	what, details := ch.server.describeChange(t)
 	ch.server.Broker.ChangeTopology(t, func(err error) {
+		if err == nil && what != "" {
+			ch.conn.session.Audit(what, details...)
+		}
 		if !ch.closed {
 			ch.orFail(next(err))
 		}

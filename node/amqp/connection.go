@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tercet/node/amqp091"
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/egress"
 	"tercet/transport"
@@ -23,6 +24,7 @@ type stage uint8
 const (
 	awaitingGreeting stage = iota
 	awaitingStartOK
+	loggingIn
 	awaitingTuneOK
 	awaitingOpen
 	running
@@ -41,6 +43,13 @@ type connection struct {
 	// gone is set once the socket is closed.
 	gone bool
 
+	session *auth.Session
+	// senders has only its own user, for its messages to share.
+	senders []auth.Principal
+	// renewing is set while a new secret is being checked.
+	renewing bool
+
+	// user is the name that it gave, which is unproven unless the session has it too.
 	user, vhost               string
 	frameMax                  int
 	channelMax                uint16
@@ -56,6 +65,7 @@ type connection struct {
 	winding transport.Timer
 
 	connectionIntake
+	quotas
 	output
 	stageSince, heardAt time.Duration
 }
@@ -63,18 +73,36 @@ type connection struct {
 func (s *Server) open(conn transport.Conn) {
 	now := s.Loop.Uptime()
 	c := &connection{server: s, conn: conn, slot: len(s.connections), stageSince: now, heardAt: now}
+	var err error
+	if c.session, err = s.Broker.Gate().Open(auth.Client{Protocol: protocol, Conn: conn, Close: c.expel, Recheck: c.recheck}); err != nil {
+		conn.Close() // the audit log says why
+		return
+	}
+	d, window := newDecoder(), transport.Window{Frames: windowFrames, Bytes: windowBytes}
+	if c.session.NeedsLogin() {
+		d.frameMax, window = auth.MaxFrameBeforeLogin, transport.Window{Frames: strangerFrames, Bytes: auth.MaxFrameBeforeLogin}
+	}
 	s.connections, c.outlet = append(s.connections, c), s.Replies.Open(conn, c.cutOff)
-	conn.Start(newDecoder(), c, transport.Window{Frames: windowFrames, Bytes: windowBytes})
+	conn.Start(d, c, window)
 }
 
 // Receive takes what the decoder has made of a frame.
 func (c *connection) Receive(decoded any, size int) {
-	c.heard = true
+	if c.heard = true; len(c.unread) > 0 || c.awaitsTurn(decoded) {
+		c.unread = append(c.unread, unread{decoded: decoded, size: size})
+	} else {
+		c.take(decoded, size)
+	}
+}
+
+func (c *connection) take(decoded any, size int) {
 	switch v := decoded.(type) {
 	case partialBytes:
 		c.setPartial(v)
 	case *command:
-		c.setPartial(v.partial)
+		if c.setPartial(v.partial); v.message != nil {
+			c.charge(auth.In, len(v.message.stored))
+		}
 		c.dispatch(v)
 	case greeting:
 		c.greet(bool(v))
@@ -90,6 +118,7 @@ func (c *connection) Receive(decoded any, size int) {
 // Closed hears that the client has gone.
 func (c *connection) Closed(cause error) {
 	c.server.Logger.Debug("an AMQP client disconnected", "client", c.conn.RemoteAddress(), "cause", cause)
+	c.readOn(true)
 	c.drop()
 }
 
@@ -155,7 +184,7 @@ func (c *connection) hearWhileClosing(method amqp091.Method) {
 func (c *connection) enter(next stage) { c.stage, c.stageSince = next, c.server.Loop.Uptime() }
 
 func (c *connection) tick(now time.Duration, pressure string) {
-	if c.heard || len(c.withheld) > 0 {
+	if c.heard || len(c.withheld)+len(c.unread) > 0 {
 		c.heard, c.heardAt = false, now
 	}
 	switch age := now - c.stageSince; {
@@ -213,7 +242,10 @@ func (c *connection) drop() {
 	}
 	s := c.server
 	c.flush()
-	c.gone = true
+	c.gone, c.unread = true, nil
+	c.session.Close()
+	c.stopPause(auth.In)
+	c.stopPause(auth.Out)
 	c.outlet.Close()
 	c.setPartial(0)
 	s.resumeLater()
@@ -231,6 +263,9 @@ func (c *connection) windDown() {
 		return
 	}
 	c.winding, c.backedUp = c.server.Loop.After(abandonTimeout, c.abandon), false
+	if len(c.unread) > 0 {
+		c.server.Loop.Later(func() { c.readOn(true) })
+	}
 	c.unfinished++
 	c.eachChannel(func(ch *channel) { ch.receive(&command{method: &amqp091.ChannelClose{}}) })
 	c.channelFinished()

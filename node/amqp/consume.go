@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tercet/node/amqp091"
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/lease"
 )
@@ -96,7 +97,7 @@ func (ch *channel) consume(m *amqp091.BasicConsume) *amqp091.Error {
 		return ch.consumeReplies(c, m)
 	}
 	var err *amqp091.Error
-	if c.queue, err = ch.findQueue(m.Queue); err != nil {
+	if c.queue, err = ch.findReadable(m.Queue, auth.Read); err != nil {
 		return err
 	}
 	args := arguments{table: m.Arguments, of: "consumer of " + describe("queue", c.queue.Name)}
@@ -148,7 +149,7 @@ func (ch *channel) attach(c *consumer, m *amqp091.BasicConsume, terms lease.Term
 func (c *consumer) room() int {
 	ch, limit := c.channel, mostPrefetch
 	switch {
-	case ch.closed || !ch.conn.takesMessages():
+	case ch.closed || !ch.conn.takesMessages() || ch.conn.paused(auth.Out):
 		return 0
 	case c.noAck:
 		return limit
@@ -184,6 +185,7 @@ func (c *consumer) deliver(v view, d *lease.Delivery) {
 	if !ch.refused {
 		method := amqp091.BasicDeliver{ConsumerTag: c.tag, Tag: ch.lastDelivery, Redelivered: d != nil && d.Redelivered, Exchange: v.exchange, Key: v.key}
 		ch.conn.sendContent(ch.number, &method, v.properties, v.body)
+		ch.conn.charge(auth.Out, len(v.properties)+len(v.body))
 	}
 }
 

@@ -25,19 +25,25 @@ var reasons = map[queue.Fate]string{
 }
 
 // forward routes a message that a queue has given up, or whose delay is over.
-func (s *Server) forward(q *controller.Queue, fate queue.Fate, stored lease.Message) []broker.Mail {
+func (s *Server) forward(q *controller.Queue, fate queue.Fate, stored lease.Message) ([]broker.Mail, error) {
 	m := s.read(q, stored.Content, stored.TimeMillis)
+	if q.Topic == nil {
+		m.senders = sendersOf(stored.Content)
+	} else if err := s.leaveTopic(q, m); err != nil {
+		return nil, err
+	}
 	if !q.Delays() {
 		return s.deadLetter(q, reasons[fate], m)
 	}
 	var to destinations
 	m.setHeader(delayHeader, -m.delayMillis())
 	s.route(exchange.Name{Vhost: q.Vhost, Name: q.DeadLetter.Exchange}, m, &to, nil)
-	return s.mail(m, &to)
+	return s.onward(m, &to)
 }
 
 // deadLetter changes the message.
-func (s *Server) deadLetter(q *controller.Queue, reason string, m *message) []broker.Mail {
+func (s *Server) deadLetter(q *controller.Queue, reason string, m *message) ([]broker.Mail, error) {
+	m.addSender(q.DeadLetter.Declarer)
 	deaths := m.recordDeath(q.Name.Name, reason, s.Broker.NowMillis())
 	if m.exchange = q.DeadLetter.Exchange; q.DeadLetter.Key != nil {
 		m.keys, m.properties.Headers = []string{*q.DeadLetter.Key}, m.properties.Headers.Without("CC")
@@ -56,7 +62,7 @@ func (s *Server) deadLetter(q *controller.Queue, reason string, m *message) []br
 	var to destinations
 	s.route(exchange.Name{Vhost: q.Vhost, Name: m.exchange}, m, &to, circles)
 	to.topics = slices.DeleteFunc(to.topics, func(t *controller.Topic) bool { return q.Topic != nil && t.ID == *q.Topic && circles(q) })
-	return s.mail(m, &to)
+	return s.onward(m, &to)
 }
 
 // recordDeath returns x-death as it then stands, newest first.

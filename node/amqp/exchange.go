@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"tercet/node/amqp091"
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/exchange"
 )
@@ -25,9 +26,15 @@ func (ch *channel) declareExchange(m *amqp091.ExchangeDeclare) *amqp091.Error {
 	name := ch.name(lineEnds.Replace(m.Exchange))
 	current := ch.server.Broker.Exchanges().Exchange(name)
 	answer := func() { ch.answer(m.NoWait, &amqp091.ExchangeDeclareOK{}) }
-	switch {
+	action := auth.Create
+	if m.Passive {
+		action = auth.Describe
+	}
+	switch refusal := ch.conn.check(action, exchangeResource(name)); {
 	case name.Name == exchange.Default:
 		return defaultRefusal()
+	case refusal != nil:
+		return refusal
 	case m.Passive && current == nil:
 		return notFound("exchange", name)
 	case m.Passive:
@@ -46,6 +53,11 @@ func (ch *channel) declareExchange(m *amqp091.ExchangeDeclare) *amqp091.Error {
 	}
 	if err := checkNewName("exchange", name.Name); err != nil {
 		return err
+	}
+	if wanted.Alternate != nil {
+		if err := ch.conn.checkBoth(exchangeResource(name), exchangeResource(ch.name(*wanted.Alternate))); err != nil {
+			return err
+		}
 	}
 	ch.change(controller.Topology{CreateExchange: wanted}, func(err error) *amqp091.Error {
 		switch {
@@ -103,9 +115,11 @@ func compareExchange(current, wanted *exchange.Exchange) *amqp091.Error {
 func (ch *channel) deleteExchange(m *amqp091.ExchangeDelete) *amqp091.Error {
 	name := ch.name(lineEnds.Replace(m.Exchange))
 	answer := func() { ch.answer(m.NoWait, &amqp091.ExchangeDeleteOK{}) }
-	switch {
+	switch refusal := ch.conn.check(auth.Delete, exchangeResource(name)); {
 	case name.Name == exchange.Default:
 		return defaultRefusal()
+	case refusal != nil:
+		return refusal
 	case name.BuiltIn() || strings.HasPrefix(name.Name, reservedNames):
 		return amqp091.AccessRefused.Errorf("deletion of system %s not allowed", describe("exchange", name))
 	case ch.server.Broker.Exchanges().Exchange(name) == nil:
@@ -134,7 +148,17 @@ func (ch *channel) bindQueue(queue, source, key string, args amqp091.Table, bind
 		key = name.Name
 	}
 	b := &exchange.Binding{Source: ch.name(lineEnds.Replace(source)), Destination: name.Name, Key: key}
-	if _, err := ch.findQueue(queue); err != nil && b.Source.Name != exchange.Default && (binds || err.Code != amqp091.NotFound) {
+	if b.Source.Name == exchange.Default {
+		return defaultRefusal()
+	}
+	if err := ch.conn.checkBoth(exchangeResource(b.Source), queueResource(name)); err != nil {
+		return err
+	}
+	q, err := ch.findQueue(queue, auth.Write)
+	if err == nil && binds { // what is routed to a queue goes into its topic
+		err = ch.conn.checkContent(auth.Write, q)
+	}
+	if err != nil && (binds || err.Code != amqp091.NotFound) {
 		return err
 	}
 	return ch.bind(b, args, binds, done)
@@ -142,6 +166,17 @@ func (ch *channel) bindQueue(queue, source, key string, args amqp091.Table, bind
 
 func (ch *channel) bindExchange(m *amqp091.ExchangeBind, binds bool, ok amqp091.Method) *amqp091.Error {
 	b := &exchange.Binding{Source: ch.name(lineEnds.Replace(m.Source)), Destination: lineEnds.Replace(m.Destination), ToExchange: true, Key: m.Key}
+	if b.Source.Name == exchange.Default || b.Destination == exchange.Default {
+		return defaultRefusal()
+	}
+	if err := ch.conn.checkBoth(exchangeResource(b.Source), exchangeResource(b.To())); err != nil {
+		return err
+	}
+	if source := ch.server.Broker.Exchanges().Exchange(b.Source); binds && source != nil && source.Type == exchange.Direct {
+		if err := ch.foresee(b.Destination, &message{keys: []string{b.Key}}); err != nil {
+			return err
+		}
+	}
 	return ch.bind(b, m.Arguments, binds, func() { ch.answer(m.NoWait, ok) })
 }
 
@@ -152,8 +187,6 @@ func (ch *channel) bind(b *exchange.Binding, args amqp091.Table, binds bool, don
 		b.Arguments = args.Append(nil)
 	}
 	switch source := table.Exchange(b.Source); {
-	case b.Source.Name == exchange.Default || b.ToExchange && b.Destination == exchange.Default:
-		return defaultRefusal()
 	case table.Has(b) == binds:
 		done()
 		return nil

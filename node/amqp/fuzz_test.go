@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"tercet/node/amqp091"
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/egress"
 	"tercet/node/exchange"
@@ -101,6 +102,24 @@ func FuzzEnvelope(f *testing.F) {
 	})
 }
 
+// An input is the header that names a message's senders, or the response of a login.
+func FuzzSendersAndCredentials(f *testing.F) {
+	fuzzseed.Add(f, encodeSenders([]auth.Principal{{User: "ann", Host: "10.0.0.1"}, {}}), []byte("\x00ann\x00secret"),
+		amqp091.Table{{Name: "LOGIN", Value: "ann"}, {Name: "PASSWORD", Value: "secret"}}.Append(nil)[4:])
+	f.Fuzz(func(t *testing.T, input []byte) {
+		m := &message{keys: []string{"k"}, senders: sendersOf(batch.Record{Headers: []batch.Header{{Key: sendersHeader, Value: input}}}.Content())}
+		if m.addSender(auth.Principal{User: "bob"}); len(m.senders) > maxSenders || !slices.Equal(sendersOf(m.content()), m.senders) {
+			t.Fatalf("%v became %v", m.senders, sendersOf(m.content()))
+		}
+		for _, mechanism := range []string{"PLAIN", "AMQPLAIN"} {
+			user, password, _ := credentials(&amqp091.ConnectionStartOK{Mechanism: mechanism, Response: string(input)})
+			if !bytes.Contains(input, []byte(user)) || !bytes.Contains(input, []byte(password)) {
+				t.Fatalf("%s gives %q and %q", mechanism, user, password)
+			}
+		}
+	})
+}
+
 // An input is the arguments of a declaration.
 func FuzzArguments(f *testing.F) {
 	fuzzseed.Add(f,
@@ -131,7 +150,8 @@ func FuzzArguments(f *testing.F) {
 // idleConn has nothing to send.
 type idleConn struct{ transport.Conn }
 
-func (idleConn) Unsent() int { return 0 }
+func (idleConn) Unsent() int           { return 0 }
+func (idleConn) RemoteAddress() string { return "client:1" }
 
 // An input is a peer's question about a direct reply.
 func FuzzServeReply(f *testing.F) {
@@ -146,6 +166,7 @@ func FuzzServeReply(f *testing.F) {
 		loop := w.Host("n").Start()
 		s := &Server{Options: Options{Loop: loop, Replies: egress.New(loop, 1<<20)}}
 		c := &connection{server: s, conn: idleConn{}, frameMax: maxFrame}
+		c.session, _ = auth.NewGate(auth.Options{Loop: loop}).Open(auth.Client{Conn: c.conn})
 		s.requesters = map[uint64]*consumer{token: {channel: newChannel(c, 1), noAck: true}}
 		var answers []bool
 		s.serveReply(2, question, func(answer []byte, _ error) { answers = append(answers, len(answer) > 0) })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tercet/node/amqp091"
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/lease"
 )
@@ -51,7 +52,7 @@ func (ch *channel) mayAwaitDeadLetter() bool {
 }
 
 func (ch *channel) get(m *amqp091.BasicGet, looked bool) *amqp091.Error {
-	q, refusal := ch.findQueue(m.Queue)
+	q, refusal := ch.findReadable(m.Queue, auth.Read)
 	switch {
 	case refusal != nil || !ch.conn.listening():
 		return refusal
@@ -83,6 +84,7 @@ func (ch *channel) get(m *amqp091.BasicGet, looked bool) *amqp091.Error {
 			}
 			v := ch.server.present(q, d)
 			method := &amqp091.BasicGetOK{Tag: ch.lastDelivery, Redelivered: d.Redelivered, Exchange: v.exchange, Key: v.key, Messages: count32(left)}
+			ch.conn.charge(auth.Out, len(v.properties)+len(v.body))
 			ch.conn.sendAnswer(ch.number, method, v.properties, v.body)
 			ch.resume()
 		}

@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,7 +29,7 @@ func (c *connection) greet(understood bool) {
 		offered = append(offered, amqp091.Field{Name: name, Value: true})
 	}
 	c.enter(awaitingStartOK)
-	c.send(0, &amqp091.ConnectionStart{Minor: 9, Mechanisms: "PLAIN AMQPLAIN ANONYMOUS", Locales: "en_US", Properties: amqp091.Table{
+	c.send(0, &amqp091.ConnectionStart{Minor: 9, Mechanisms: strings.Join(c.mechanisms(), " "), Locales: "en_US", Properties: amqp091.Table{
 		{Name: "capabilities", Value: offered},
 		{Name: "cluster_name", Value: c.server.Broker.ClusterID()},
 		{Name: "platform", Value: "Go"},
@@ -55,8 +54,8 @@ func (c *connection) negotiate(method amqp091.Method) *amqp091.Error {
 			return c.openVhost(m.Vhost)
 		}
 	case *amqp091.ConnectionUpdateSecret:
-		if c.stage == running {
-			c.send(0, &amqp091.ConnectionUpdateSecretOK{})
+		if c.stage == running && !c.renewing {
+			c.updateSecret(m)
 			return nil
 		}
 	case *amqp091.ConnectionClose:
@@ -65,31 +64,6 @@ func (c *connection) negotiate(method amqp091.Method) *amqp091.Error {
 		return nil
 	}
 	return amqp091.CommandInvalid.Errorf("the connection does not expect that method now")
-}
-
-// logIn takes any password. It needs the name only to check the user_id of messages.
-func (c *connection) logIn(m *amqp091.ConnectionStartOK) *amqp091.Error {
-	known := false
-	switch m.Mechanism {
-	case "ANONYMOUS":
-		c.user, known = "guest", true
-	case "PLAIN":
-		if parts := strings.SplitN(m.Response, "\x00", 3); len(parts) == 3 {
-			c.user, known = parts[1], true
-		}
-	case "AMQPLAIN": // a table without its size
-		login, _ := amqp091.ParseTable(append(binary.BigEndian.AppendUint32(nil, uint32(len(m.Response))), m.Response...))
-		c.user, known = amqp091.Text(login.Get("LOGIN"))
-	}
-	if !known {
-		return amqp091.AccessRefused.Errorf("Login was refused using authentication mechanism %s. Use PLAIN, AMQPLAIN or ANONYMOUS", m.Mechanism)
-	}
-	announced, _ := m.Properties.Get("capabilities").(amqp091.Table)
-	c.hearsCancel, _ = announced.Get("consumer_cancel_notify").(bool)
-	c.hearsBlocked, _ = announced.Get("connection.blocked").(bool)
-	c.enter(awaitingTuneOK)
-	c.send(0, &amqp091.ConnectionTune{ChannelMax: maxChannel, FrameMax: maxFrame, Heartbeat: offeredHeartbeat})
-	return nil
 }
 
 func (c *connection) tune(m *amqp091.ConnectionTuneOK) *amqp091.Error {
@@ -105,6 +79,9 @@ func (c *connection) tune(m *amqp091.ConnectionTuneOK) *amqp091.Error {
 }
 
 func (c *connection) openVhost(name string) *amqp091.Error {
+	if err := c.checkVhost(name); err != nil {
+		return err
+	}
 	if allowed := c.server.Vhosts; name == "" || !utf8.ValidString(name) || len(allowed) > 0 && !slices.Contains(allowed, name) {
 		return amqp091.NotAllowed.Errorf("vhost %s not found", name)
 	}

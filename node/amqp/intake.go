@@ -13,6 +13,8 @@ import (
 const (
 	windowFrames = 1024
 	windowBytes  = 256 << 10
+	// strangerFrames is all that is read of a connection that has yet to log in, where it must.
+	strangerFrames = 8
 	// maxLoad is a connection's share of the pending bytes. Once they are spent, it is smallLoad.
 	maxLoad   = 16 << 20
 	smallLoad = 64 << 10
@@ -47,7 +49,7 @@ type connectionIntake struct {
 func (c *connection) mustPause() bool {
 	s := c.server
 	in := &s.intake
-	if c.backedUp || c.partial > 0 && in.partial >= s.PendingBytes+maxPartialBytes && in.assembling[0] != c {
+	if c.backedUp || c.session.NeedsLogin() || c.partial > 0 && in.partial >= s.PendingBytes+maxPartialBytes && in.assembling[0] != c {
 		return true
 	}
 	return c.load >= maxLoad || c.load > smallLoad && in.load >= s.PendingBytes || c.load > 0 && in.load >= 2*s.PendingBytes

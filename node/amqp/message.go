@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"tercet/node/amqp091"
+	"tercet/node/auth"
 	"tercet/node/lease"
 	"tercet/storage/batch"
 	"tercet/storage/codec"
@@ -36,6 +37,8 @@ type message struct {
 	body       []byte
 	// died says that its x-death is the server's, and not one that a client has published.
 	died bool
+	// senders are those who answer for where it goes. They are set only when it is sent.
+	senders []auth.Principal
 	// stored is its content in a queue, or nil until that is needed.
 	stored batch.Content
 }
@@ -101,7 +104,11 @@ func (m *message) record(keys []string, properties []byte) batch.Record {
 
 func (m *message) content() batch.Content {
 	if m.stored == nil {
-		m.stored = m.record(m.keys, m.properties.Append(nil)).Content()
+		record := m.record(m.keys, m.properties.Append(nil))
+		if m.hasUser() {
+			record.Headers = append(record.Headers, batch.Header{Key: sendersHeader, Value: encodeSenders(m.senders)})
+		}
+		m.stored = record.Content()
 	}
 	return m.stored
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"tercet/node/amqp091"
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/exchange"
@@ -70,7 +71,11 @@ func (ch *channel) publish(cmd *command, m *amqp091.BasicPublish) *amqp091.Error
 }
 
 func (ch *channel) checkPublish(m *message) *amqp091.Error {
-	if name := ch.name(m.exchange); m.exchange != exchange.Default {
+	name := ch.name(m.exchange)
+	if err := ch.conn.check(auth.Write, exchangeResource(name)); err != nil {
+		return err
+	}
+	if m.exchange != exchange.Default {
 		switch x := ch.server.Broker.Exchanges().Exchange(name); {
 		case x == nil:
 			return notFound("exchange", name)
@@ -78,8 +83,10 @@ func (ch *channel) checkPublish(m *message) *amqp091.Error {
 			return amqp091.AccessRefused.Errorf("cannot publish to internal %s", describe("exchange", name))
 		}
 	}
-	if p := &m.properties; p.Flags&amqp091.HasUserID != 0 && p.UserID != ch.conn.user {
-		return amqp091.PreconditionFailed.Errorf("user_id property set to '%s' but authenticated user was '%s'", p.UserID, ch.conn.user)
+	if p := &m.properties; p.Flags&amqp091.HasUserID != 0 {
+		if err := ch.conn.checkUserID(p.UserID); err != nil {
+			return err
+		}
 	}
 	return ch.addressReply(m)
 }
@@ -90,13 +97,16 @@ func (ch *channel) dispatch(p *publication, resume func()) *amqp091.Error {
 	s, to := ch.server, &ch.scratch
 	*to = destinations{queues: to.queues[:0]}
 	s.route(ch.name(p.message.exchange), p.message, to, nil)
-	if to.missingTopic == "" || !s.Broker.AutoCreates() {
+	if err := ch.checkRoute(p.message, to); err != nil {
+		return err
+	}
+	if len(to.missingTopics) == 0 || !s.Broker.AutoCreates() {
 		return p.send(to)
 	}
 	if ch.busy = true; resume == nil {
 		resume = ch.resume
 	}
-	s.Broker.AutoCreateTopic(to.missingTopic, func(_ *controller.Topic, err error) {
+	ch.conn.createTopic(to.missingTopics[0], func(err error) {
 		s.Loop.Later(func() {
 			switch {
 			case ch.closed:
@@ -115,6 +125,7 @@ func (ch *channel) dispatch(p *publication, resume func()) *amqp091.Error {
 
 func (p *publication) send(to *destinations) *amqp091.Error {
 	ch := p.channel
+	ch.conn.sign(p.message, to)
 	mail := ch.server.mail(p.message, to)
 	for _, topic := range to.topics {
 		if err := broker.Fits(topic, mail[len(mail)-1].Content); err != nil {
@@ -218,6 +229,11 @@ func (p *publication) lostTarget(cause error) error {
 	case p.tag != 0 && p.tag != ch.lastTag:
 		return cause // later messages may have overtaken it
 	default:
+		if err := ch.checkRoute(p.message, &to); err != nil {
+			ch.failUnprompted(err)
+			return cause
+		}
+		ch.conn.sign(p.message, &to)
 		p.post(ch.server.mail(p.message, &to), true)
 	}
 	return nil
@@ -239,8 +255,20 @@ type refusable struct {
 
 func (r refusable) Published(err error) {
 	if errors.Is(err, queue.ErrFull) && argumentsOf(r.queue).Get(argOverflow) == any(overflowRejectToDLX) {
-		dead := *r.message
-		r.post(r.channel.server.deadLetter(r.queue, reasons[queue.Overflowed], &dead), false)
+		s, dead := r.channel.server, *r.message
+		mail, failure := s.deadLetter(r.queue, reasons[queue.Overflowed], &dead)
+		if errors.Is(failure, errNoRefusedQueue) {
+			s.makeRefusedQueue(func(failure error) {
+				if failure == nil {
+					r.Published(err)
+				} else {
+					r.publication.Published(failure)
+				}
+			})
+			return
+		}
+		r.post(mail, false)
+		err = cmp.Or(failure, err)
 	}
 	r.publication.Published(err)
 }

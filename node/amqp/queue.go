@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"tercet/node/amqp091"
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/exchange"
@@ -54,9 +55,12 @@ func (ch *channel) queueName(given string) (exchange.Name, *amqp091.Error) {
 	return ch.name(ch.lastQueue), nil
 }
 
-// findQueue returns one that this connection may use.
-func (ch *channel) findQueue(given string) (*controller.Queue, *amqp091.Error) {
+// findQueue returns one that this connection may use for the action.
+func (ch *channel) findQueue(given string, action auth.Action) (*controller.Queue, *amqp091.Error) {
 	name, err := ch.queueName(given)
+	if err == nil {
+		err = ch.conn.check(action, queueResource(name))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -66,8 +70,19 @@ func (ch *channel) findQueue(given string) (*controller.Queue, *amqp091.Error) {
 		return nil, notFound("queue", name)
 	case q.Owner != nil && (ch.conn.owner == nil || *q.Owner != *ch.conn.owner):
 		return nil, locked(q)
+	case q.Name == refusedQueue:
+		return q, ch.conn.checkContent(action, q)
 	}
 	return q, nil
+}
+
+// findReadable is findQueue for a method that takes or counts messages.
+func (ch *channel) findReadable(given string, action auth.Action) (*controller.Queue, *amqp091.Error) {
+	q, err := ch.findQueue(given, action)
+	if err != nil {
+		return nil, err
+	}
+	return q, ch.conn.checkContent(auth.Read, q)
 }
 
 func locked(q *controller.Queue) *amqp091.Error {
@@ -97,7 +112,7 @@ func (ch *channel) declareQueue(m *amqp091.QueueDeclare) *amqp091.Error {
 		return nil
 	}
 	if m.Passive {
-		q, err := ch.findQueue(m.Queue)
+		q, err := ch.findReadable(m.Queue, auth.Describe)
 		if err == nil {
 			ch.report(q, m)
 		}
@@ -110,6 +125,9 @@ func (ch *channel) declareQueue(m *amqp091.QueueDeclare) *amqp091.Error {
 	if name.Name == "" {
 		name.Name = ch.server.randomName("amq.gen-")
 	}
+	if err := ch.conn.check(auth.Create, queueResource(name)); err != nil {
+		return err
+	}
 	spec, topic, refusal := specify(name, m)
 	if ch.server.Broker.Queue(name) == nil {
 		if refusal == nil {
@@ -117,7 +135,7 @@ func (ch *channel) declareQueue(m *amqp091.QueueDeclare) *amqp091.Error {
 		}
 		return refusal
 	}
-	q, err := ch.findQueue(name.Name)
+	q, err := ch.findReadable(name.Name, auth.Create)
 	switch {
 	case err != nil:
 		return err
@@ -146,11 +164,17 @@ func (ch *channel) declared(name string, m *amqp091.QueueDeclare, census lease.C
 
 func (ch *channel) createQueue(spec controller.QueueSpec, topicName *string, m *amqp091.QueueDeclare) *amqp091.Error {
 	b, c := ch.server.Broker, ch.conn
+	if err := ch.checkNewQueue(&spec, topicName); err != nil {
+		return err
+	}
+	if spec.DeadLetter != nil {
+		// Only a cluster that can store this has users.
+		spec.DeadLetter.Declarer = c.session.Principal()
+	}
 	if topicName != nil {
 		topic := b.Topic(*topicName)
 		if topic == nil {
-			ch.createTopic(*topicName, m)
-			return nil
+			return ch.createTopic(*topicName, m)
 		}
 		spec.Topic = &topic.ID
 	}
@@ -176,9 +200,12 @@ func (ch *channel) createQueue(spec controller.QueueSpec, topicName *string, m *
 	return nil
 }
 
-func (ch *channel) createTopic(name string, m *amqp091.QueueDeclare) {
+func (ch *channel) createTopic(name string, m *amqp091.QueueDeclare) *amqp091.Error {
+	if err := ch.conn.checkNewTopic(name); err != nil {
+		return err
+	}
 	ch.busy = true
-	ch.server.Broker.AutoCreateTopic(name, func(_ *controller.Topic, err error) {
+	ch.conn.createTopic(name, func(err error) {
 		switch {
 		case ch.closed:
 		case errors.Is(err, broker.ErrAutoCreateOff):
@@ -189,10 +216,11 @@ func (ch *channel) createTopic(name string, m *amqp091.QueueDeclare) {
 			ch.orFail(ch.declareQueue(m))
 		}
 	})
+	return nil
 }
 
 func (ch *channel) deleteQueue(m *amqp091.QueueDelete) *amqp091.Error {
-	q, err := ch.findQueue(m.Queue)
+	q, err := ch.findQueue(m.Queue, auth.Delete)
 	if err != nil && err.Code == amqp091.NotFound && m.Queue+ch.lastQueue != "" {
 		ch.answer(m.NoWait, &amqp091.QueueDeleteOK{})
 		return nil
@@ -226,7 +254,7 @@ func (ch *channel) changeThen(t controller.Topology, done func()) {
 }
 
 func (ch *channel) purgeQueue(m *amqp091.QueuePurge) *amqp091.Error {
-	q, err := ch.findQueue(m.Queue)
+	q, err := ch.findReadable(m.Queue, auth.Read)
 	switch {
 	case err != nil:
 		return err
@@ -237,9 +265,12 @@ func (ch *channel) purgeQueue(m *amqp091.QueuePurge) *amqp091.Error {
 	ch.server.Broker.Leases().Purge(q, func(purged lease.Census, err error) {
 		if err != nil {
 			ch.fail(queueError(q, err))
-		} else {
-			ch.answer(m.NoWait, &amqp091.QueuePurgeOK{Messages: count32(purged.Messages)})
+			return
 		}
+		if q.Durable {
+			ch.conn.session.Audit("purged a queue", append(named("queue", q.Name), "messages", purged.Messages)...)
+		}
+		ch.answer(m.NoWait, &amqp091.QueuePurgeOK{Messages: count32(purged.Messages)})
 	})
 	return nil
 }

@@ -19,8 +19,10 @@ const (
 type destinations struct {
 	queues []broker.Target
 	topics []*controller.Topic
-	// missingTopic names one that it would go to, if that existed.
-	missingTopic string
+	// missingTopics names those that it would go to, if they existed.
+	missingTopics []string
+	// delayed is set if some exchange is to route it later.
+	delayed bool
 }
 
 func (d *destinations) empty() bool { return len(d.queues)+len(d.topics) == 0 }
@@ -49,7 +51,7 @@ func (s *Server) route(from exchange.Name, m *message, to *destinations, skips f
 	b.Exchanges().Route(from, exchange.Message{Keys: m.keys, Header: m.header, WantsDelay: delay > 0}, &s.routes)
 	for _, name := range s.routes.Queues {
 		switch q := b.Queue(exchange.Name{Vhost: from.Vhost, Name: name}); {
-		case q == nil || q.Delays() || skips != nil && skips(q):
+		case q == nil || q.Delays() || q.Name == refusedQueue || skips != nil && skips(q):
 		case q.Topic != nil:
 			to.addTopic(b.TopicByID(*q.Topic))
 		default:
@@ -59,12 +61,13 @@ func (s *Server) route(from exchange.Name, m *message, to *destinations, skips f
 	for _, name := range s.routes.Delayers {
 		if q := b.Queue(controller.DelayQueue(exchange.Name{Vhost: from.Vhost, Name: name})); q != nil {
 			to.queues = append(to.queues, broker.Target{Queue: q, Partition: q.Partitions[0], DelayMillis: delay})
+			to.delayed = true
 		}
 	}
 	for i := 0; s.routes.Topics && i < len(m.keys); i++ {
 		topic := b.Topic(m.keys[i])
 		if to.addTopic(topic); topic == nil && controller.CheckTopicName(m.keys[i]) == nil {
-			to.missingTopic = m.keys[i]
+			to.missingTopics = append(to.missingTopics, m.keys[i])
 		}
 	}
 }

@@ -47,6 +47,9 @@ const (
 	isolationPatience = 15 * time.Second
 )
 
+// protocol names this front end in the audit log.
+const protocol = "amqp"
+
 // A Server serves AMQP clients. All of its methods run on the loop.
 type Server struct {
 	Options
@@ -63,6 +66,9 @@ type Server struct {
 	// readAhead sums what the readers of streams have in memory.
 	readAhead int
 	routes    exchange.Routes
+
+	awaitingRefusedQueue []func(error)
+	nextStallReport      time.Duration
 
 	wasInTouch            bool
 	inTouchAt, quietUntil time.Duration

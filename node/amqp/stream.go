@@ -49,7 +49,11 @@ func (ch *channel) consumeStream(c *consumer, m *amqp091.BasicConsume, terms lea
 		switch r.offset = offset; {
 		case ch.closed || ch.server.closed:
 		case err == nil:
-			ch.attach(c, m, terms)
+			if refusal := c.checkRights(); refusal != nil { // they may have changed meanwhile
+				ch.fail(refusal)
+			} else {
+				ch.attach(c, m, terms)
+			}
 		case ch.server.Broker.QueueByID(c.queue.ID) == nil:
 			ch.fail(notFound("queue", c.queue.Name))
 		case ch.now() < deadline: // its shard may lack a leader, or have yet to hear of it

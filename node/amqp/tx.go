@@ -58,6 +58,9 @@ func (ch *channel) commit() *amqp091.Error {
 	if ch.tx == nil {
 		return amqp091.PreconditionFailed.Errorf("channel is not transactional")
 	}
+	if err := ch.checkTx(); err != nil {
+		return err
+	}
 	ch.tx.committing = true
 	ch.commitPublications()
 	return nil

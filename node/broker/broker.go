@@ -78,7 +78,7 @@ type Broker struct {
 	presence *presence.Table
 	handlers map[Procedure]Handler
 	askAbout func(HeldMessage) (again time.Duration, asked bool)
-	forward  func(*controller.Queue, queue.Fate, lease.Message) []Mail
+	forward  func(*controller.Queue, queue.Fate, lease.Message) ([]Mail, error)
 
 	leaseEnv  *lease.Env
 	leases    *lease.Client

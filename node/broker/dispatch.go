@@ -19,8 +19,9 @@ const (
 
 var errNotYet = errors.New("a dead letter's target cannot take it yet")
 
-// OnDeadLetter sets what becomes of a message that a queue gives up. It may go nowhere.
-func (b *Broker) OnDeadLetter(forward func(*controller.Queue, queue.Fate, lease.Message) []Mail) {
+// OnDeadLetter sets what becomes of a message that a queue gives up. It may go nowhere. After an error it stays in
+// its queue, with the dead letters behind it, and is tried again.
+func (b *Broker) OnDeadLetter(forward func(*controller.Queue, queue.Fate, lease.Message) ([]Mail, error)) {
 	b.forward = forward
 }
 
@@ -62,7 +63,11 @@ func (s dispatched) Letters(id controller.QueueID, fate queue.Fate, m lease.Mess
 	if q == nil {
 		return nil, controller.ErrUnknownQueue
 	}
-	for _, mail := range b.forward(q, fate, m) {
+	all, err := b.forward(q, fate, m)
+	if err != nil {
+		return nil, err
+	}
+	for _, mail := range all {
 		letter := lease.Letter{Body: batch.Pack(b.NowMillis(), mail.Content)}
 		for _, target := range mail.Targets {
 			if !b.controller.DeliveredThrough(target.Partition.Shard, b.madeAt(target)) {

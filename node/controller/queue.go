@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 
+	"tercet/node/auth"
 	"tercet/node/exchange"
 	"tercet/node/shard"
 )
@@ -68,6 +69,8 @@ type DeadLetter struct {
 	Key *string `json:"key,omitempty"`
 	// Insist has even a full queue take them.
 	Insist bool `json:"insist,omitempty"`
+	// Declarer is the user who made the route, if one did. Its rights are checked when the route is followed.
+	Declarer auth.Principal `json:"declarer,omitzero"`
 }
 
 // A Policy is what a shard needs to know of a queue. A nil limit is none. Its JSON form is stored.
