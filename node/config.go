@@ -20,6 +20,8 @@ import (
 type Env struct {
 	Loop    transport.Loop
 	Network transport.Network
+	// MayRegister, if set, says which of the name server's connections may register a broker.
+	MayRegister func(transport.Conn) bool
 	// LogDir holds the commit log.
 	LogDir disk.Dir
 	// DataPath is what clients are told the data directory is.

@@ -25,6 +25,7 @@ func (n *Node) assembleRocketMQ() {
 	}
 	if config.RocketMQAddress != "" {
 		parts.nameServer = nameserver.New(env.Loop, env.Logger)
+		parts.nameServer.MayRegister = env.MayRegister
 		parts.registrar = nameserver.NewRegistrar(nameserver.Options{
 			Settings: nameserver.Settings{Cluster: config.RocketMQ.Cluster, Alias: config.RocketMQ.Alias, AutoCreate: config.AutoCreateTopics},
 			Loop:     env.Loop, Network: env.Network, Logger: env.Logger, Broker: n.broker, Embedded: parts.nameServer,

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -15,7 +16,7 @@ import (
 
 var nameServerOptions = slices.Concat(slices.DeleteFunc(slices.Clone(nodeOptions), func(o option) bool {
 	return !slices.Contains([]string{"host", "port-offset", "log-level", "log-format"}, o.name)
-}), secretOptions)
+}), secretOptions, tlsOptions)
 
 func newNameServerCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -34,6 +35,8 @@ func newNameServerCommand() *cobra.Command {
 	}
 	addFlags(command.Flags(), nameServerOptions)
 	command.Flags().Lookup("port-offset").Usage = "add `N` to the port"
+	command.Flags().Lookup("secret-file").Usage = "the `FILE` with the cluster's secret; only nodes that hold it may register"
+	command.Flags().Lookup("allow-anonymous").Usage = "listen on any --host without a secret, so that anyone may register"
 	return command
 }
 
@@ -42,7 +45,14 @@ func loadNameServerSettings(flags *pflag.FlagSet, getenv func(string) string) (*
 	if err != nil {
 		return nil, err
 	}
-	return s, s.checkExposure("nameserver")
+	if s.tlsCert != "" && !s.allowPlaintext && !s.authenticatesPeers() {
+		return nil, fmt.Errorf("%s: no node could register over TLS; add the cluster's --secret-file or --peer-ca, or --tls-allow-plaintext",
+			s.origins["tls-cert"])
+	}
+	if s.authenticatesPeers() { // It has no logins, so --peer-ca is as good as a secret.
+		return s, s.checkTLS()
+	}
+	return s, cmp.Or(s.checkExposure("nameserver"), s.checkTLS())
 }
 
 func runNameServer(s *settings) error {
@@ -50,11 +60,17 @@ func runNameServer(s *settings) error {
 	if err := (port{"name server", address, "--port-offset"}).check(); err != nil {
 		return err
 	}
-	loop, logger, limits := realtime.New(), newLogger(s), tcp.DefaultLimits()
-	limits.AllConnections = connectionLimit(limits.AllConnections)
+	security, err := s.loadWireSecurity()
+	if err != nil {
+		return err
+	}
+	loop, logger := realtime.New(), newLogger(s)
+	network := newNetwork(loop, s, security, tcp.DefaultLimits().BudgetBytes, logger)
+	server := nameserver.New(loop, logger)
+	server.MayRegister = security.mayRegister()
 	listening := make(chan error)
 	loop.Post(func() {
-		_, err := tcp.New(loop, limits, logger).Listen(address, nameserver.New(loop, logger).Accept)
+		_, err := network.Listen(address, server.Accept)
 		listening <- err
 	})
 	go loop.Run()

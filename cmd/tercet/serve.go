@@ -83,6 +83,10 @@ type server struct {
 // ports, so that a failure to get them is the only line of output.
 func serve(s *settings, supervised bool) error {
 	signals := stopSignals()
+	security, err := s.loadWireSecurity()
+	if err != nil {
+		return err
+	}
 	lock, err := lockDataDir(s.dataDir)
 	if err != nil {
 		return err
@@ -111,6 +115,9 @@ func serve(s *settings, supervised bool) error {
 	if audit != nil {
 		env.Audit = audit.With("node", sv.config.NodeID)
 	}
+	network := newNetwork(sv.loop, s, security, divideMemory(s.memory).requests, sv.logger)
+	env.Network, env.MayRegister = network, security.mayRegister()
+	httpListener = network.SecureHTTP(httpListener, security.clients)
 	if s.asyncFlush {
 		sv.logger.Warn("--flush async acknowledges before it syncs: if a majority of a partition's nodes " +
 			"lose power together, about the last 100 ms of acknowledged messages and offsets can be lost")
@@ -150,21 +157,25 @@ func newLogger(s *settings) *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }
 
+func newNetwork(loop tcp.Loop, s *settings, security *wireSecurity, budgetBytes int, logger *slog.Logger) *tcp.Network {
+	limits := tcp.DefaultLimits()
+	limits.BudgetBytes, limits.AllConnections = budgetBytes, connectionLimit(limits.AllConnections)
+	network := tcp.New(loop, limits, logger)
+	security.apply(network, s, logger)
+	return network
+}
+
 func (sv *server) newEnv(s *settings) (node.Env, error) {
 	logDir, err := disk.OpenDir(filepath.Join(s.dataDir, "log"))
 	if err != nil {
 		return node.Env{}, fmt.Errorf("cannot use the data directory: %w; choose another --data-dir", err)
 	}
 	shares := divideMemory(s.memory)
-	limits := tcp.DefaultLimits()
-	limits.BudgetBytes = shares.requests
-	limits.AllConnections = connectionLimit(limits.AllConnections)
 	indexFailed := func(err error) { sv.fatal(node.Diagnose(sv.config, logDir, err)) }
 	dataPath, _ := filepath.Abs(s.dataDir) // the directory has just been opened
 	return node.Env{
 		DataPath: dataPath,
 		Loop:     sv.loop,
-		Network:  tcp.New(sv.loop, limits, sv.logger),
 		LogDir:   logDir,
 		OpenIndex: func() (index.Store, error) {
 			store, err := index.OpenPebble(filepath.Join(s.dataDir, "index"),

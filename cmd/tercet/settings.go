@@ -61,6 +61,7 @@ type settings struct {
 	amqpSettings
 	groupSettings
 	secretSettings
+	tlsSettings
 
 	// origins says where each option that was given got its value, as an error would name it.
 	origins map[string]string
@@ -77,7 +78,7 @@ type option struct {
 	set      func(s *settings, text string) error
 }
 
-var options = slices.Concat(nodeOptions, secretOptions, accessOptions, groupOptions, amqpOptions, rocketMQOptions)
+var options = slices.Concat(nodeOptions, secretOptions, tlsOptions, accessOptions, groupOptions, amqpOptions, rocketMQOptions)
 
 var nodeOptions = []option{
 	{name: "data-dir", initial: "data", usage: "the `DIR` that holds this node's data",
@@ -180,7 +181,7 @@ func (s *settings) check() error {
 		return fmt.Errorf("%s: clients cannot connect to %s; add --advertise with this machine's name or IP",
 			s.origins["host"], s.host)
 	}
-	if err := s.checkExposure("serve"); err != nil || s.cluster == nil {
+	if err := cmp.Or(s.checkExposure("serve"), s.checkTLS()); err != nil || s.cluster == nil {
 		return err
 	}
 	if s.nodeID == 0 {

@@ -18,6 +18,9 @@ const (
 	idleTimeout = 2 * MaxHeartbeat
 	// A client's next request waits while it has this much to read.
 	maxUnsentBytes = 64 << 10
+	// Only a registration is larger than this, and a node's first is not.
+	maxStrangerFrameBytes = 32 << 10
+	refusalLogInterval    = 10 * time.Second
 
 	// orderNamespace holds, in RocketMQ, the fixed queue lists of ordered topics.
 	orderNamespace = "ORDER_TOPIC_CONFIG"
@@ -25,6 +28,14 @@ const (
 
 // A Server is one name server. All of its methods run on the loop.
 type Server struct {
+	// MayRegister, if set, says which connections are from the cluster's nodes. Registering is the only request that
+	// changes anything, so the others need no check.
+	MayRegister func(transport.Conn) bool
+
+	// refusedAt is when a stranger's registration was last logged, if refused is set.
+	refused   bool
+	refusedAt time.Duration
+
 	loop        transport.Loop
 	logger      *slog.Logger
 	view        view
@@ -47,7 +58,21 @@ func (s *Server) Accept(conn transport.Conn) {
 	c := &connection{server: s, conn: conn, host: host, activeAt: s.loop.Uptime()}
 	s.connections = append(s.connections, c)
 	c.closeIfIdle()
-	conn.Start(remoting.Decoder{}, c, transport.Window{Frames: 1, Bytes: remoting.MaxFrameBytes, Budgeted: true})
+	var decoder transport.Decoder = remoting.Decoder{}
+	if c.stranger = s.MayRegister != nil && !s.MayRegister(conn); c.stranger {
+		decoder = strangerDecoder{}
+	}
+	conn.Start(decoder, c, transport.Window{Frames: 1, Bytes: remoting.MaxFrameBytes, Budgeted: true})
+}
+
+type strangerDecoder struct{ remoting.Decoder }
+
+func (d strangerDecoder) FrameSize(prefix []byte) (int, error) {
+	size, err := d.Decoder.FrameSize(prefix)
+	if size > maxStrangerFrameBytes {
+		return 0, fmt.Errorf("%w: %d bytes are over the limit of %d for a client", remoting.ErrBadFrame, size, maxStrangerFrameBytes)
+	}
+	return size, err
 }
 
 // Close closes every connection, and any that is accepted later.
@@ -62,6 +87,7 @@ type connection struct {
 	server    *Server
 	conn      transport.Conn
 	host      string
+	stranger  bool
 	activeAt  time.Duration
 	idleTimer transport.Timer
 }
@@ -120,6 +146,14 @@ func (v *view) respond(request *remoting.Command, serving []*registered) *remoti
 }
 
 func (c *connection) register(request *remoting.Command) *remoting.Command {
+	if s := c.server; c.stranger {
+		const reason = "only a node with this name server's --secret-file or --peer-ca may register"
+		if now := s.loop.Uptime(); !s.refused || now-s.refusedAt >= refusalLogInterval {
+			s.refused, s.refusedAt = true, now
+			s.logger.Warn("refused a registration", "from", c.conn.RemoteAddress(), "cause", reason)
+		}
+		return request.Response(remoting.NoPermission, reason)
+	}
 	response := request.Response(remoting.Success, "")
 	g, err := decodeRegistration(request.Body)
 	if err == nil {

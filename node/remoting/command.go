@@ -141,7 +141,7 @@ func (Decoder) FrameSize(prefix []byte) (int, error) {
 	size, headerSize := 4+int64(binary.BigEndian.Uint32(prefix)), headerSize(prefix)
 	switch {
 	case prefix[0] == tlsHandshake:
-		return 0, fmt.Errorf("%w: the client starts TLS, which is not supported", ErrBadFrame)
+		return 0, fmt.Errorf("%w: the client starts TLS, and this port has no --tls-cert", ErrBadFrame)
 	case size > MaxFrameBytes:
 		return 0, fmt.Errorf("%w: %d bytes are over the limit of %d; it starts with %q", ErrBadFrame, size, MaxFrameBytes, prefix)
 	case prefix[4] > 1:

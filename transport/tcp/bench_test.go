@@ -20,6 +20,11 @@ func (a acknowledger) Receive(message any, size int) {
 }
 
 func BenchmarkRoundTrip(b *testing.B) {
+	roundTrips(b)
+	b.Run(overTLS, roundTrips)
+}
+
+func roundTrips(b *testing.B) {
 	for _, size := range []int{64, 16 << 10, 1 << 20} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
 			s := newServer(b, nil)

@@ -3,7 +3,6 @@ package tcp
 import (
 	"context"
 	"io"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +16,7 @@ const lingerDiscardBytes = 1 << 20
 // A conn is shared by the loop (this file), a reader (read.go) and a writer (write.go).
 type conn struct {
 	network *Network
-	socket  *net.TCPConn
+	stream
 	// onGone is called once the socket is closed.
 	onGone func()
 	// window is set before the reader starts.
@@ -51,8 +50,11 @@ type conn struct {
 	writing               bool
 }
 
-func newConn(network *Network, socket *net.TCPConn, onGone func()) *conn {
-	c := &conn{network: network, socket: socket, onGone: onGone}
+func newConn(network *Network, s stream, onGone func()) *conn {
+	if s.secure != nil {
+		s.secure.NetConn().(*wire).stall = network.limits.WriteStall
+	}
+	c := &conn{network: network, stream: s, onGone: onGone}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.windowOpened.L = &c.mu
 	c.flushStaged = c.flush
@@ -61,7 +63,7 @@ func newConn(network *Network, socket *net.TCPConn, onGone func()) *conn {
 
 func (c *conn) RemoteAddress() string { return c.socket.RemoteAddr().String() }
 
-func (*conn) CertifiedName() string { return "" }
+func (c *conn) CertifiedName() string { return c.certifiedName }
 
 func (c *conn) Start(decoder transport.Decoder, handler transport.Handler, window transport.Window) {
 	c.handler, c.window = handler, window
@@ -134,6 +136,9 @@ func (c *conn) tellClosed() {
 func (c *conn) linger() {
 	timeout := time.AfterFunc(c.network.limits.Linger, func() { _ = c.socket.Close() })
 	c.workers.Wait()
+	if c.secure != nil {
+		_ = c.secure.CloseWrite()
+	}
 	_ = c.socket.CloseWrite()
 	_ = c.socket.SetReadDeadline(time.Time{})
 	_, _ = io.CopyN(io.Discard, c.socket, lingerDiscardBytes)

@@ -1,15 +1,20 @@
 package tcp
 
 import (
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"log/slog"
 	"net"
+	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"tercet/transport"
 	"tercet/transport/realtime"
+	"tercet/transport/testca"
 )
 
 const patience = 20 * time.Second
@@ -60,15 +65,68 @@ type server struct {
 	network  *Network
 	listener *listener
 	accepted chan transport.Conn
+	log      logBuffer
+	// clientTLS, if set, is used by dial.
+	clientTLS *tls.Config
 }
 
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) count(text string) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return strings.Count(b.text.String(), text)
+}
+
+func (s *server) awaitLog(text string) {
+	s.t.Helper()
+	defer func() {
+		if s.log.count(text) == 0 {
+			s.t.Logf("no %q in:\n%s", text, s.log.text.String())
+		}
+	}()
+	eventually(s.t, func() bool { return s.log.count(text) > 0 })
+}
+
+// overTLS names a subtest or benchmark in which, and under which, newServer and its clients speak TLS.
+const overTLS = "TLS"
+
 func newServer(t testing.TB, adjust func(*Limits)) *server {
+	if !slices.Contains(strings.Split(t.Name(), "/"), overTLS) {
+		return newSecureServer(t, adjust, nil, Port{})
+	}
+	ca := testca.New(t, "ca")
+	s := newSecureServer(t, adjust, nil, Port{Certificates: certificatesOf(t, ca.Issue("server"), ""), RequireTLS: true})
+	s.clientTLS = ca.Client()
+	return s
+}
+
+func certificatesOf(t testing.TB, own testca.Identity, ca string) *Certificates {
+	t.Helper()
+	c, err := LoadCertificates(Files{Cert: own.Cert, Key: own.Key, CA: ca})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func newSecureServer(t testing.TB, adjust func(*Limits), peers *Peers, port Port) *server {
 	limits := DefaultLimits()
 	if adjust != nil {
 		adjust(&limits)
 	}
 	s := &server{t: t, loop: realtime.New(), accepted: make(chan transport.Conn, 16)}
-	s.network = New(s.loop, limits, slog.New(slog.DiscardHandler))
+	s.network = New(s.loop, limits, slog.New(slog.NewTextHandler(&s.log, nil)))
+	s.network.Secure(peers, func(string) Port { return port })
 	l, err := s.network.Listen("127.0.0.1:0", func(c transport.Conn) { s.accepted <- c })
 	if err != nil {
 		t.Fatal(err)
@@ -95,7 +153,21 @@ func (s *server) dial() net.Conn {
 	}
 	_ = client.SetDeadline(time.Now().Add(patience))
 	s.t.Cleanup(func() { client.Close() })
-	return client
+	if s.clientTLS == nil {
+		return client
+	}
+	secure, err := shakeHands(client, s.clientTLS)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return secure
+}
+
+func shakeHands(socket net.Conn, config *tls.Config) (*tls.Conn, error) {
+	config = config.Clone()
+	config.ServerName = "localhost"
+	secure := tls.Client(socket, config)
+	return secure, secure.Handshake()
 }
 
 // A link is a client's socket, the server's end of it, and what that end's handler heard.

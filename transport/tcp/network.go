@@ -1,7 +1,8 @@
 // Package tcp is the [transport.Network] of a real process.
 //
 // Each started connection has a goroutine that reads, frames and decodes, and posts the messages
-// to the loop. A second goroutine exists only while there is something to write.
+// to the loop. A second goroutine exists only while there is something to write. TLS and the
+// authentication of peers happen before the loop hears of a connection: see [Network.Secure].
 package tcp
 
 import (
@@ -44,6 +45,8 @@ type Limits struct {
 	AllConnections int
 	// BudgetBytes is shared by the large frames of all Budgeted connections.
 	BudgetBytes int
+	// Handshake is how long an accepted connection may take to set up TLS.
+	Handshake time.Duration
 	// ReadStall is how long a sender may be silent in the middle of a frame.
 	ReadStall time.Duration
 	// While others wait for the budget, a sender that holds some of it must deliver PaceBytes of
@@ -62,6 +65,7 @@ func DefaultLimits() Limits {
 		Connections:    10_000,
 		AllConnections: math.MaxInt,
 		BudgetBytes:    128 << 20,
+		Handshake:      10 * time.Second,
 		ReadStall:      30 * time.Second,
 		PaceBytes:      256 << 10,
 		PaceInterval:   time.Second,
@@ -78,27 +82,58 @@ type Network struct {
 	logger *slog.Logger
 	// open is the sum over its listeners.
 	open atomic.Int64
+
+	peers      *Peers
+	portAt     func(address string) Port
+	complaints complaints
 }
 
 var _ transport.Network = (*Network)(nil)
 
 // New returns a network whose callbacks run on the loop.
 func New(loop Loop, limits Limits, logger *slog.Logger) *Network {
-	return &Network{loop: loop, limits: limits, budget: newBudget(limits.BudgetBytes), logger: logger}
+	return &Network{
+		loop: loop, limits: limits, budget: newBudget(limits.BudgetBytes), logger: logger,
+		portAt: func(string) Port { return Port{} }, complaints: complaints{latest: map[complaintKind]complaint{}},
+	}
+}
+
+// Secure is called before any other method. Every dial then authenticates as a peer, unless peers is nil: a node
+// dials only other nodes and name servers. Each listener follows the [Port] for the address that Listen is given.
+func (n *Network) Secure(peers *Peers, portAt func(address string) Port) {
+	n.peers, n.portAt = peers, portAt
 }
 
 // Dial implements [transport.Network].
 func (n *Network) Dial(address string, done func(transport.Conn, error)) {
 	go func() {
-		socket, err := net.DialTimeout("tcp", address, dialTimeout)
+		s, err := n.connect(address, n.peers)
 		n.loop.Post(func() {
 			if err != nil {
 				done(nil, err)
 				return
 			}
-			done(newConn(n, socket.(*net.TCPConn), func() {}), nil)
+			done(newConn(n, s, func() {}), nil)
 		})
 	}()
+}
+
+func (n *Network) connect(address string, peers *Peers) (stream, error) {
+	socket, err := net.DialTimeout("tcp", address, dialTimeout)
+	if err != nil {
+		return stream{}, err
+	}
+	if peers == nil {
+		return stream{socket: socket.(*net.TCPConn)}, nil
+	}
+	s, err := peers.introduce(socket.(*net.TCPConn), dialTimeout)
+	if errors.Is(err, errHungUp) && peers.AllowPlaintext {
+		return n.connect(address, nil)
+	}
+	if err != nil {
+		n.complain("cannot authenticate with a peer", address, err)
+	}
+	return s, err
 }
 
 // Listen implements [transport.Network]. Its error is the net package's.
@@ -108,7 +143,8 @@ func (n *Network) Listen(address string, accept func(transport.Conn)) (transport
 		return nil, err
 	}
 	l := &listener{network: n, socket: socket, accept: accept}
-	go l.run()
+	l.greeter = greeter{Port: n.portAt(address), network: n, address: socket.Addr().String()}
+	go n.acceptAll(socket, l.admit)
 	return l, nil
 }
 
@@ -116,6 +152,9 @@ type listener struct {
 	network *Network
 	socket  net.Listener
 	accept  func(transport.Conn)
+	greeter greeter
+	// lastRefusalLog belongs to the accepting goroutine.
+	lastRefusalLog time.Time
 	// open counts the accepted sockets that still hold a file descriptor.
 	open atomic.Int64
 	// closed belongs to the loop.
@@ -127,31 +166,22 @@ func (l *listener) Close() {
 	_ = l.socket.Close()
 }
 
-func (l *listener) run() {
-	logger := l.network.logger.With("address", l.socket.Addr().String())
+// acceptAll returns when the listening socket is closed.
+func (n *Network) acceptAll(listening net.Listener, admit func(*net.TCPConn)) {
 	pause := minAcceptPause
-	var lastRefusalLog time.Time
 	for {
-		socket, err := l.socket.Accept()
+		socket, err := listening.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if err != nil {
-			logger.Warn("cannot accept a connection", "error", err, "retry_in", pause)
+			n.logger.Warn("cannot accept a connection", "address", listening.Addr().String(), "error", err, "retry_in", pause)
 			time.Sleep(pause)
 			pause = min(2*pause, maxAcceptPause)
 			continue
 		}
 		pause = minAcceptPause
-		if l.hasRoom() {
-			l.admit(socket.(*net.TCPConn))
-			continue
-		}
-		_ = socket.Close()
-		if time.Since(lastRefusalLog) > refusalLogInterval {
-			lastRefusalLog = time.Now()
-			logger.Warn("refusing connections: the limit is reached", "on_this_port", l.open.Load(), "on_all", l.network.open.Load())
-		}
+		admit(socket.(*net.TCPConn))
 	}
 }
 
@@ -166,8 +196,25 @@ func (l *listener) count(change int64) {
 }
 
 func (l *listener) admit(socket *net.TCPConn) {
+	if !l.hasRoom() && !l.greeter.makeRoom(0) {
+		_ = socket.Close()
+		if time.Since(l.lastRefusalLog) > refusalLogInterval {
+			l.lastRefusalLog = time.Now()
+			l.network.logger.Warn("refusing connections: the limit is reached", "address", l.greeter.address,
+				"on_this_port", l.open.Load(), "on_all", l.network.open.Load())
+		}
+		return
+	}
 	l.count(1)
-	c := newConn(l.network, socket, func() { l.count(-1) })
+	l.greeter.greet(socket, l.deliver)
+}
+
+func (l *listener) deliver(s stream, ok bool) {
+	if !ok {
+		l.count(-1)
+		return
+	}
+	c := newConn(l.network, s, func() { l.count(-1) })
 	l.network.loop.Post(func() {
 		if l.closed {
 			c.Close()

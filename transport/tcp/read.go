@@ -30,7 +30,7 @@ type reader struct {
 }
 
 func newReader(c *conn, decoder transport.Decoder) *reader {
-	return &reader{conn: c, decoder: decoder, buffered: bufio.NewReaderSize(c.socket, readBufferBytes)}
+	return &reader{conn: c, decoder: decoder, buffered: bufio.NewReaderSize(c.netConn(), readBufferBytes)}
 }
 
 // run posts messages to the loop until the stream ends, and returns why.

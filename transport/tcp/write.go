@@ -99,24 +99,35 @@ func (c *conn) writeQueued() {
 func (c *conn) writeParts(parts [][]byte) error {
 	stall := c.network.limits.WriteStall
 	for len(parts) > 0 {
-		count := 0
-		for size := 0; count < len(parts) && size < writeStepBytes; count++ {
+		count, size := 0, 0
+		for ; count < len(parts) && size < writeStepBytes; count++ {
 			size += len(parts[count])
 		}
 		step := net.Buffers(parts[:count])
 		parts = parts[count:]
 
+		if c.secure != nil {
+			if err := writeRecords(c.secure, step); err != nil {
+				return err
+			}
+			c.unsent.Add(-int64(size))
+			continue
+		}
 		for len(step) > 0 {
 			_ = c.socket.SetWriteDeadline(time.Now().Add(stall))
 			written, err := step.WriteTo(c.socket)
 			c.unsent.Add(-written)
 			switch timedOut := errors.Is(err, os.ErrDeadlineExceeded); {
 			case timedOut && written == 0:
-				return fmt.Errorf("%w: the other end read nothing for %v", ErrStalled, stall)
+				return writeStalled(stall)
 			case err != nil && !timedOut:
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func writeStalled(stall time.Duration) error {
+	return fmt.Errorf("%w: the other end read nothing for %v", ErrStalled, stall)
 }
