@@ -59,6 +59,9 @@ const (
 	LitePull              Code = 361
 )
 
+// ManagesAccess reports whether a request is about RocketMQ's own users and rules, of either generation.
+func (c Code) ManagesAccess() bool { return c >= 50 && c <= 54 || c >= 3001 && c <= 3010 }
+
 // Requests from a broker to a client.
 const (
 	CheckTransaction Code = 39

@@ -161,10 +161,15 @@ func (Decoder) Decode(frame []byte) (any, error) { return Decode(frame) }
 
 // Decode reads a frame that [Decoder.FrameSize] has accepted.
 func Decode(frame []byte) (*Command, error) {
-	end := prefixBytes + headerSize(frame)
-	c := &Command{Binary: frame[4] == 1, Body: frame[end:]}
+	return DecodeParts(frame[:prefixBytes], frame[prefixBytes:])
+}
+
+// DecodeParts is [Decode] for a frame whose prefix lies apart.
+func DecodeParts(prefix, rest []byte) (*Command, error) {
+	end := headerSize(prefix)
+	c := &Command{Binary: prefix[4] == 1, Body: rest[end:]}
 	var err error
-	if header := frame[prefixBytes:end]; c.Binary {
+	if header := rest[:end]; c.Binary {
 		err = c.readBinaryHeader(header)
 	} else {
 		err = json.Unmarshal(header, c)

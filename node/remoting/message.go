@@ -203,6 +203,17 @@ func (p Properties) With(name, value string) Properties {
 	return Properties(AppendProperty([]byte(p), name, value))
 }
 
+// Without removes every property of that name.
+func (p Properties) Without(name string) Properties {
+	var kept []byte
+	for other, value := range p.All() {
+		if other != name {
+			kept = AppendProperty(kept, other, value)
+		}
+	}
+	return Properties(kept)
+}
+
 // AppendProperty is [Properties.With] for those who build many.
 func AppendProperty[V string | []byte](dst []byte, name string, value V) []byte {
 	return append(append(append(append(dst, name...), nameEnd...), value...), valueEnd...)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/group"
@@ -36,7 +37,9 @@ func (s *Server) getConsumerConnection(r *request) {
 	first, subscriptions := profiles[0].Consumer, map[string]subscription{}
 	for i, p := range profiles {
 		for _, u := range p.Consumer.Subscriptions {
-			subscriptions[u.Topic] = u
+			if r.seesTopic(u.Topic) {
+				subscriptions[u.Topic] = u
+			}
 		}
 		profiles[i].Consumer = nil
 	}
@@ -64,6 +67,13 @@ func (s *Server) getRunningInfo(r *request) {
 		r.fail(offline(name))
 		return
 	}
+	// The answer tells of every topic that the consumer reads.
+	for _, p := range profilesOf(entries[at : at+1]) {
+		if r.failed(mayJoin(r.session, name, p.Consumer.Subscriptions)) {
+			return
+		}
+	}
+	r.TakeSignature() // an open node has left it in
 	s.relay(entries[at], remoting.NewRequest(r.Code, r.Fields, nil), func(response *remoting.Command, err error) {
 		if !r.failed(err) {
 			r.answer(response.Code, response.Remark, nil, response.Body)
@@ -74,6 +84,9 @@ func (s *Server) getRunningInfo(r *request) {
 // getConsumeStats covers the topic that is named, or else those that the group has offsets in or consumers of.
 // Its rate is this node's part, and mqadmin adds up those of its route.
 func (s *Server) getConsumeStats(r *request) {
+	if only := r.Fields["topic"]; only != "" && r.failed(r.checkTopic(auth.Describe, only)) {
+		return
+	}
 	g := s.groupOf(r, "consumerGroup")
 	if g == nil {
 		return
@@ -95,7 +108,7 @@ func (s *Server) getConsumeStats(r *request) {
 			slices.Sort(names)
 			var queues []queue
 			for _, name := range slices.Compact(names) {
-				if topic := s.Broker.Topic(name); topic != nil {
+				if topic := s.Broker.Topic(name); topic != nil && r.seesTopic(name) {
 					queues = append(queues, queuesOf(topic)...)
 				}
 			}

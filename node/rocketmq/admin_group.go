@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/group"
 	"tercet/node/nameserver"
@@ -39,7 +40,7 @@ func (s *Server) groupConfig(name string) groupConfig {
 
 func (s *Server) updateGroup(r *request) {
 	config := defaultGroupConfig
-	if r.failed(r.decodeBody(&config)) || r.failed(checkGroupName(config.Name)) {
+	if r.failed(r.decodeBody(&config)) || r.failed(checkGroupName(config.Name)) || r.failed(r.session.Check(auth.AlterConfigs, auth.Group(config.Name))) {
 		return
 	}
 	if config.RetryQueues < 1 || config.MaxRetries < 0 {
@@ -50,9 +51,10 @@ func (s *Server) updateGroup(r *request) {
 	if topic := s.Broker.Topic(remoting.RetryPrefix + config.Name); topic != nil {
 		queues.Read = max(queues.Read, int32(len(topic.Partitions))) // retries may be waiting for any of them
 	}
-	s.shapeTopic(remoting.RetryPrefix+config.Name, queues, func(err error) {
+	s.shapeTopic(r, remoting.RetryPrefix+config.Name, queues, func(err error) {
 		if !r.failed(err) {
-			s.Broker.SetNote(controller.Note{Key: groupNote + config.Name, Text: string(remoting.JSON(config))}, adminTimeout, s.announce(r))
+			note := controller.Note{Key: groupNote + config.Name, Text: string(remoting.JSON(config))}
+			s.Broker.SetNote(note, adminTimeout, r.audited(s.announce(r), "configured a group", "group", config.Name, "config", note.Text))
 		}
 	})
 }
@@ -63,13 +65,14 @@ func (s *Server) deleteGroup(r *request) {
 	if g == nil {
 		return
 	}
+	// The field has two names, by release.
+	withOffsets := r.args.Bool("cleanOffset") || r.args.Bool("removeOffset")
 	forget := func(err error) {
 		if errors.Is(err, group.ErrNotFound) || !r.failed(err) {
-			s.Broker.SetNote(controller.Note{Key: groupNote + g.name}, adminTimeout, r.finish)
+			s.Broker.SetNote(controller.Note{Key: groupNote + g.name}, adminTimeout, r.audited(r.finish, "deleted a group", "group", g.name, "offsets", withOffsets))
 		}
 	}
-	// The field has two names, by release.
-	if r.args.Bool("cleanOffset") || r.args.Bool("removeOffset") {
+	if withOffsets {
 		g.core.Delete(forget)
 	} else {
 		forget(nil)
@@ -95,7 +98,9 @@ func (s *Server) getAllGroupConfigs(r *request) {
 		configs := map[string]groupConfig{}
 		add := func(prefix string, keys []string) {
 			for _, key := range keys {
-				configs[key[len(prefix):]] = s.groupConfig(key[len(prefix):])
+				if name := key[len(prefix):]; r.seesGroup(name) {
+					configs[name] = s.groupConfig(name)
+				}
 			}
 		}
 		add(groupNote, s.Broker.NoteKeys(groupNote))

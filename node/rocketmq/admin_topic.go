@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/nameserver"
@@ -36,7 +37,8 @@ func (s *Server) updateTopic(r *request) {
 	case min(wanted.Read, wanted.Write) < 1:
 		r.fail(fmt.Errorf("%w: give at least one read queue and one write queue", controller.ErrInvalidPartitions))
 	default:
-		s.shapeTopic(name, wanted, s.announce(r))
+		s.shapeTopic(r, name, wanted, r.audited(s.announce(r), "created or changed a topic",
+			"topic", name, "read_queues", wanted.Read, "write_queues", wanted.Write, "perm", wanted.Perm))
 	}
 }
 
@@ -52,7 +54,7 @@ func checkAttributes(attributes string) error {
 
 // shapeTopic makes or grows a topic. Partitions are never removed: fewer queues only take them out of the routes.
 // Tools send the same change to several nodes, so whatever is already so is no error.
-func (s *Server) shapeTopic(name string, wanted nameserver.Queues, done func(error)) {
+func (s *Server) shapeTopic(r *request, name string, wanted nameserver.Queues, done func(error)) {
 	count := max(wanted.Read, wanted.Write)
 	annotate := func(err error) {
 		topic := s.Broker.Topic(name)
@@ -67,6 +69,9 @@ func (s *Server) shapeTopic(name string, wanted nameserver.Queues, done func(err
 		s.Broker.SetNote(note, adminTimeout, done)
 	}
 	s.Broker.Refresh(func(err error) {
+		if err == nil {
+			err = r.checkShape(name, wanted)
+		}
 		if err != nil {
 			done(err)
 			return
@@ -79,6 +84,18 @@ func (s *Server) shapeTopic(name string, wanted nameserver.Queues, done func(err
 			}
 		})
 	})
+}
+
+// checkShape lets those who may create a topic ask for it again, as it is. A refusal does not say whether it exists.
+func (r *request) checkShape(name string, wanted nameserver.Queues) error {
+	topic := r.conn.server.Broker.Topic(name)
+	switch {
+	case r.mayCreate(name) && (topic == nil || Describe(topic) == wanted):
+		return nil
+	case topic == nil || !r.mayCreate(name) && !r.seesTopic(name):
+		return r.checkCreate(name)
+	}
+	return r.checkTopic(auth.Alter, name)
 }
 
 func (s *Server) deleteTopic(r *request) {
@@ -97,7 +114,7 @@ func (s *Server) deleteTopic(r *request) {
 			finish(err)
 			return
 		}
-		s.Broker.DeleteTopic(topic.ID, adminTimeout, finish)
+		s.Broker.DeleteTopic(topic.ID, adminTimeout, r.audited(finish, "deleted a topic", "topic", name))
 	})
 }
 
@@ -116,7 +133,7 @@ func (s *Server) getTopicConfig(r *request) {
 func (s *Server) getAllTopicConfigs(r *request) {
 	configs := map[string]any{}
 	for _, topic := range s.Broker.Topics() {
-		if len(topic.Name) <= remoting.MaxTopicBytes {
+		if len(topic.Name) <= remoting.MaxTopicBytes && r.seesTopic(topic.Name) {
 			configs[topic.Name] = topicConfigOf(topic)
 		}
 	}
@@ -155,6 +172,7 @@ func (s *Server) listTopicGroups(r *request) {
 					}
 				}
 			}
+			names = slices.DeleteFunc(names, func(name string) bool { return !r.seesGroup(name) })
 			slices.Sort(names)
 			r.succeed(nil, remoting.JSON(map[string]any{"groupList": slices.Compact(names)}))
 		})

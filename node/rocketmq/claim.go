@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/presence"
 	"tercet/node/remoting"
@@ -26,6 +27,8 @@ const (
 // A claim is one thing that a connection has said it is.
 type claim struct {
 	seenAt time.Duration
+	// session is that of the last request that made it.
+	session *auth.Session
 	// group and subscriptions are set for a consumer. It is in the presence only once it is admitted.
 	group         string
 	subscriptions []subscription
@@ -72,7 +75,7 @@ func profilesOf(entries []presence.Entry) []profile {
 }
 
 // renew returns the connection's claim of that name, which may be new.
-func (c *connection) renew(name string) (*claim, error) {
+func (c *connection) renew(name string, session *auth.Session) (*claim, error) {
 	held := c.claims[name]
 	if held == nil {
 		if len(c.claims) >= maxClaims || len(name) > maxNameBytes+len(broadcastPrefix) || c.closed {
@@ -81,12 +84,12 @@ func (c *connection) renew(name string) (*claim, error) {
 		held = &claim{}
 		c.claims[name] = held
 	}
-	held.seenAt = c.server.Loop.Uptime()
+	held.seenAt, held.session = c.server.Loop.Uptime(), session
 	return held, nil
 }
 
-func (c *connection) claim(name string, p profile) error {
-	if _, err := c.renew(name); err != nil {
+func (c *connection) claim(name string, session *auth.Session, p profile) error {
+	if _, err := c.renew(name, session); err != nil {
 		return err
 	}
 	return c.server.Broker.Presence().Set(name, c.id, p.encode())
@@ -97,7 +100,7 @@ func (c *connection) claimIfNew(name string, r *request, client string) {
 	if held := c.claims[name]; held != nil {
 		held.seenAt = r.arrivedAt
 	} else {
-		_ = c.claim(name, profileOf(r, client))
+		_ = c.claim(name, r.session, profileOf(r, client))
 	}
 }
 

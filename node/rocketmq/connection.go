@@ -1,6 +1,7 @@
 package rocketmq
 
 import (
+	"container/list"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"tercet/node/auth"
 	"tercet/node/egress"
 	"tercet/node/remoting"
 	"tercet/transport"
@@ -43,6 +45,19 @@ type connection struct {
 	closed     bool
 	activeAt   time.Duration
 
+	session *auth.Session
+	decoder *decoder
+	// arrivals holds the requests that have yet to be identified, in order. While identifying, one is before them.
+	arrivals    []*request
+	identifying bool
+	// welcomed is set once a request has been accepted, certified once the certificate has been, and hasUsers once
+	// a request was not anonymous.
+	welcomed, certified, hasUsers bool
+	// lobbyBytes is the size of its frame in the lobby.
+	lobbyBytes int
+	// parked holds the pulls of users that wait for messages.
+	parked list.List
+
 	// sends holds those that have not been handed to the broker, in order. While sendBlocked, the first is waiting.
 	sends       []*sending
 	sendBlocked bool
@@ -59,24 +74,57 @@ func (s *Server) open(conn transport.Conn) {
 		server: s, conn: conn, id: s.Loop.Rand().Uint64(), host: host, activeAt: s.Loop.Uptime(),
 		claims: map[string]*claim{}, ahead: map[aheadKey]*readAhead{}, calls: map[int32]func(*remoting.Command){},
 	}
+	var err error
+	client := auth.Client{Protocol: "rocketmq", Conn: conn, Close: func(error) { c.close() }, Recheck: c.recheck}
+	if c.session, err = s.Broker.Gate().Open(client); err != nil {
+		conn.Close()
+		return
+	}
 	s.connections[c.id], c.outlet = c, s.Replies.Open(conn, c.fail)
-	conn.Start(&decoder{remote: conn.RemoteAddress()}, c, transport.Window{Frames: windowFrames, Bytes: windowBytes, Budgeted: true})
+	guarded, window := s.isGuarded(), transport.Window{Frames: windowFrames, Bytes: windowBytes, Budgeted: true}
+	if guarded {
+		window.Frames = 1
+	}
+	c.decoder = &decoder{remote: conn.RemoteAddress(), guarded: guarded, unwelcomed: guarded, stranger: c.session.NeedsLogin()}
+	conn.Start(c.decoder, c, window)
 }
 
-// Receive starts a request from the decoder.
+func (s *Server) isGuarded() bool { return s.Broker.Gate().Mode() != auth.Open }
+
+// Receive takes what the decoder has made of a frame.
 func (c *connection) Receive(message any, size int) {
-	s, r := c.server, message.(*request)
-	r.conn, r.size, r.arrivedAt = c, size, s.Loop.Uptime()
+	s := c.server
+	r, isRequest := message.(*request)
+	if !isRequest {
+		s.lobby.enter(c, message.(announcement))
+		return
+	}
+	r.conn, r.session, r.size, r.arrivedAt = c, c.session, size, s.Loop.Uptime()
 	c.activeAt, c.binary = r.arrivedAt, r.Binary
 	s.unanswered++
 	switch {
 	case r.IsResponse():
 		r.drop()
+		s.lobby.leave(c)
 		c.finishCall(r.Opaque, r.Command)
-	case r.refused != nil:
+	case r.signature == nil:
+		c.start(r)
+	default:
+		c.arrivals = append(c.arrivals, r)
+		c.advanceArrivals()
+	}
+}
+
+func (c *connection) start(r *request) {
+	if r.refused != nil {
 		r.fail(r.refused)
+		return
+	}
+	switch s, err := c.server, r.authorize(); {
+	case err != nil:
+		r.turnAway(err)
 	case s.hasRoomFor(r):
-		r.handle(s, r)
+		r.api.handle(s, r)
 	case r.Code == remoting.QueryOffset:
 		r.drop() // see queryOffset
 	default:
@@ -144,6 +192,10 @@ func (c *connection) close() {
 	}
 	c.closed = true
 	c.outlet.Close()
+	c.session.Close()
+	if !c.identifying { // or else its frame is still held
+		c.server.lobby.leave(c)
+	}
 	delete(c.server.connections, c.id)
 	c.expireClaims(c.server.Loop.Uptime() + 1)
 	for _, opaque := range slices.Sorted(maps.Keys(c.calls)) {
@@ -154,8 +206,12 @@ func (c *connection) close() {
 // A request lasts from its arrival until exactly one of its methods ends it.
 type request struct {
 	*remoting.Command
-	args   remoting.Args
-	handle func(*Server, *request)
+	args remoting.Args
+	// api is nil for a request that is not served.
+	api *api
+	// signature is set, unless the node is open, until the request has been identified. session is then its sender's.
+	signature *remoting.Signature
+	session   *auth.Session
 	// prepared is what the decoder made of it, and refused why it could not.
 	prepared any
 	refused  error

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/group"
@@ -21,6 +22,7 @@ var errorCodes = []struct {
 	{shard.ErrTimeout, remoting.SystemError},
 	{group.ErrUnavailable, remoting.SystemError},
 
+	{auth.ErrUnavailable, remoting.Unavailable},
 	{shard.ErrNotLeader, remoting.Unavailable},
 	{shard.ErrOverloaded, remoting.Unavailable},
 	{broker.ErrNoLeader, remoting.Unavailable},
@@ -35,6 +37,9 @@ var errorCodes = []struct {
 	{controller.ErrUnknownTopic, remoting.NoTopic},
 	{partition.ErrNotHeld, remoting.NotFound},
 
+	{auth.ErrDenied, remoting.NoPermission},
+	{auth.ErrBadLogin, remoting.NoPermission},
+	{auth.ErrTooManyConnections, remoting.NoPermission},
 	{group.ErrNotEmpty, remoting.NoPermission},
 	{group.ErrLimit, remoting.NoPermission},
 	{controller.ErrLimit, remoting.NoPermission},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 	"tercet/node/presence"
 	"tercet/node/remoting"
@@ -64,13 +65,16 @@ func (s *Server) heartbeat(r *request) {
 	c, body := r.conn, r.prepared.(*heartbeatBody)
 	own := profileOf(r, body.Client)
 	c.introduced = true
-	failure := c.claim(clientPrefix+body.Client, own)
+	failure := c.claim(clientPrefix+userQualifier(r.session)+body.Client, r.session, own)
 	for _, producer := range body.Producers {
-		failure = cmp.Or(failure, c.claim(producerPrefix+producer.Group, own))
+		// Every client lists some, and only transactions need them, so to be left out is no failure.
+		if r.session.Allows(auth.Write, auth.TransactionalID(producer.Group)) {
+			failure = cmp.Or(failure, c.claim(producerPrefix+producer.Group, r.session, own))
+		}
 	}
 	s.forEach(len(body.Consumers), func(i int, next func(error)) {
 		own.Consumer = &body.Consumers[i]
-		c.join(own, func(err error) {
+		c.join(r.session, own, func(err error) {
 			if err != nil {
 				failure = cmp.Or(failure, fmt.Errorf("group %.200q: %w", body.Consumers[i].Group, err))
 			}
@@ -79,16 +83,24 @@ func (s *Server) heartbeat(r *request) {
 	}, func(error) { r.finish(failure) })
 }
 
-func (c *connection) join(p profile, done func(error)) {
+func (c *connection) join(session *auth.Session, p profile, done func(error)) {
 	s, consumer := c.server, p.Consumer
 	name := clusteringPrefix + consumer.Group
 	if consumer.broadcasts() {
 		name = broadcastPrefix + consumer.Group
 	}
+	if err := mayJoin(session, consumer.Group, consumer.Subscriptions); err != nil {
+		if c.claims[name] == nil {
+			done(err)
+		} else {
+			c.disclaim(name, func() { done(err) })
+		}
+		return
+	}
 	g, err := s.group(consumer.Group)
 	var held *claim
 	if err == nil {
-		held, err = c.renew(name)
+		held, err = c.renew(name, session)
 	}
 	if err != nil {
 		done(err)

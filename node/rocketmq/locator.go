@@ -3,9 +3,11 @@ package rocketmq
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/partition"
@@ -97,12 +99,33 @@ type located struct {
 	record batch.Record
 }
 
-// readLocated finds a stored message.
-func (s *Server) readLocated(locator int64, likely []string, done func(located, error)) {
+// checkLocated is for a topic that a request has named only by a number. Its refusal does not give the name away.
+func (r *request) checkLocated(action auth.Action, topics ...string) error {
+	for _, topic := range topics {
+		if err := r.checkTopic(action, topic); errors.Is(err, auth.ErrDenied) {
+			return fmt.Errorf("%w: user %q may not %s the topic of that message", auth.ErrDenied, r.session.User(), action)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readLocated finds a stored message that the request's user may read.
+func (s *Server) readLocated(r *request, locator int64, likely []string, done func(located, error)) {
 	read := func(err error) {
 		switch q, found := s.queueOf(locator, likely); {
 		case found:
-			s.readRecord(q, locator%(1<<offsetBits), s.Loop.Uptime()+readPatience, done)
+			if err := r.checkLocated(auth.Read, q.topic.Name); err != nil {
+				done(located{}, err)
+				return
+			}
+			s.readRecord(q, locator%(1<<offsetBits), s.Loop.Uptime()+readPatience, func(found located, err error) {
+				if err == nil {
+					err = r.checkLocated(auth.Read, sourcesOf(q.topic.Name, found.record)...)
+				}
+				done(found, err)
+			})
 		case err != nil:
 			done(located{}, err)
 		default:

@@ -1,6 +1,9 @@
 package rocketmq
 
 import (
+	"slices"
+
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/group"
 	"tercet/node/remoting"
@@ -12,10 +15,28 @@ type lockRequest struct {
 	Queues []queueName `json:"mqSet"`
 }
 
+// leaveOutDenied fails only if no queue is left. A client renews all of its locks in one request, and would lose the rest.
+func (l *lockRequest) leaveOutDenied(r *request) (refusal error) {
+	l.Queues = slices.DeleteFunc(l.Queues, func(q queueName) bool {
+		allowed := r.session.Allows(topicRight(auth.Read, q.Topic))
+		if !allowed && refusal == nil {
+			refusal = r.checkTopic(auth.Read, q.Topic)
+		}
+		return !allowed
+	})
+	if len(l.Queues) > 0 {
+		return nil
+	}
+	return refusal
+}
+
 // lock serves unlocking too. A client numbers all of its requests from one counter, whichever node they go to.
 // A queue that does not exist is not locked.
 func (s *Server) lock(r *request) {
 	body := r.prepared.(*lockRequest)
+	if r.failed(body.leaveOutDenied(r)) {
+		return
+	}
 	g, err := s.group(body.Group)
 	if r.failed(err) {
 		return
@@ -23,7 +44,7 @@ func (s *Server) lock(r *request) {
 	by, names := group.Holder{Client: body.Client, Sequence: r.Opaque}, map[controller.PartitionID]queueName{}
 	var ids []controller.PartitionID
 	s.forEach(len(body.Queues), func(i int, next func(error)) {
-		s.useQueue(body.Queues[i].Topic, body.Queues[i].ID, func(q queue, err error) {
+		s.useQueue(r, body.Queues[i].Topic, body.Queues[i].ID, func(q queue, err error) {
 			if err == nil {
 				ids, names[q.id()] = append(ids, q.id()), body.Queues[i]
 			} else if codeOf(err) == remoting.NoTopic {

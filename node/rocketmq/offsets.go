@@ -42,7 +42,7 @@ func (s *Server) queryOffset(r *request) {
 		}
 		return true
 	}
-	s.useQueue(name, index, func(q queue, err error) {
+	s.useQueue(r, name, index, func(q queue, err error) {
 		g, refused := s.group(groupName)
 		if failed(cmp.Or(refused, err)) {
 			return

@@ -102,6 +102,7 @@ func (p *pulling) advance() {
 	switch {
 	case p.conn.closed:
 		p.drop()
+	case p.failed(p.authorize()):
 	case s.Broker.TopicByID(p.queue.topic.ID) == nil:
 		p.fail(fmt.Errorf("%w: %q has been deleted", controller.ErrUnknownTopic, p.queue.topic.Name))
 	case p.subscription == nil && p.age() >= subscriptionPatience:
@@ -114,6 +115,7 @@ func (p *pulling) advance() {
 		s.Loop.After(pullRetry, p.advance)
 	case p.group.resets[p.queue.id()]:
 		p.checkReset()
+	case p.throttle():
 	case !p.deliverAhead():
 		p.read()
 	}
@@ -140,14 +142,18 @@ func (p *pulling) checkReset() {
 }
 
 func (p *pulling) read() {
-	s, wanted := p.conn.server, p.subscription
-	translator, found := s.translatorFor(p.queue), &readAhead{subscription: wanted}
-	s.scan(p.queue, p.offset, pullReadBytes, func(offset, millis int64, content batch.Content) bool {
-		if m := translator.message(offset, recordOf(millis, content)); wanted.matches(&m) {
-			found.add(offset, m.Encode())
+	s, found := p.conn.server, &readAhead{subscription: p.subscription}
+	var sources *sourceLog
+	if p.session.User() != "" && holdsCopies(p.queue.topic.Name) {
+		sources = &sourceLog{}
+	}
+	s.scan(p.queue, p.offset, pullReadBytes, visitorFor(s.translatorFor(p.queue), found, sources), func(scanned scanResult, err error) {
+		if err == nil {
+			err = p.authorize() // rights may have changed during the read
 		}
-		return found.bytes < maxPullBytes
-	}, func(scanned scanResult, err error) {
+		if err == nil && sources != nil {
+			err = p.stopAtDenied(sources, found, &scanned)
+		}
 		switch {
 		case errors.Is(err, partition.ErrOffsetOutOfRange):
 			p.bounds = scanned.Bounds
@@ -168,6 +174,17 @@ func (p *pulling) read() {
 	})
 }
 
+// visitorFor gathers what the subscription wants. It notes the sources of the rest too, or a filter could probe them.
+func visitorFor(translator translator, found *readAhead, sources *sourceLog) visitor {
+	return func(offset, millis int64, content batch.Content) bool {
+		record := recordOf(millis, content)
+		if m := translator.message(offset, record); found.subscription.matches(&m) {
+			found.add(offset, m.Encode())
+		}
+		return (sources == nil || sources.note(translator.queue.topic.Name, offset, record)) && found.bytes < maxPullBytes
+	}
+}
+
 // wait is for a pull that has found nothing that it wants.
 func (p *pulling) wait() {
 	switch left := p.hold - p.age(); {
@@ -176,8 +193,15 @@ func (p *pulling) wait() {
 		p.respond(remoting.PullAgain, "no message matched", p.offset)
 	case left <= 0:
 		p.respond(remoting.NothingNew, "no new message", p.offset)
-	default:
+	case p.session.User() == "":
 		p.conn.server.Broker.Await(p.queue.partition(), p.offset, left, p.advance)
+	default:
+		parked := p.conn.parked.PushBack(p)
+		p.conn.server.Broker.Await(p.queue.partition(), p.offset, left, func() {
+			if p.conn.parked.Remove(parked); !p.ended { // it is refused there if it loses its rights
+				p.advance()
+			}
+		})
 	}
 }
 
@@ -195,7 +219,7 @@ func (p *pulling) deliverAhead() bool {
 }
 
 func (p *pulling) deliver(ahead *readAhead) {
-	messages := ahead.take(p.maxMessages, p.maxBytes)
+	messages := p.chargeFor(ahead.take(p.maxMessages, p.maxBytes)...)
 	p.conn.server.delivered.count += len(messages)
 	p.group.delivered.count += len(messages)
 	p.bounds = ahead.Bounds

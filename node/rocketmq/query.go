@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/nameserver"
@@ -45,10 +46,10 @@ func (s *Server) viewMessage(r *request) {
 		return
 	}
 	if locator&heldBit == 0 {
-		s.readLocated(locator, []string{r.Fields["topic"]}, func(found located, err error) {
+		s.readLocated(r, locator, []string{r.Fields["topic"]}, func(found located, err error) {
 			if !r.failed(err) {
 				m := r.conn.lookupTranslator(found.queue).message(found.offset, found.record)
-				r.succeed(nil, m.Encode())
+				r.succeed(nil, r.chargeFor(m.Encode())...)
 			}
 		})
 		return
@@ -61,10 +62,10 @@ func (s *Server) viewMessage(r *request) {
 			if r.failed(err) {
 				return
 			}
-			if m, _, found := s.heldMessage(held); found {
-				r.succeed(nil, m.Encode())
-			} else {
+			if m, record, found := s.heldMessage(held); !found {
 				r.fail(noMessage(locator))
+			} else if !r.failed(r.checkLocated(auth.Read, append(sourcesOf(m.Topic, record), m.Topic)...)) {
+				r.succeed(nil, r.chargeFor(m.Encode())...)
 			}
 		})
 	})
@@ -106,12 +107,13 @@ type unreadSpan struct {
 type searchResult struct {
 	millis  int64
 	message []byte
+	sources []string
 }
 
 func (s *Server) queryMessage(r *request) {
 	a := &r.args
 	q := &search{
-		request: r, key: []byte(a.Text("key")), unique: a.Bool("_UNIQUE_KEY_QUERY"),
+		request: r, key: []byte(a.Text("key")), unique: a.Bool(remoting.FieldUniqueQuery),
 		begin: a.Int("beginTimestamp"), end: a.Int("endTimestamp"), limit: int(min(max(a.Int("maxNum"), 1), maxSearchResults)),
 	}
 	if len(q.key) == 0 {
@@ -170,9 +172,10 @@ func (q *search) read(step unreadSpan) {
 	s, translator := q.conn.server, q.conn.lookupTranslator(step.queue)
 	s.scan(step.queue, step.From, searchReadBytes, func(offset, millis int64, content batch.Content) bool {
 		if offset < step.To && q.begin <= millis && millis <= q.end && bytes.Contains(content, q.key) {
-			if m := translator.message(offset, recordOf(millis, content)); q.matches(m.Properties) {
+			record := recordOf(millis, content)
+			if m := translator.message(offset, record); q.matches(m.Properties) {
 				encoded := m.Encode()
-				q.found, q.bytes = append(q.found, searchResult{millis, encoded}), q.bytes+len(encoded)
+				q.found, q.bytes = append(q.found, searchResult{millis, encoded, sourcesOf(m.Topic, record)}), q.bytes+len(encoded)
 			}
 		}
 		return offset+1 < step.To && q.bytes <= maxCarriedBody
@@ -180,8 +183,9 @@ func (q *search) read(step unreadSpan) {
 		if errors.Is(err, partition.ErrOffsetOutOfRange) { // retention has overtaken the search
 			scanned.next, err = max(scanned.Start, step.From+1), nil
 		}
+		q.dropDenied()
 		switch {
-		case q.failed(err):
+		case q.failed(cmp.Or(err, q.authorize())):
 			s.searches.leave()
 		case scanned.next >= step.To:
 			s.Loop.Later(q.nextStep)
@@ -191,6 +195,17 @@ func (q *search) read(step unreadSpan) {
 			step.From = scanned.next
 			s.Loop.Later(func() { q.read(step) })
 		}
+	})
+}
+
+// dropDenied leaves out the copies that the user may not have.
+func (q *search) dropDenied() {
+	q.found = slices.DeleteFunc(q.found, func(result searchResult) bool {
+		denied := slices.ContainsFunc(result.sources, func(name string) bool { return !q.session.Allows(topicRight(auth.Read, name)) })
+		if denied {
+			q.bytes -= len(result.message)
+		}
+		return denied
 	})
 }
 
@@ -222,5 +237,5 @@ func (q *search) finishSearch(whole bool) {
 	slices.Reverse(messages)
 	q.succeed(remoting.Fields{
 		"indexLastUpdateTimestamp": remoting.Number(q.conn.server.Broker.NowMillis()), "indexLastUpdatePhyoffset": "0",
-	}, messages...)
+	}, q.chargeFor(messages...)...)
 }

@@ -53,7 +53,7 @@ func (s *Server) serveRelay(_ int32, args []byte, reply func([]byte, error)) {
 
 func (s *Server) callClient(id uint64, command *remoting.Command, done func(*remoting.Command, error)) {
 	c := s.connections[id]
-	if c == nil || c.isSwamped() || len(c.calls) >= maxOpenCalls {
+	if c == nil || c.isSwamped() || len(c.calls) >= maxOpenCalls || command.Code == remoting.CheckTransaction && !c.mayBeAsked(command) {
 		done(nil, errClientGone)
 		return
 	}

@@ -1,9 +1,12 @@
 package rocketmq
 
 import (
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
+	"tercet/node/auth"
 	"tercet/node/presence"
 	"tercet/node/remoting"
 )
@@ -13,6 +16,27 @@ const (
 	requesterPatience = time.Second
 	requesterRetry    = 20 * time.Millisecond
 )
+
+// A client chooses its own id, so anyone could ask for another's replies. A user's client is therefore known by its
+// user too, and its requests are stored with that longer name, which the responder copies into its reply.
+const userMark = "user:"
+
+// userQualifier goes before the ids of a user's clients. It is empty for an anonymous one.
+func userQualifier(session *auth.Session) string {
+	if session.User() == "" {
+		return ""
+	}
+	return userMark + url.QueryEscape(session.User()) + ":"
+}
+
+// qualifyReplyTo leaves alone a request that is only being passed on.
+func (m *sending) qualifyReplyTo() {
+	if m.replyTo == "" || m.isBatch || holdsCopies(m.topicName) || strings.HasPrefix(m.replyTo, userMark) {
+		return
+	}
+	m.replyTo = userQualifier(m.session) + m.replyTo
+	m.properties, m.contents = m.properties.Without(remoting.PropertyReplyTo).With(remoting.PropertyReplyTo, m.replyTo), nil
+}
 
 // sendReply hands a reply to the client that asked, and succeeds once that has taken it. It is not stored.
 func (s *Server) sendReply(r *request) {
@@ -34,6 +58,7 @@ func (s *Server) sendReply(r *request) {
 		r.fail(illegal("a reply needs the property %s", remoting.PropertyReplyTo))
 		return
 	}
+	r.session.Charge(auth.In, r.size)
 	// A client is connected to two nodes, and either may have just lost it.
 	var tried []uint64
 	var attempt func()

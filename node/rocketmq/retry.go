@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"slices"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/partition"
@@ -21,7 +22,7 @@ func (s *Server) sendBack(r *request) {
 	if r.failed(checkGroupName(name)) {
 		return
 	}
-	s.readLocated(locator, []string{r.Fields["originTopic"], remoting.RetryPrefix + name}, func(failed located, err error) {
+	s.readLocated(r, locator, []string{r.Fields["originTopic"], remoting.RetryPrefix + name}, func(failed located, err error) {
 		if r.failed(err) {
 			return
 		}
@@ -30,6 +31,10 @@ func (s *Server) sendBack(r *request) {
 		if level == 0 {
 			level = firstRetryLevel + max(retries, 0)
 		}
+		if _, owned := groupOwning(failed.topic.Name); !owned && s.isGuarded() {
+			// Its producer must not choose whose rights guard the copy.
+			failed.record.Headers = slices.DeleteFunc(failed.record.Headers, func(h batch.Header) bool { return h.Key == remoting.PropertyRetryTopic })
+		}
 		s.groupQueue(name, dead, func(q queue, err error) {
 			if r.failed(err) {
 				return
@@ -37,7 +42,7 @@ func (s *Server) sendBack(r *request) {
 			var copied batch.Batch
 			now, id := s.Broker.NowMillis(), remoting.MessageID(s.Host, locator)
 			s.Loop.Offload(func() { copied = batch.Pack(now, retryOf(failed, id)) }, func() {
-				if dead {
+				if r.session.Charge(auth.In, len(copied)); dead {
 					s.Broker.Append(q.topic, q.index, copied, writeTimeout, func(_ int64, err error) { r.finish(err) })
 					return
 				}

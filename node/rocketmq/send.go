@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/nameserver"
@@ -48,8 +49,25 @@ func (c *connection) advanceSends() {
 	}
 }
 
-// ready gives a send its queue and its contents.
+// ready takes a send past its user's quota, and places it.
 func (s *Server) ready(m *sending, done func(error)) {
+	if m.session.User() == "" {
+		s.place(m, done)
+		return
+	}
+	m.pace(auth.In, func(err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		m.session.Charge(auth.In, m.size)
+		m.qualifyReplyTo()
+		s.place(m, done)
+	})
+}
+
+// place gives a send its queue and its contents.
+func (s *Server) place(m *sending, done func(error)) {
 	s.destination(m, func(q queue, err error) {
 		if m.queue = q; err != nil || m.contents != nil {
 			done(err)
@@ -82,12 +100,12 @@ func (s *Server) destination(m *sending, done func(queue, error)) {
 		case m.queueID >= max(queues.Read, queues.Write) && topic.Notes[topicNote] != "": // no consumer would read it
 			done(queue{}, noQueue(topic.Name, m.queueID))
 		default:
-			s.useQueue(topic.Name, m.queueID, done)
+			s.useQueue(m.request, topic.Name, m.queueID, done)
 		}
 	}
-	s.useTopic(m.topicName, func(topic *controller.Topic, err error) {
+	s.useTopic(m.request, m.topicName, func(topic *controller.Topic, err error) {
 		if errors.Is(err, controller.ErrUnknownTopic) && m.newQueues > 0 && s.Broker.AutoCreates() && m.topicName != remoting.TemplateTopic {
-			s.ensureTopic(m.topicName, min(m.newQueues, nameserver.TemplateQueues), choose)
+			s.autoCreate(m.request, m.topicName, min(m.newQueues, nameserver.TemplateQueues), choose)
 		} else {
 			choose(topic, err)
 		}
@@ -102,7 +120,7 @@ func (s *Server) store(m *sending) {
 	// The client may be answered, or asked about this message, before its first heartbeat. One that only forwards
 	// another's request must not take its place.
 	if m.replyTo != "" && !m.conn.introduced && !strings.HasPrefix(m.topicName, remoting.RetryPrefix) &&
-		len(s.Broker.Presence().Entries(clientPrefix+m.replyTo)) == 0 {
+		strings.HasPrefix(m.replyTo, userQualifier(m.session)) && len(s.Broker.Presence().Entries(clientPrefix+m.replyTo)) == 0 {
 		m.conn.claimIfNew(clientPrefix+m.replyTo, m.request, m.replyTo)
 	}
 	now := s.Broker.NowMillis()

@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -53,9 +54,12 @@ type sending struct {
 	maxRetries int64
 	properties remoting.Properties
 
-	// contents is nil while the body is still compressed.
+	// contents is nil while the body is still compressed, or after the properties have changed.
 	contents []batch.Content
 	codec    batch.Codec
+	isBatch  bool
+	// sources names the topics that messages for a group's own topic claim to be copies from.
+	sources []string
 
 	// Of these, at most one of the level, the times and the decision is set.
 	level int64
@@ -89,6 +93,8 @@ func prepareSend(d *decoder, r *request) (any, error) {
 	if err := cmp.Or(checkMessage(m.topicName, m.properties, r.Body), m.readInstructions()); err != nil {
 		return nil, err
 	}
+	m.isBatch = isBatch
+	m.noteSource(m.properties)
 	switch {
 	case isBatch && (m.isHeld() || sysFlag&remoting.SysCompressed != 0):
 		return nil, illegal("a batch cannot be delayed, transactional or compressed")
@@ -127,6 +133,14 @@ func checkMessage(topic string, properties remoting.Properties, body []byte) err
 		return illegal("the property %s is the broker's own", originHeader)
 	}
 	return nil
+}
+
+func (m *sending) noteSource(properties remoting.Properties) {
+	if _, owned := groupOwning(m.topicName); owned {
+		if source := properties.Get(remoting.PropertyRetryTopic); source != "" && !slices.Contains(m.sources, source) {
+			m.sources = append(m.sources, source)
+		}
+	}
 }
 
 func (m *sending) isHeld() bool { return m.level > 0 || m.hold != (partition.Hold{}) }
@@ -199,6 +213,9 @@ func (m *sending) unpackBatch() error {
 		if one.flag = entry.Flag; one.isHeld() {
 			return illegal("a message in a batch cannot be delayed or transactional")
 		}
+		if m.noteSource(entry.Properties); len(m.sources) > maxSources {
+			return illegal("a batch has copies from at most %d topics", maxSources)
+		}
 		m.contents = append(m.contents, contentOf(one.origin, entry.Properties, entry.Body))
 	}
 	return nil
@@ -207,6 +224,10 @@ func (m *sending) unpackBatch() error {
 // inflate stores the body as it was before the producer compressed it, which is what every reader can read. It
 // runs off the loop.
 func (m *sending) inflate() error {
+	if m.codec == batch.None {
+		m.contents = []batch.Content{contentOf(m.origin, m.properties, m.Body)}
+		return nil
+	}
 	_, maxBody := limitsOf(m.topicName)
 	err := batch.Decompress(m.codec, m.Body, maxBody, func(body []byte) {
 		m.contents = []batch.Content{contentOf(m.origin, m.properties, body)}

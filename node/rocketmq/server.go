@@ -3,7 +3,7 @@
 //
 // Clients keep a route for half a minute, whatever becomes of its node, so any node serves any queue and any
 // group. A connection's reader decodes each request off the loop (requests.go has the table of them). Requests
-// then run side by side, and are answered in any order.
+// are identified in order (login.go) and checked (rights.go), then run side by side, and are answered in any order.
 package rocketmq
 
 import (
@@ -80,6 +80,7 @@ type Server struct {
 	changedGroups     map[string]struct{}
 	creations         map[string][]topicCallback
 	packer            packer
+	lobby             lobby
 	ahead             aheadList
 	reads, inflations turnstile
 	searches          turnstile
@@ -95,7 +96,7 @@ func NewServer(options Options) *Server {
 		Options: options, connections: map[uint64]*connection{}, groups: map[string]*groupState{},
 		changedGroups: map[string]struct{}{}, creations: map[string][]topicCallback{},
 		reads: turnstile{loop: options.Loop, free: maxReads}, inflations: turnstile{loop: options.Loop, free: maxInflations},
-		searches: turnstile{loop: options.Loop, free: maxSearches},
+		searches: turnstile{loop: options.Loop, free: maxSearches}, lobby: lobby{bytesAt: map[string]int{}},
 	}
 	s.Broker.OnUndecided(s.checkBack)
 	s.Broker.Presence().Listen(s.notePresence)

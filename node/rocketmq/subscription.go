@@ -48,7 +48,7 @@ func subscriptionTo(topic string, subscriptions []subscription) *subscription {
 	return nil
 }
 
-// prepareFilterCheck is the whole of that request.
+// prepareFilterCheck is the whole of that request, but for its right.
 func prepareFilterCheck(_ *decoder, r *request) (any, error) {
 	var body struct {
 		Subscription subscription `json:"subscriptionData"`
@@ -57,7 +57,7 @@ func prepareFilterCheck(_ *decoder, r *request) (any, error) {
 		return nil, err
 	}
 	body.Subscription.compile()
-	return nil, body.Subscription.err
+	return &body.Subscription, body.Subscription.err
 }
 
 // findSubscription returns the caller's own, since the consumers of a group may differ, or nil if that is not

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/nameserver"
@@ -64,12 +65,30 @@ func (s *Server) findTopic(name string, done topicCallback) {
 }
 
 // useTopic is findTopic, but makes a topic whose route is given out before it exists.
-func (s *Server) useTopic(name string, done topicCallback) {
-	if strings.HasPrefix(name, remoting.RetryPrefix) && len(name) <= remoting.MaxTopicBytes || name == remoting.TraceTopic {
+func (s *Server) useTopic(r *request, name string, done topicCallback) {
+	switch {
+	case strings.HasPrefix(name, remoting.RetryPrefix) && len(name) <= remoting.MaxTopicBytes && r.session.Allows(topicRight(auth.Read, name)):
 		s.ensureTopic(name, 1, done)
-	} else {
+	case name == remoting.TraceTopic && s.Broker.Topic(name) == nil && r.mayCreate(name):
+		s.autoCreate(r, name, 1, done)
+	default:
 		s.findTopic(name, done)
 	}
+}
+
+// autoCreate makes a topic on its first use.
+func (s *Server) autoCreate(r *request, name string, queues int32, done topicCallback) {
+	if err := r.checkCreate(name); err != nil {
+		done(nil, err)
+		return
+	}
+	first := len(s.creations[name]) == 0
+	s.ensureTopic(name, queues, func(topic *controller.Topic, err error) {
+		if err == nil && first {
+			r.session.Audit("created a topic", "topic", name)
+		}
+		done(topic, err)
+	})
 }
 
 // ensureTopic makes a topic unless it exists. Those who need it at once share one creation.
@@ -129,14 +148,14 @@ func noQueue(topic string, index int32) error {
 }
 
 // useQueue is useTopic for one queue, which another node may have just added.
-func (s *Server) useQueue(name string, index int32, done func(queue, error)) {
+func (s *Server) useQueue(r *request, name string, index int32, done func(queue, error)) {
 	check := func(topic *controller.Topic, err error) {
 		if err == nil && (topic == nil || index < 0 || int(index) >= len(topic.Partitions)) {
 			err = noQueue(name, index)
 		}
 		done(queue{topic, index}, err)
 	}
-	s.useTopic(name, func(topic *controller.Topic, err error) {
+	s.useTopic(r, name, func(topic *controller.Topic, err error) {
 		if err != nil || int(index) < len(topic.Partitions) {
 			check(topic, err)
 			return
@@ -151,7 +170,7 @@ func (s *Server) withQueue(r *request, next func(queue)) {
 	if r.failed(nil) {
 		return
 	}
-	s.useQueue(name, index, func(q queue, err error) {
+	s.useQueue(r, name, index, func(q queue, err error) {
 		if !r.failed(err) {
 			next(q)
 		}

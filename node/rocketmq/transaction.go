@@ -2,12 +2,15 @@ package rocketmq
 
 import (
 	"errors"
+	"slices"
 	"time"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/nameserver"
 	"tercet/node/partition"
+	"tercet/node/presence"
 	"tercet/node/remoting"
 	"tercet/storage/batch"
 )
@@ -39,7 +42,32 @@ func (s *Server) endTransaction(r *request) {
 			finish(err)
 			return
 		}
-		s.Broker.Decide(id, token, verdict == remoting.SysCommit, writeTimeout, finish)
+		s.checkDecision(r, id, func(err error) {
+			if err != nil {
+				finish(err)
+				return
+			}
+			s.Broker.Decide(id, token, verdict == remoting.SysCommit, writeTimeout, finish)
+		})
+	})
+}
+
+// checkDecision reads the message to learn whose it is. The token cannot tell: it is short, and no secret.
+func (s *Server) checkDecision(r *request, id broker.HoldID, done func(error)) {
+	if r.session.Unlimited() {
+		done(nil)
+		return
+	}
+	s.Broker.ReadHeld(id, func(held broker.HeldMessage, err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		if m, _, found := s.heldMessage(held); found && m.Properties.Get(remoting.PropertyProducerGroup) == r.Fields["producerGroup"] {
+			done(r.checkLocated(auth.Write, m.Topic))
+		} else {
+			done(partition.ErrNotHeld)
+		}
 	})
 }
 
@@ -81,8 +109,36 @@ func (s *Server) checkBack(held broker.HeldMessage) (again time.Duration, asked 
 		"msgId": key, "transactionId": key, "offsetMsgId": remoting.MessageID(s.Host, m.Locator), "bname": nameserver.BrokerName,
 	}, m.Encode())
 	check.Flag = remoting.FlagOneWay
-	s.relay(producers[s.Loop.Rand().IntN(len(producers))], check, func(*remoting.Command, error) {})
+	first := s.Loop.Rand().IntN(len(producers))
+	if s.isGuarded() {
+		check.Fields[checkGroupField] = group
+		s.askInTurn(slices.Concat(producers[first:], producers[:first]), check)
+	} else {
+		s.relay(producers[first], check, func(*remoting.Command, error) {})
+	}
 	return s.CheckInterval, true
+}
+
+// checkGroupField tells the node of a producer which of its claims a check is for.
+const checkGroupField = "producerGroup"
+
+// askInTurn goes on until a producer's node has let the check through.
+func (s *Server) askInTurn(producers []presence.Entry, check *remoting.Command) {
+	s.relay(producers[0], check, func(_ *remoting.Command, err error) {
+		if err != nil && len(producers) > 1 {
+			s.Loop.Later(func() { s.askInTurn(producers[1:], check) })
+		}
+	})
+}
+
+// mayBeAsked reports whether the connection could itself have sent the half message that a check carries.
+func (c *connection) mayBeAsked(check *remoting.Command) bool {
+	if !c.hasUsers {
+		return true
+	}
+	name := producerPrefix + check.Fields[checkGroupField]
+	held := c.claims[name]
+	return held != nil && held.isAllowed(name) && held.session.Allows(topicRight(auth.Write, check.Fields["topic"]))
 }
 
 // abandon keeps a copy where an operator can find it, and only then rolls the message back.
