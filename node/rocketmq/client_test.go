@@ -21,6 +21,8 @@ type client struct {
 	// binary selects the type of its headers.
 	binary bool
 	closed bool
+	// user, if set, signs every request.
+	user string
 
 	lastOpaque int32
 	// answers has a nil for each request that awaits one.
@@ -76,6 +78,9 @@ func (c *client) post(request *remoting.Command) (opaque int32) {
 	c.lastOpaque++
 	if request.Opaque, request.Binary = c.lastOpaque, c.binary; !request.IsOneWay() {
 		c.answers[c.lastOpaque] = nil
+	}
+	if c.user != "" {
+		request = signed(request, c.user, keyOf(c.user))
 	}
 	c.conn.Send(request.Frame()...)
 	return c.lastOpaque

@@ -30,6 +30,8 @@ type cluster struct {
 	world *world.World
 	nodes []*member
 	log   strings.Builder
+	// certified holds the names in the certificates of client hosts.
+	certified map[string]string
 }
 
 // A member is one node, through all of its lives. Its host is named by an IP address, which message ids need.
@@ -44,7 +46,7 @@ type member struct {
 // startCluster returns ready nodes, with ids from 1.
 func startCluster(t testing.TB, size int32, changes ...func(*node.Config)) *cluster {
 	t.Helper()
-	c, peers := &cluster{t: t, world: world.New(1)}, map[int32]string{}
+	c, peers := &cluster{t: t, world: world.New(1), certified: map[string]string{}}, map[int32]string{}
 	t.Cleanup(c.world.Close)
 	for id := int32(1); id <= size; id++ {
 		ip := fmt.Sprint("10.0.0.", id)
@@ -98,7 +100,7 @@ func onEachSize(t *testing.T, test func(t *testing.T, c *client)) {
 func (m *member) start() {
 	process := m.host.Start()
 	m.node = node.Start(m.config, node.Env{
-		Loop: process, Network: process, LogDir: m.host.Disk(), Fatal: m.world.Fail,
+		Loop: process, Network: certifying{process, m.certified}, LogDir: m.host.Disk(), Fatal: m.world.Fail,
 		OpenIndex: func() (index.Store, error) { return m.index, nil },
 		Logger:    slog.New(slog.NewTextHandler(&m.log, nil)).With("node", m.config.NodeID),
 	})

@@ -1,0 +1,12 @@
+package rocketmq
+
+import (
+	"maps"
+	"slices"
+
+	"tercet/node/remoting"
+)
+
+func ServedCodes() []remoting.Code { return slices.Sorted(maps.Keys(apis)) }
+
+const MaxFirstFrame = maxFirstFrame
