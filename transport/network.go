@@ -23,7 +23,7 @@ type Conn interface {
 	// Release returns one received frame, of the size that the handler was given, to the window.
 	// Closing a connection releases all of its frames; later calls do nothing.
 	Release(size int)
-	// Widen raises the window's limits. A connection that starts with a window of one frame is read no further than it
+	// Widen sets the window's limits. A connection that starts with a window of one frame is read no further than it
 	// is answered, and its handler may change the decoder while it holds that frame. So limits can last until a login.
 	Widen(frames, bytes int)
 	// Send queues bytes without blocking or copying: the caller must never change them. It does

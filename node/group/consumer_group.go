@@ -37,6 +37,7 @@ type consumerGroup struct {
 	patterns      []*subscription
 	changes       func() (topics []string, known bool)
 	matching      alarm
+	lastViewer    Viewer
 
 	// Every change since the last save that is known to have applied is in one of these, so each save takes
 	// the replicas from one consistent state to another. saving is nil unless one is in flight.
@@ -63,6 +64,7 @@ func (s *changeSet) has(id string) bool {
 type consumer struct {
 	consumerProfile
 	subscription *subscription
+	sender       sender
 	// target is sorted. settled says that the consumer holds just that, in the targets' epoch.
 	target  []Partition
 	settled bool

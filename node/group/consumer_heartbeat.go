@@ -30,6 +30,9 @@ type Beat struct {
 	// Topics, and Owned, which is what the client is reading, are sorted in place.
 	Topics []string
 	Owned  []Partition
+	// User and Viewer are the client's, as of this beat.
+	User   string
+	Viewer Viewer
 }
 
 // A BeatResult is a consumer's place in its group.
@@ -56,6 +59,9 @@ func (c *Coordinator) Beat(beat Beat, done func(BeatResult, error)) {
 		beat.Owned = []Partition{}
 	}
 	m, err := c.identifyConsumer(beat)
+	if err == nil && m.belongsToOther(beat) {
+		err = fmt.Errorf("%w: the member id is another user's", ErrUnknownMember)
+	}
 	if err == nil && beat.Generation >= JoinEpoch {
 		m, err = c.enroll(m, beat)
 	}
@@ -237,6 +243,7 @@ func (g *consumerGroup) answer(m *consumer, beat Beat) BeatResult {
 		return result
 	}
 	g.renewSession(m)
+	g.noteSender(m, beat)
 	if beat.Generation == AwayEpoch {
 		m.away = true
 		g.release(m, m.mustGiveUp)

@@ -43,7 +43,7 @@ func (c *Coordinator) checkKind(name string, shares bool) error {
 
 func (g *consumerGroup) shared(m *consumer) []Partition {
 	partitions := []Partition{}
-	for _, name := range m.topics {
+	for _, name := range visible(g.viewerOf(m), m.topics) {
 		if topic := g.c.config.Catalog.Topic(name); topic != nil && !topic.ShowsGroups() {
 			for index := range topic.Partitions {
 				partitions = append(partitions, Partition{Topic: topic.ID, Index: int32(index)})

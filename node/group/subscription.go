@@ -196,17 +196,22 @@ func (g *consumerGroup) subscribedTopics() (names []string, known bool) {
 
 // pools sorts the subscribed topics by who reads them. A member's number is its place in members.
 func (g *consumerGroup) pools(members []*consumer) []pool {
-	var subscriptions []*subscription
-	users := map[*subscription][]int{}
+	type viewed struct {
+		*subscription
+		viewer Viewer
+	}
+	var subscriptions []viewed
+	users := map[viewed][]int{}
 	for i, m := range members {
-		if users[m.subscription] == nil {
-			subscriptions = append(subscriptions, m.subscription)
+		s := viewed{m.subscription, g.viewerOf(m)}
+		if users[s] == nil {
+			subscriptions = append(subscriptions, s)
 		}
-		users[m.subscription] = append(users[m.subscription], i)
+		users[s] = append(users[s], i)
 	}
 	readers := map[string][]int{}
 	for i, s := range subscriptions {
-		for _, name := range s.topics() {
+		for _, name := range visible(s.viewer, s.topics()) {
 			readers[name] = append(readers[name], i)
 		}
 	}

@@ -1,6 +1,6 @@
 package kafka
 
-// adminAPIs are the table's rows for configs, placement and ACLs.
+// adminAPIs are the table's rows for configs, placement, users, ACLs and quotas.
 func adminAPIs() []api {
 	return []api{
 		serve(0, 4, (*Server).describeConfigs),
@@ -17,5 +17,9 @@ func adminAPIs() []api {
 		serve(0, 3, (*Server).describeACLs).limitedTo(smallFrameBytes),
 		serve(0, 3, (*Server).createACLs),
 		serve(0, 3, (*Server).deleteACLs),
+		serve(0, 0, (*Server).describeCredentials).limitedTo(smallFrameBytes),
+		serve(0, 0, (*Server).alterCredentials),
+		serve(0, 1, (*Server).describeQuotas).limitedTo(smallFrameBytes),
+		serve(0, 1, (*Server).alterQuotas),
 	}
 }

@@ -1,12 +1,14 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 )
 
@@ -18,6 +20,17 @@ var errBrokerConfigs = &refusal{
 type configResource struct {
 	kind kmsg.ConfigResourceType
 	name string
+}
+
+// configured is the resource whose rules cover some configs.
+func configured(kind kmsg.ConfigResourceType, name string) auth.Resource {
+	if kind == kmsg.ConfigResourceTypeTopic {
+		return auth.Topic(name)
+	}
+	if kind == kmsg.ConfigResourceTypeGroupConfig {
+		return auth.Group(name)
+	}
+	return auth.Cluster()
 }
 
 // alterConfigs replaces all of each resource's configs. As in Kafka, a null value is the same as leaving its config out.
@@ -33,7 +46,7 @@ func (s *Server) alterConfigs(c *call, request *kmsg.AlterConfigsRequest) {
 			resources[i].Configs = append(resources[i].Configs, edit)
 		}
 	}
-	s.alterResources(resources, true, request.ValidateOnly, func(answers []kmsg.IncrementalAlterConfigsResponseResource) {
+	s.alterResources(c, resources, true, request.ValidateOnly, func(answers []kmsg.IncrementalAlterConfigsResponseResource) {
 		response := kmsg.NewPtrAlterConfigsResponse()
 		for _, answer := range answers {
 			response.Resources = append(response.Resources, kmsg.AlterConfigsResponseResource(answer))
@@ -43,12 +56,12 @@ func (s *Server) alterConfigs(c *call, request *kmsg.AlterConfigsRequest) {
 }
 
 func (s *Server) incrementalAlterConfigs(c *call, request *kmsg.IncrementalAlterConfigsRequest) {
-	s.alterResources(request.Resources, false, request.ValidateOnly, func(answers []kmsg.IncrementalAlterConfigsResponseResource) {
+	s.alterResources(c, request.Resources, false, request.ValidateOnly, func(answers []kmsg.IncrementalAlterConfigsResponseResource) {
 		c.reply(&kmsg.IncrementalAlterConfigsResponse{Resources: answers})
 	})
 }
 
-func (s *Server) alterResources(resources []kmsg.IncrementalAlterConfigsRequestResource, replace, validateOnly bool,
+func (s *Server) alterResources(c *call, resources []kmsg.IncrementalAlterConfigsRequestResource, replace, validateOnly bool,
 	done func([]kmsg.IncrementalAlterConfigsResponseResource),
 ) {
 	answers := make([]kmsg.IncrementalAlterConfigsResponseResource, len(resources))
@@ -57,16 +70,20 @@ func (s *Server) alterResources(resources []kmsg.IncrementalAlterConfigsRequestR
 	})
 	var changes countdown
 	for i, resource := range resources {
-		answer := &answers[i]
+		answer, target := &answers[i], configured(resource.ResourceType, resource.ResourceName)
 		answer.ResourceType, answer.ResourceName = resource.ResourceType, resource.ResourceName
 		changes.add()
 		finish := func(err error) {
+			if !validateOnly && resource.ResourceType != kmsg.ConfigResourceTypeBroker {
+				c.audit(err, "changed configs", "resource", target.String(), "replace", replace, "edits", describeEdits(resource.Configs))
+			}
 			answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
 			changes.done()
 		}
+		problem := cmp.Or(c.check(auth.AlterConfigs, target), problems[i])
 		switch edits, err := configEdits(resource.Configs); {
-		case problems[i] != nil:
-			finish(problems[i])
+		case problem != nil:
+			finish(problem)
 		case err != nil:
 			finish(err)
 		case resource.ResourceType == kmsg.ConfigResourceTypeTopic:
@@ -83,6 +100,13 @@ func (s *Server) alterResources(resources []kmsg.IncrementalAlterConfigsRequestR
 		}
 	}
 	changes.then(func() { done(answers) })
+}
+
+func describeEdits(configs []kmsg.IncrementalAlterConfigsRequestResourceConfig) (edits []string) {
+	for _, config := range configs {
+		edits = append(edits, fmt.Sprintf("%v %s %q", config.Op, config.Name, emptyIfNull(config.Value)))
+	}
+	return edits
 }
 
 func configEdits(configs []kmsg.IncrementalAlterConfigsRequestResourceConfig) ([]controller.ConfigEdit, error) {

@@ -14,6 +14,8 @@ const (
 	defaultFrameBytes = 1 << 20
 	// produceFrameBytes is Kafka's own limit, up to which franz-go and sarama fill one request.
 	produceFrameBytes = 100 << 20
+	// loginFrameBytes is the most that is decoded for a client that has yet to log in.
+	loginFrameBytes = 4 << 10
 )
 
 // An api is one kind of request that the server answers.
@@ -22,9 +24,11 @@ type api struct {
 	minVersion, maxVersion int16
 	maxFrameBytes          int
 	// pipelined calls start without waiting for the replies to earlier pipelined calls.
-	pipelined  bool
-	newRequest func() kmsg.Request
-	handle     func(*Server, *call)
+	pipelined bool
+	// beforeLogin calls are served to anybody.
+	beforeLogin bool
+	newRequest  func() kmsg.Request
+	handle      func(*Server, *call)
 }
 
 // servedAPIs is everything that ApiVersions advertises.
@@ -33,7 +37,9 @@ type api struct {
 // at the maximum. librdkafka before 2.11.1 compresses only if Produce starts at version 0.
 func servedAPIs() []api {
 	return append([]api{
-		serve(0, 4, (*Server).apiVersions).limitedTo(smallFrameBytes),
+		serve(0, 4, (*Server).apiVersions).limitedTo(smallFrameBytes).forLogin(),
+		serve(0, 1, (*Server).saslHandshake).limitedTo(loginFrameBytes).forLogin(),
+		serve(0, 2, (*Server).saslAuthenticate).limitedTo(loginFrameBytes).forLogin(),
 		serve(0, 13, (*Server).metadata),
 		serve(0, 2, (*Server).describeCluster).limitedTo(smallFrameBytes),
 
@@ -72,6 +78,11 @@ func (a api) limitedTo(frameBytes int) api {
 
 func (a api) withPipelining() api {
 	a.pipelined = true
+	return a
+}
+
+func (a api) forLogin() api {
+	a.beforeLogin = true
 	return a
 }
 

@@ -22,6 +22,8 @@ type call struct {
 	clientHost string
 	// request's byte slices point into the frame: copy any that should outlive the call.
 	request kmsg.Request
+	// undecoded is the frame of a request that needs a login and came before one.
+	undecoded []byte
 
 	connection *connection
 	frameSize  int
@@ -31,7 +33,12 @@ type call struct {
 	onClose func()
 	// hurry, if set, asks a call that is waiting by choice to answer now.
 	hurry func()
+	// recheck, if set, tells a call that is waiting that its rights may have changed.
+	recheck func()
 
+	// lapse, if set, closes the connection in place of the reply, and last closes it after the reply.
+	lapse    error
+	last     bool
 	answered bool
 	parts    [][]byte
 	onePart  [1][]byte // Backs parts for most replies.

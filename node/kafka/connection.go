@@ -8,8 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
+	"tercet/node/auth"
 	"tercet/node/egress"
 	"tercet/transport"
 )
@@ -42,11 +41,20 @@ type connection struct {
 	slot   int
 	host   string
 
+	session *auth.Session
+	// guarded is the decoder, for as long as that keeps to the limits before a login.
+	guarded          *decoder
+	exchange         *saslExchange
+	triedCertificate bool
+	// admitted is set once a request other than ApiVersions or SASL has been let in.
+	admitted bool
+	throttle throttle
+
 	queue       []*call
 	running     int
 	queuedBytes int
 	advancing   bool
-	// served is set once a request other than ApiVersions has been answered.
+	// served is set once a request other than ApiVersions or SASL has been answered.
 	served bool
 	closed bool
 
@@ -57,12 +65,23 @@ type connection struct {
 	idleTimer     transport.Timer
 }
 
-func (s *Server) open(conn transport.Conn) {
+func (s *Server) open(conn transport.Conn, gate *auth.Gate) {
 	host, _, _ := net.SplitHostPort(conn.RemoteAddress())
 	c := &connection{server: s, conn: conn, slot: len(s.connections), host: host, lastActive: s.loop.Uptime()}
+	var err error
+	// The gate logs why it refuses or ends a connection.
+	c.session, err = gate.Open(auth.Client{Protocol: "kafka", Conn: conn, Close: func(error) { c.close() }, Recheck: c.recheck})
+	if err != nil {
+		conn.Close()
+		return
+	}
 	s.connections = append(s.connections, c)
 	c.outlet, c.idleTimer = s.replies.Open(conn, c.fail), s.loop.After(idleTimeout, c.closeIfIdle)
-	conn.Start(&decoder{apis: s.apis}, c, transport.Window{Frames: windowFrames, Bytes: windowBytes, Budgeted: true})
+	d, window := &decoder{apis: s.apis}, transport.Window{Frames: windowFrames, Bytes: windowBytes, Budgeted: true}
+	if c.session.NeedsLogin() {
+		c.guarded, d.beforeLogin, window.Frames = d, true, 1
+	}
+	conn.Start(d, c, window)
 }
 
 // Receive queues a call from the decoder.
@@ -89,7 +108,7 @@ func (c *connection) limitWait(large *call, waited time.Duration) {
 	if !slices.Contains(c.queue[c.running:], large) {
 		return
 	}
-	if waited >= maxLargeFrameWait {
+	if waited >= maxLargeFrameWait && (c.throttle.timer == nil || waited >= maxLargeFrameWait+auth.MaxThrottle) {
 		c.fail(fmt.Errorf("a request of %d bytes has waited %v behind earlier ones", large.frameSize, waited))
 		return
 	}
@@ -127,14 +146,22 @@ func (c *connection) sendNext() bool {
 		return false
 	}
 	first := c.queue[0]
+	if first.lapse != nil {
+		c.fail(first.lapse)
+		return false
+	}
 	c.queue = slices.Delete(c.queue, 0, 1)
 	c.running--
-	c.served = c.served || first.api.key != kmsg.ApiVersions
+	c.served = c.served || !first.api.beforeLogin
 	if !first.api.pipelined {
 		c.queuedBytes -= first.frameSize
 	}
 	if len(first.parts) > 0 {
 		c.outlet.Send(first.parts...)
+	}
+	if first.last {
+		c.close()
+		return false
 	}
 	c.conn.Release(first.frameSize)
 	return true
@@ -152,9 +179,24 @@ func (c *connection) startNext() bool {
 		c.conn.OnDrain(c.advance)
 		return false
 	}
-	c.running++
-	next.api.handle(c.server, next)
+	if c.mustWait(next) {
+		return false
+	}
+	if c.running++; c.admitted {
+		c.handle(next)
+	} else {
+		c.admit(next)
+	}
 	return true
+}
+
+// handle serves a call, unless the login has been revoked or this node cannot tell.
+func (c *connection) handle(next *call) {
+	if err := c.session.Err(); err != nil {
+		next.hangUp(err)
+		return
+	}
+	next.api.handle(c.server, next)
 }
 
 // closeIfIdle spares a client that is waiting for the server, but not one that does not read.
@@ -186,6 +228,10 @@ func (c *connection) close() {
 	c.closed = true
 	c.outlet.Close()
 	c.idleTimer.Stop()
+	c.session.Close()
+	if c.throttle.timer != nil {
+		c.throttle.timer.Stop()
+	}
 	c.server.forget(c)
 	started := c.queue[:c.running]
 	c.queue, c.running = nil, 0

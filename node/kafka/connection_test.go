@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
+	"tercet/node/auth"
 	"tercet/node/egress"
 	"tercet/transport"
 )
@@ -60,7 +61,7 @@ func (r *rig) Send(parts ...[]byte) {
 func newRig() *rig {
 	r := new(rig)
 	r.server = NewServer(r, slog.New(slog.NewTextHandler(&r.log, nil)), nil, egress.New(r, 1<<20), Settings{})
-	r.server.open(r)
+	r.server.open(r, auth.NewGate(auth.Options{Loop: r}))
 	return r
 }
 

@@ -1,8 +1,11 @@
 package kafka
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 )
 
@@ -18,7 +21,7 @@ func (s *Server) createPartitions(c *call, request *kmsg.CreatePartitionsRequest
 		if s.showsGroups(wanted.Topic) {
 			problems[i] = controller.ErrOffsetsTopic
 		}
-		if problems[i] == nil {
+		if problems[i] = cmp.Or(c.check(auth.Alter, auth.Topic(wanted.Topic)), problems[i]); problems[i] == nil {
 			problems[i] = tally.add(int(wanted.Count))
 		}
 		if problems[i] != nil {
@@ -31,6 +34,9 @@ func (s *Server) createPartitions(c *call, request *kmsg.CreatePartitionsRequest
 		}
 		changes.add()
 		s.broker.GrowTopic(wanted.Topic, wanted.Count, assignment, request.ValidateOnly, timeout, func(err error) {
+			if !request.ValidateOnly {
+				c.audit(err, "added partitions", "topic", wanted.Topic, "partitions", wanted.Count)
+			}
 			answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
 			changes.done()
 		})

@@ -1,11 +1,13 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 )
 
@@ -28,7 +30,7 @@ func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
 		} else if s.showsGroups(spec.Name) {
 			err = fmt.Errorf("%w: %s is built in", controller.ErrTopicExists, spec.Name)
 		}
-		if err == nil {
+		if err = cmp.Or(c.checkTopicOrCluster(auth.Create, wanted.Topic), err); err == nil {
 			err = tally.add(s.broker.PartitionsOf(spec))
 		}
 		if err != nil {
@@ -38,8 +40,11 @@ func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
 		creations.add()
 		timeout := requestTimeout(request.TimeoutMillis)
 		s.broker.CreateTopic(spec, request.ValidateOnly, timeout, func(topic *controller.Topic, err error) {
+			if !request.ValidateOnly {
+				c.audit(err, "created a topic", "topic", spec.Name)
+			}
 			if answer.ErrorCode, answer.ErrorMessage = adminOutcome(err); err == nil {
-				describeCreated(answer, topic)
+				describeCreated(c, answer, topic)
 			}
 			creations.done()
 		})
@@ -80,8 +85,12 @@ func topicSpec(wanted kmsg.CreateTopicsRequestTopic) (controller.TopicSpec, erro
 	return spec, nil
 }
 
-func describeCreated(answer *kmsg.CreateTopicsResponseTopic, topic *controller.Topic) {
+func describeCreated(c *call, answer *kmsg.CreateTopicsResponseTopic, topic *controller.Topic) {
 	answer.TopicID = topic.ID
+	if !c.allows(auth.DescribeConfigs, auth.Topic(topic.Name)) {
+		answer.ConfigErrorCode = errorCode(errTopicDenied)
+		return
+	}
 	answer.NumPartitions, answer.ReplicationFactor = int32(len(topic.Partitions)), int16(topic.ReplicationFactor)
 	for _, config := range topicConfigs(topic) {
 		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{

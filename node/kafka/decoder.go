@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/auth"
 )
 
 // A request's frame, big-endian:
@@ -28,14 +30,31 @@ type decoder struct {
 	apis apiTable
 	// clientID is the last one seen, which is nearly always the next one too.
 	clientID string
+	// beforeLogin keeps frames small, and leaves undecoded those that need a login.
+	beforeLogin bool
+	// tooLateForSASL is set by a handshake, or a request that needs a login.
+	tooLateForSASL bool
+	// bareTokens is how many of the next frames are SASL tokens with no header.
+	bareTokens int
 }
 
 // PrefixSize covers the length and the API key, which decides the limit on the length.
-func (d *decoder) PrefixSize() int { return prefixSize }
+func (d *decoder) PrefixSize() int {
+	if d.bareTokens > 0 {
+		return lengthSize
+	}
+	return prefixSize
+}
 
 // FrameSize refuses a request that is not served, or is too large for its kind.
 func (d *decoder) FrameSize(prefix []byte) (int, error) {
 	size := int64(binary.BigEndian.Uint32(prefix))
+	if d.bareTokens > 0 {
+		if size > loginFrameBytes {
+			return 0, fmt.Errorf("%w: a SASL token of %d bytes is over the limit of %d", errBadRequest, size, loginFrameBytes)
+		}
+		return lengthSize + int(size), nil
+	}
 	key := kmsg.Key(binary.BigEndian.Uint16(prefix[lengthSize:]))
 	served := d.apis.find(key)
 	switch {
@@ -44,6 +63,8 @@ func (d *decoder) FrameSize(prefix []byte) (int, error) {
 	case served == nil:
 		return 0, fmt.Errorf("%w: API key %d (%s) is not supported; the frame starts with %q",
 			errBadRequest, key, key.Name(), prefix)
+	case d.beforeLogin && (size > auth.MaxFrameBeforeLogin || served.beforeLogin && size > loginFrameBytes):
+		return 0, fmt.Errorf("%w: %s of %d bytes is too large before a login", errBadRequest, key.Name(), size)
 	case size > int64(served.maxFrameBytes):
 		return 0, fmt.Errorf("%w: %s of %d bytes is over the limit of %d",
 			errBadRequest, key.Name(), size, served.maxFrameBytes)
@@ -53,16 +74,38 @@ func (d *decoder) FrameSize(prefix []byte) (int, error) {
 
 // Decode returns a *call, for a frame that FrameSize has accepted.
 func (d *decoder) Decode(frame []byte) (any, error) {
-	header := kbin.Reader{Src: frame[lengthSize:]}
-	served := d.apis.find(kmsg.Key(header.Int16()))
-	version := header.Int16()
-	c := &call{api: served, correlationID: header.Int32(), request: served.newRequest()}
+	if d.bareTokens > 0 {
+		d.bareTokens--
+		return &call{api: &bareTokenAPI, request: &kmsg.SASLAuthenticateRequest{SASLAuthBytes: frame[lengthSize:]}}, nil
+	}
+	c := &call{api: d.apis.find(kmsg.Key(binary.BigEndian.Uint16(frame[lengthSize:])))}
+	d.tooLateForSASL = d.tooLateForSASL || !c.api.beforeLogin
+	if d.beforeLogin && !c.api.beforeLogin {
+		c.undecoded = frame // The client may have a certificate, which only the loop can tell.
+		return c, nil
+	}
+	if err := d.read(c, frame); err != nil {
+		return nil, err
+	}
+	if handshake, is := c.request.(*kmsg.SASLHandshakeRequest); is && !d.tooLateForSASL {
+		if d.tooLateForSASL = true; handshake.Version == 0 {
+			d.bareTokens = tokensOf(handshake.Mechanism)
+		}
+	}
+	return c, nil
+}
+
+// read fills in a call that has only its api.
+func (d *decoder) read(c *call, frame []byte) error {
+	header := kbin.Reader{Src: frame[prefixSize:]}
+	served, version := c.api, header.Int16()
+	c.correlationID, c.request = header.Int32(), served.newRequest()
 	c.request.SetVersion(version)
 	if version > served.maxVersion && served.key == kmsg.ApiVersions {
-		return c, nil // The rest cannot be read, but the client is owed an answer.
+		return nil // The rest cannot be read, but the client is owed an answer.
 	}
 	if version < served.minVersion || version > served.maxVersion {
-		return nil, fmt.Errorf("%w: %s version %d is not supported, only %d to %d",
+		return fmt.Errorf("%w: %s version %d is not supported, only %d to %d",
 			errBadRequest, served.key.Name(), version, served.minVersion, served.maxVersion)
 	}
 	if id := header.Span(max(0, int(header.Int16()))); string(id) != d.clientID {
@@ -77,9 +120,9 @@ func (d *decoder) Decode(frame []byte) (any, error) {
 		err = c.request.ReadFrom(header.Src)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: malformed %s version %d: %w", errBadRequest, served.key.Name(), version, err)
+		return fmt.Errorf("%w: malformed %s version %d: %w", errBadRequest, served.key.Name(), version, err)
 	}
-	return c, nil
+	return nil
 }
 
 // skipTags is kmsg.SkipTags without the interface, which would move the reader to the heap.

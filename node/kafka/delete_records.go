@@ -1,10 +1,14 @@
 package kafka
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/auth"
+)
 
 // deleteRecords moves partitions' starts. The cleaner gives the space back later.
 func (s *Server) deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) {
-	l := &lookup{broker: s.broker}
+	l := s.lookup(c, auth.Delete)
 	for _, topic := range request.Topics {
 		for _, wanted := range topic.Partitions {
 			l.expect(s.broker.Topic(topic.Topic), wanted.Partition)
@@ -25,6 +29,7 @@ func (s *Server) deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) {
 				}
 				deletions.add()
 				log.DeleteBefore(wanted.Offset, requestTimeout(request.TimeoutMillis), func(start int64, err error) {
+					c.audit(err, "deleted records", "topic", topic.Topic, "partition", wanted.Partition, "before", wanted.Offset)
 					if answer.ErrorCode = errorCode(err); err == nil {
 						answer.LowWatermark = start
 					}

@@ -6,10 +6,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 )
 
 var errNameAndID = &refusal{kerr.InvalidRequest, "give the topic's name or its id, not both"}
+
+// deletionDenied lets a client that may describe a topic hear that it does not exist.
+func deletionDenied(l *lookup, ref topicRef, topic *controller.Topic) error {
+	if l.call.allows(auth.Delete, auth.Cluster()) || topic == nil && l.call.sees(ref.name) {
+		return nil
+	}
+	return l.denied(ref, topic)
+}
 
 // deleteTopics always refreshes first: a name that is known here may by now be another topic's.
 func (s *Server) deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) {
@@ -21,8 +30,8 @@ func (s *Server) deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) {
 		refs = append(refs, nameOrID(topic.Topic, topic.TopicID))
 	}
 	problems := screenTopics(refs, func(ref topicRef) topicRef { return ref })
-	l := &lookup{broker: s.broker, missing: true}
-	l.refresh(func() {
+	l := s.lookup(c, auth.Delete)
+	l.refreshNow(func() {
 		answers := make([]kmsg.DeleteTopicsResponseTopic, len(refs))
 		var deletions countdown
 		for i, ref := range refs {
@@ -38,7 +47,9 @@ func (s *Server) deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) {
 			if answer.TopicID = ref.id; !ref.byID {
 				answer.Topic = new(ref.name)
 			}
-			switch {
+			switch denied := deletionDenied(l, ref, topic); {
+			case denied != nil:
+				done(denied)
 			case problems[i] != nil:
 				done(problems[i])
 			case ref.byID && ref.name != "":
@@ -49,7 +60,10 @@ func (s *Server) deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) {
 				done(controller.ErrOffsetsTopic)
 			default:
 				answer.Topic, answer.TopicID = &topic.Name, topic.ID
-				s.broker.DeleteTopic(topic.ID, requestTimeout(request.TimeoutMillis), done)
+				s.broker.DeleteTopic(topic.ID, requestTimeout(request.TimeoutMillis), func(err error) {
+					c.audit(err, "deleted a topic", "topic", topic.Name)
+					done(err)
+				})
 			}
 		}
 		deletions.then(func() { c.reply(&kmsg.DeleteTopicsResponse{Topics: answers}) })

@@ -3,6 +3,8 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/auth"
 )
 
 const brokerEndpoints = 1
@@ -18,6 +20,7 @@ func (s *Server) describeCluster(c *call, request *kmsg.DescribeClusterRequest) 
 		return
 	}
 	response.ClusterID, response.ControllerID = s.broker.ClusterID(), s.broker.NodeID()
+	response.ClusterAuthorizedOperations = c.operations(request.IncludeClusterAuthorizedOperations, auth.Cluster())
 	for _, node := range s.broker.Nodes() {
 		described := describeNode(node)
 		response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 )
 
@@ -21,7 +22,7 @@ type (
 // describeConfigs refreshes for any topic or group, so that a change made through one node shows on the next. Without
 // the controller it reports what this node knows.
 func (s *Server) describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) {
-	l := &lookup{broker: s.broker}
+	l := s.lookup(c, auth.DescribeConfigs)
 	l.missing = slices.ContainsFunc(request.Resources, func(r kmsg.DescribeConfigsRequestResource) bool {
 		return r.ResourceType == kmsg.ConfigResourceTypeTopic || r.ResourceType == kmsg.ConfigResourceTypeGroupConfig
 	})
@@ -49,6 +50,9 @@ func (s *Server) describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) 
 }
 
 func (s *Server) configsOf(l *lookup, resource kmsg.DescribeConfigsRequestResource) ([]describedConfig, error) {
+	if err := l.call.check(l.action, configured(resource.ResourceType, resource.ResourceName)); err != nil {
+		return nil, err
+	}
 	ref := topicRef{name: resource.ResourceName}
 	switch kind, self := resource.ResourceType, strconv.Itoa(int(s.broker.NodeID())); {
 	case kind == kmsg.ConfigResourceTypeTopic && l.topic(ref) == nil:

@@ -7,13 +7,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/partition"
 )
 
 // describeLogDirs reports the node's one directory. As in Kafka, it leaves out the partitions that have no replica here.
 func (s *Server) describeLogDirs(c *call, request *kmsg.DescribeLogDirsRequest) {
-	l := &lookup{broker: s.broker}
+	if err := c.check(auth.Describe, auth.Cluster()); err != nil {
+		c.reply(&kmsg.DescribeLogDirsResponse{ErrorCode: errorCode(err)})
+		return
+	}
+	l := s.lookup(c, noTopicRight)
 	for _, wanted := range request.Topics {
 		for _, index := range wanted.Partitions {
 			l.expect(l.topic(topicRef{name: wanted.Topic}), index)

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 )
 
@@ -19,14 +20,14 @@ var errBadCursor = &refusal{kerr.InvalidRequest, "the cursor is not at a partiti
 // creates none.
 func (s *Server) describeTopicPartitions(c *call, request *kmsg.DescribeTopicPartitionsRequest) {
 	// Tools describe a topic just after they have grown it, perhaps through another node.
-	l := &lookup{broker: s.broker, missing: true}
-	l.refresh(func() {
+	l := s.lookup(c, auth.Describe)
+	l.refreshNow(func() {
 		s.broker.AwaitElections(func() { c.reply(s.describePage(l, request)) })
 	})
 }
 
 func (s *Server) describePage(l *lookup, request *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
-	names := s.namesToDescribe(request)
+	names := s.namesToDescribe(l.call, request)
 	cursor := *cmp.Or(request.Cursor, &kmsg.DescribeTopicPartitionsRequestCursor{})
 	first, listed := slices.BinarySearch(names, cursor.Topic)
 	response := kmsg.NewPtrDescribeTopicPartitionsResponse()
@@ -49,15 +50,15 @@ func (s *Server) describePage(l *lookup, request *kmsg.DescribeTopicPartitionsRe
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
-		if topic == nil {
-			refuse(name, cmp.Or(controller.CheckKafkaName(name), l.notFound(topicRef{name: name})))
+		if denied := l.denied(topicRef{name: name}, topic); denied != nil || topic == nil {
+			refuse(name, cmp.Or(denied, controller.CheckKafkaName(name), l.notFound(topicRef{name: name})))
 			continue
 		}
 		if name == cursor.Topic {
 			from = min(int(cursor.Partition), len(topic.Partitions))
 		}
 		to := min(from+room, len(topic.Partitions))
-		response.Topics, room = append(response.Topics, s.describePartitions(topic, from, to)), room-(to-from)
+		response.Topics, room = append(response.Topics, s.describePartitions(l.call, topic, from, to)), room-(to-from)
 		if to < len(topic.Partitions) {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: int32(to)}
 			break
@@ -66,12 +67,12 @@ func (s *Server) describePage(l *lookup, request *kmsg.DescribeTopicPartitionsRe
 	return response
 }
 
-func (s *Server) namesToDescribe(request *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+func (s *Server) namesToDescribe(c *call, request *kmsg.DescribeTopicPartitionsRequest) (names []string) {
 	for _, topic := range request.Topics {
 		names = append(names, topic.Topic)
 	}
 	if len(names) == 0 {
-		for _, topic := range s.allTopics() {
+		for _, topic := range s.visibleTopics(c) {
 			names = append(names, topic.Name)
 		}
 	}
@@ -79,9 +80,10 @@ func (s *Server) namesToDescribe(request *kmsg.DescribeTopicPartitionsRequest) (
 	return slices.Compact(names)
 }
 
-func (s *Server) describePartitions(topic *controller.Topic, from, to int) kmsg.DescribeTopicPartitionsResponseTopic {
+func (s *Server) describePartitions(c *call, topic *controller.Topic, from, to int) kmsg.DescribeTopicPartitionsResponseTopic {
 	answer := kmsg.NewDescribeTopicPartitionsResponseTopic()
 	answer.Topic, answer.TopicID, answer.IsInternal = &topic.Name, topic.ID, isInternal(topic)
+	answer.AuthorizedOperations = c.operations(true, auth.Topic(topic.Name))
 	nodes := s.broker.Nodes()
 	for i := from; i < to; i++ {
 		p := s.describePartition(topic, i, nodes)

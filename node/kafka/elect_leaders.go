@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/shard"
 )
@@ -23,10 +24,11 @@ var (
 
 // electLeaders holds one election for each shard, whose partitions share the outcome.
 func (s *Server) electLeaders(c *call, request *kmsg.ElectLeadersRequest) {
-	l := &lookup{broker: s.broker, missing: true}
-	l.refresh(func() {
+	l := s.lookup(c, noTopicRight)
+	l.barred = c.check(auth.Alter, auth.Cluster())
+	l.refreshNow(func() {
 		topics := request.Topics
-		if topics == nil {
+		if topics == nil && l.barred == nil {
 			for _, topic := range s.allTopics() {
 				topics = append(topics, kmsg.ElectLeadersRequestTopic{Topic: topic.Name, Partitions: allIndexes(topic)})
 			}
@@ -38,6 +40,7 @@ func (s *Server) electLeaders(c *call, request *kmsg.ElectLeadersRequest) {
 				byShard[id] = new(error)
 				elections.add()
 				s.broker.ElectPreferred(id, requestTimeout(request.TimeoutMillis), func(err error) {
+					c.audit(err, "elected a shard's preferred leader", "shard", id)
 					*byShard[id] = err
 					elections.done()
 				})
@@ -55,12 +58,18 @@ func (s *Server) electLeaders(c *call, request *kmsg.ElectLeadersRequest) {
 				}
 			}
 		}
-		elections.then(func() { c.reply(electionResults(topics, outcomes, request.Topics == nil)) })
+		elections.then(func() {
+			response := electionResults(topics, outcomes, request.Topics == nil)
+			response.ErrorCode = errorCode(l.barred)
+			c.reply(response)
+		})
 	})
 }
 
 func checkElection(l *lookup, kind int8, ref topicRef, index int32) error {
 	switch topic := l.topic(ref); {
+	case l.barred != nil:
+		return l.barred
 	case kind == uncleanElection:
 		return errUncleanElection
 	case kind != preferredElection:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/partition"
@@ -68,6 +69,11 @@ var errorCodes = []struct {
 	{controller.ErrInvalidAssignment, kerr.InvalidReplicaAssignment},
 	{controller.ErrInvalidConfig, kerr.InvalidConfig},
 	{controller.ErrLimit, kerr.PolicyViolation},
+
+	{auth.ErrInvalid, kerr.InvalidRequest},
+	{auth.ErrNoCredential, kerr.ResourceNotFound},
+	{auth.ErrFull, kerr.PolicyViolation},
+	{broker.ErrAccessFixed, kerr.PolicyViolation},
 }
 
 // A refusal is an error that only this protocol has.

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/egress"
 	"tercet/node/partition"
@@ -32,7 +33,6 @@ const readCommitted = 1
 type fetching struct {
 	lookup
 	loop    transport.Loop
-	call    *call
 	request *kmsg.FetchRequest
 	// session is nil if the request stands alone.
 	session *fetchSession
@@ -63,12 +63,12 @@ func unanswered(ref *topicRef, wanted *kmsg.FetchRequestTopicPartition) fetchedP
 }
 
 func (s *Server) fetch(c *call, request *kmsg.FetchRequest) {
-	session, err := s.sessions.resolve(request, s.loop.Uptime(), s.loop.Rand())
+	session, err := s.sessions.resolve(request, c.connection.session.User(), s.loop.Uptime(), s.loop.Rand())
 	if err != nil {
 		c.reply(&kmsg.FetchResponse{ErrorCode: errorCode(err)})
 		return
 	}
-	f := &fetching{lookup: lookup{broker: s.broker}, loop: s.loop, call: c, request: request, session: session}
+	f := &fetching{lookup: *s.lookup(c, auth.Read), loop: s.loop, request: request, session: session}
 	if session != nil {
 		f.partitions = session.toFetch()
 	} else {
@@ -110,7 +110,7 @@ func (f *fetching) open(p *fetchedPartition) (broker.Log, bool) {
 func (f *fetching) codeFor(err error) int16 {
 	switch code := errorCode(err); code {
 	case 0, kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.OffsetOutOfRange.Code,
-		kerr.FencedLeaderEpoch.Code, kerr.UnknownLeaderEpoch.Code:
+		kerr.FencedLeaderEpoch.Code, kerr.UnknownLeaderEpoch.Code, kerr.TopicAuthorizationFailed.Code:
 		return code
 	case kerr.KafkaStorageError.Code:
 		if f.request.Version >= fetchStorageError {
@@ -183,7 +183,7 @@ func (f *fetching) confirmOutOfRange(p *fetchedPartition, doubts *countdown) {
 	})
 }
 
-// wait polls again when any partition changes, the time is up or the connection closes.
+// wait polls again when any partition changes, the time is up, rights change or the connection closes.
 func (f *fetching) wait() {
 	wake := func() {
 		if len(f.watches) > 0 {
@@ -192,7 +192,7 @@ func (f *fetching) wait() {
 	}
 	if f.timer == nil {
 		f.watches = make([]func(), 0, len(f.partitions))
-		f.call.onClose = wake
+		f.call.onClose, f.call.recheck = wake, wake
 		f.call.hurry = func() {
 			f.expired = true
 			wake()
@@ -228,7 +228,7 @@ func (f *fetching) read() {
 	if count > 1 {
 		first = f.loop.Rand().IntN(count)
 	}
-	limit, taken := min(int(f.request.MaxBytes), maxFetchBytes), 0
+	limit, taken := f.call.connection.withinQuota(auth.Out, min(int(f.request.MaxBytes), maxFetchBytes)), 0
 	budget, reserved := f.call.connection.server.replies, 0
 	for i := range f.partitions {
 		reserved += max(0, int(f.partitions[i].wanted.PartitionMaxBytes))
@@ -263,14 +263,14 @@ func (f *fetching) read() {
 	}, func() {
 		budget.Reserve(-reserved)
 		budget.Owe(taken)
-		f.reply()
+		f.reply(f.call.connection.charge(auth.Out, taken))
 	})
 }
 
-func (f *fetching) reply() {
+func (f *fetching) reply(throttleMillis int32) {
 	var sessionID int32
 	if f.session != nil {
 		sessionID, f.partitions = f.session.id, f.session.news(f.request.SessionEpoch, f.partitions)
 	}
-	f.call.answer(encodeFetchReply(f.call.correlationID, sessionID, f.request, f.partitions))
+	f.call.answer(encodeFetchReply(f.call.correlationID, sessionID, throttleMillis, f.request, f.partitions))
 }

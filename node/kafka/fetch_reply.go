@@ -24,10 +24,10 @@ const (
 
 // encodeFetchReply returns a whole frame, in parts. Unlike kmsg's encoder it does not copy the
 // batches: each is sent from the buffer that all its readers share, behind its own prefix.
-func encodeFetchReply(correlationID, sessionID int32, request *kmsg.FetchRequest, partitions []fetchedPartition) [][]byte {
+func encodeFetchReply(correlationID, sessionID, throttleMillis int32, request *kmsg.FetchRequest, partitions []fetchedPartition) [][]byte {
 	w := newFetchWriter(request, partitions)
 	w.own = appendReplyHeader(w.own, correlationID, w.flexible)
-	w.own = kbin.AppendInt32(w.own, 0) // Throttle time.
+	w.own = kbin.AppendInt32(w.own, throttleMillis)
 	if w.version >= fetchSessions {
 		w.own = kbin.AppendInt16(w.own, 0) // Error code.
 		w.own = kbin.AppendInt32(w.own, sessionID)

@@ -49,6 +49,7 @@ func TestFetchReplyAgreesWithKmsg(t *testing.T) {
 	served := testAPIs.find(kmsg.Fetch)
 	rapid.Check(t, func(t *rapid.T) {
 		request, want := new(kmsg.FetchRequest), &kmsg.FetchResponse{SessionID: rapid.Int32().Draw(t, "session")}
+		want.ThrottleMillis = rapid.Int32().Draw(t, "throttle")
 		var partitions []fetchedPartition
 		for i := range rapid.IntRange(0, 3).Draw(t, "topics") {
 			topic := kmsg.FetchResponseTopic{Topic: rapid.StringN(0, 200, -1).Draw(t, "name"), TopicID: [16]byte{byte(i)}}
@@ -61,7 +62,7 @@ func TestFetchReplyAgreesWithKmsg(t *testing.T) {
 		}
 		for version := served.minVersion; version <= served.maxVersion; version++ {
 			request.Version, want.Version = version, version
-			frame := slices.Concat(encodeFetchReply(42, want.SessionID, request, partitions)...)
+			frame := slices.Concat(encodeFetchReply(42, want.SessionID, want.ThrottleMillis, request, partitions)...)
 			header := appendReplyHeader(nil, 42, want.IsFlexible())
 			binary.BigEndian.PutUint32(header, uint32(len(frame)-lengthSize))
 			if !bytes.Equal(frame, want.AppendTo(header)) {
@@ -82,7 +83,7 @@ func TestFetchReplySharesLargeBatches(t *testing.T) {
 	partitions := []fetchedPartition{unanswered(&topicRef{name: "t"}, new(kmsg.FetchRequestTopicPartition))}
 	partitions[0].batches = []partition.Stored{{Batch: small}, {Batch: large}}
 	var parts [][]byte
-	allocations := testing.AllocsPerRun(10, func() { parts = encodeFetchReply(1, 0, request, partitions) })
+	allocations := testing.AllocsPerRun(10, func() { parts = encodeFetchReply(1, 0, 0, request, partitions) })
 	if len(parts) != 3 || &parts[1][0] != &large[batch.PrefixSize] || allocations > 2 {
 		t.Fatalf("%d parts, from %v allocations", len(parts), allocations)
 	}

@@ -35,6 +35,7 @@ var (
 // only what has changed. Losing one costs its consumer one whole request.
 type fetchSession struct {
 	id, nextEpoch int32
+	user          string
 	byID          bool
 	partitions    []*sessionPartition
 	byKey         map[partitionKey]*sessionPartition
@@ -72,9 +73,13 @@ type sessionCache struct {
 	bytes int
 }
 
-// resolve brings a request's session up to date, and returns it. It is nil if the request stands alone.
-func (c *sessionCache) resolve(request *kmsg.FetchRequest, now time.Duration, random *rand.Rand) (*fetchSession, error) {
+// resolve brings a request's session up to date, and returns it. It is nil if the request stands alone. To
+// another user, a session does not exist.
+func (c *sessionCache) resolve(request *kmsg.FetchRequest, user string, now time.Duration, random *rand.Rand) (*fetchSession, error) {
 	session := c.byID[request.SessionID]
+	if session != nil && session.user != user {
+		session = nil
+	}
 	switch {
 	case request.Version < fetchSessions:
 		return nil, nil
@@ -83,7 +88,7 @@ func (c *sessionCache) resolve(request *kmsg.FetchRequest, now time.Duration, ra
 		return nil, nil
 	case request.SessionEpoch == openingEpoch:
 		c.remove(session)
-		return c.open(request, now, random), nil
+		return c.open(request, user, now, random), nil
 	case session == nil:
 		return nil, errNoSession
 	case request.SessionEpoch != session.nextEpoch:
@@ -100,7 +105,7 @@ func (c *sessionCache) resolve(request *kmsg.FetchRequest, now time.Duration, ra
 	return session, nil
 }
 
-func (c *sessionCache) open(request *kmsg.FetchRequest, now time.Duration, random *rand.Rand) *fetchSession {
+func (c *sessionCache) open(request *kmsg.FetchRequest, user string, now time.Duration, random *rand.Rand) *fetchSession {
 	bytes := 0
 	for _, topic := range request.Topics {
 		bytes += len(topic.Partitions) * partitionKey{ref: topicRef{name: topic.Topic}}.bytes()
@@ -108,7 +113,7 @@ func (c *sessionCache) open(request *kmsg.FetchRequest, now time.Duration, rando
 	if bytes == 0 || !c.makeRoom(bytes, now) {
 		return nil
 	}
-	session := &fetchSession{byID: request.Version >= fetchTopicIDs, byKey: map[partitionKey]*sessionPartition{}}
+	session := &fetchSession{user: user, byID: request.Version >= fetchTopicIDs, byKey: map[partitionKey]*sessionPartition{}}
 	// At random, so that a restarted node does not take an old session for a new one.
 	for session.id == 0 || c.byID[session.id] != nil {
 		session.id = random.Int32()

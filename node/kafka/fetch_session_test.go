@@ -30,7 +30,7 @@ func (c *testCache) fetch(s *fetchSession, topic byte, partitions int) (*fetchSe
 	if s != nil {
 		request.SessionID, request.SessionEpoch = s.id, s.nextEpoch
 	}
-	return c.resolve(request, c.now, c.random)
+	return c.resolve(request, "", c.now, c.random)
 }
 
 func (c *testCache) wantOpened(partitions int, want bool) *fetchSession {
@@ -83,7 +83,7 @@ func TestSessionsShareABudget(t *testing.T) {
 	}
 	_, err := c.resolve(&kmsg.FetchRequest{
 		Version: 13, SessionID: large.id, SessionEpoch: 1, ForgottenTopics: []kmsg.FetchRequestForgottenTopic{forgotten},
-	}, c.now, c.random)
+	}, "", c.now, c.random)
 	if err != nil || c.bytes != 3*sessionPartitionBytes || cap(large.partitions) > 4 || len(large.byKey) != 1 {
 		t.Fatalf("%d bytes are counted, and there is room for %d partitions; %v", c.bytes, cap(large.partitions), err)
 	}

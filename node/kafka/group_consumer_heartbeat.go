@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 )
 
@@ -17,15 +18,17 @@ var (
 // consumerGroupHeartbeat is the whole of a member's part in the consumer protocol.
 //
 // Version 1 added patterns, and has the client make up its member id.
-func (s *Server) consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest) {
+func (*Server) consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest) {
 	answer := func(result group.BeatResult, err error) { c.reply(beatResponse(result, err)) }
-	coordinator, err := s.broker.Coordinator(request.Group)
+	coordinator, err := c.coordinator(auth.Read, request.Group)
 	switch {
 	case err != nil:
 	case request.Version >= 1 && request.MemberID == "":
 		err = errNoMemberID
 	case request.InstanceID != nil && *request.InstanceID == "":
 		err = errEmptyInstanceID
+	default:
+		err = c.checkSubscription(request.SubscribedTopicNames)
 	}
 	if err != nil {
 		answer(group.BeatResult{}, err)
@@ -36,6 +39,7 @@ func (s *Server) consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHear
 		ClientID: c.clientID, ClientHost: c.clientHost, Rack: request.RackID,
 		RebalanceTimeout: time.Duration(request.RebalanceTimeoutMillis) * time.Millisecond,
 		Topics:           request.SubscribedTopicNames, Pattern: request.SubscribedTopicRegex, Assignor: request.ServerAssignor,
+		User: c.connection.session.User(), Viewer: c.viewer(),
 	}
 	if request.Topics != nil {
 		beat.Owned = []group.Partition{}
@@ -46,6 +50,24 @@ func (s *Server) consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHear
 		}
 	}
 	coordinator.Beat(beat, answer)
+}
+
+func (c *call) checkSubscription(topics []string) error {
+	for _, name := range topics {
+		if err := c.check(auth.Describe, auth.Topic(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// viewer keeps from a member's assignment the topics that its pattern matches, or that it named before a revocation,
+// if it may not describe them.
+func (c *call) viewer() group.Viewer {
+	if session := c.connection.session; !session.Unlimited() {
+		return session.View()
+	}
+	return nil
 }
 
 func beatResponse(result group.BeatResult, err error) *kmsg.ConsumerGroupHeartbeatResponse {

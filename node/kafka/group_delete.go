@@ -3,6 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 )
 
@@ -14,7 +15,8 @@ func (s *Server) deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) {
 	var deletions countdown
 	for i, name := range names {
 		deletions.add()
-		s.deleteGroup(name, func(err error) {
+		s.deleteGroup(c, name, func(err error) {
+			c.audit(err, "deleted a group", "group", name)
 			response.Groups[i] = kmsg.DeleteGroupsResponseGroup{Group: name, ErrorCode: groupErrorCode(err)}
 			deletions.done()
 		})
@@ -23,8 +25,8 @@ func (s *Server) deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) {
 }
 
 // deleteGroup has a share group forget its topics first, so that a deletion that is cut off can be repeated.
-func (s *Server) deleteGroup(name string, done func(error)) {
-	coordinator, err := s.broker.Coordinator(name)
+func (s *Server) deleteGroup(c *call, name string, done func(error)) {
+	coordinator, err := c.coordinator(auth.Delete, name)
 	remove := func(err error) {
 		if err != nil {
 			done(err)
@@ -36,7 +38,7 @@ func (s *Server) deleteGroup(name string, done func(error)) {
 		remove(err)
 		return
 	}
-	s.withIdleShare(name, false, func(err error) {
+	s.withIdleShare(c, auth.Delete, name, false, func(err error) {
 		if err != nil {
 			done(err)
 			return

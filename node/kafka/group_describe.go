@@ -6,26 +6,24 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 )
-
-// groupOperations is everything that can be done to a group. Nothing restricts any client.
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe
 
 // describeGroups reports an unknown group as Dead, and from version 6 also with an error.
 func (s *Server) describeGroups(c *call, request *kmsg.DescribeGroupsRequest) {
 	names := distinctGroups(request.Groups)
 	response := kmsg.NewPtrDescribeGroupsResponse()
 	response.Groups = make([]kmsg.DescribeGroupsResponseGroup, len(names))
-	s.describeEach(names, func(i int, description group.Description, err error) {
+	describeEach(c, names, func(i int, description group.Description, err error) {
 		if description.Shares {
 			err = fmt.Errorf("%w of consumers: it is a share group", group.ErrNotFound)
 		}
-		response.Groups[i] = describeGroup(request, names[i], s.asClassic(description), err)
+		response.Groups[i] = describeGroup(c, request, names[i], s.asClassic(description), err)
 	}, func() { c.reply(response) })
 }
 
-func (s *Server) describeEach(names []string, each func(int, group.Description, error), done func()) {
+func describeEach(c *call, names []string, each func(int, group.Description, error), done func()) {
 	var reads countdown
 	for i, name := range names {
 		reads.add()
@@ -33,7 +31,7 @@ func (s *Server) describeEach(names []string, each func(int, group.Description, 
 			each(i, description, err)
 			reads.done()
 		}
-		if coordinator, err := s.broker.Coordinator(name); err != nil {
+		if coordinator, err := c.coordinator(auth.Describe, name); err != nil {
 			answer(group.Description{}, err)
 		} else {
 			coordinator.Describe(name, answer)
@@ -69,7 +67,7 @@ func distinctGroups(names []string) (distinct []string) {
 }
 
 func describeGroup(
-	request *kmsg.DescribeGroupsRequest, name string, description group.Description, err error,
+	c *call, request *kmsg.DescribeGroupsRequest, name string, description group.Description, err error,
 ) kmsg.DescribeGroupsResponseGroup {
 	described := kmsg.NewDescribeGroupsResponseGroup()
 	described.Group = name
@@ -85,9 +83,7 @@ func describeGroup(
 	}
 	described.State = description.State.String()
 	described.ProtocolType, described.Protocol = description.ProtocolType, description.Protocol
-	if request.IncludeAuthorizedOperations {
-		described.AuthorizedOperations = groupOperations
-	}
+	described.AuthorizedOperations = c.operations(request.IncludeAuthorizedOperations, auth.Group(name))
 	for _, m := range description.Members {
 		described.Members = append(described.Members, kmsg.DescribeGroupsResponseGroupMember{
 			MemberID:         m.ID,

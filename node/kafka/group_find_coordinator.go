@@ -1,9 +1,12 @@
 package kafka
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/txn"
 )
 
@@ -20,25 +23,31 @@ func (s *Server) findCoordinator(c *call, request *kmsg.FindCoordinatorRequest) 
 	s.broker.AwaitElections(func() {
 		response := kmsg.NewPtrFindCoordinatorResponse()
 		if request.Version < 4 {
-			found := s.locateCoordinator(request.CoordinatorType, request.CoordinatorKey)
+			found := s.locateCoordinator(c, request.CoordinatorType, request.CoordinatorKey)
 			response.ErrorCode, response.ErrorMessage = found.ErrorCode, found.ErrorMessage
 			response.NodeID, response.Host, response.Port = found.NodeID, found.Host, found.Port
 		}
 		seen := seenSet[string]{}
 		for _, key := range request.CoordinatorKeys {
 			if !seen.repeats(key) {
-				response.Coordinators = append(response.Coordinators, s.locateCoordinator(request.CoordinatorType, key))
+				response.Coordinators = append(response.Coordinators, s.locateCoordinator(c, request.CoordinatorType, key))
 			}
 		}
 		c.reply(response)
 	})
 }
 
-func (s *Server) locateCoordinator(keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+func (s *Server) locateCoordinator(c *call, keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	node, err := s.broker.CoordinatorNode(key)
-	if keyType == transactionCoordinator && txn.CheckName(key) != nil {
-		err = &refusal{kerr.InvalidRequest, txn.ErrInvalidName.Error()}
-	} else if keyType != groupCoordinator && keyType != transactionCoordinator {
+	switch keyType {
+	case groupCoordinator:
+		err = cmp.Or(c.check(auth.Describe, auth.Group(key)), err)
+	case transactionCoordinator:
+		if txn.CheckName(key) != nil {
+			err = &refusal{kerr.InvalidRequest, txn.ErrInvalidName.Error()}
+		}
+		err = cmp.Or(c.check(auth.Describe, auth.TransactionalID(key)), err)
+	default:
 		err = errCoordinatorType
 	}
 	if err != nil {

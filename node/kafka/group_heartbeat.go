@@ -1,11 +1,15 @@
 package kafka
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/auth"
+)
 
 // heartbeat renews a member's session, and is how it learns of a rebalance.
-func (s *Server) heartbeat(c *call, request *kmsg.HeartbeatRequest) {
+func (*Server) heartbeat(c *call, request *kmsg.HeartbeatRequest) {
 	answer := func(err error) { c.reply(&kmsg.HeartbeatResponse{ErrorCode: groupErrorCode(err)}) }
-	coordinator, err := s.broker.Coordinator(request.Group)
+	coordinator, err := c.coordinator(auth.Read, request.Group)
 	if err != nil {
 		answer(err)
 		return

@@ -6,13 +6,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 )
 
 // joinGroup answers when the rebalance has gathered its members.
 //
 // Version 1 added the rebalance timeout, 4 MEMBER_ID_REQUIRED, 5 static members and 9 SkipAssignment.
-func (s *Server) joinGroup(c *call, request *kmsg.JoinGroupRequest) {
+func (*Server) joinGroup(c *call, request *kmsg.JoinGroupRequest) {
 	answer := func(result group.JoinResult, err error) {
 		response := kmsg.NewPtrJoinGroupResponse()
 		response.ErrorCode, response.MemberID = groupErrorCode(err), cmp.Or(result.MemberID, request.MemberID)
@@ -21,7 +22,7 @@ func (s *Server) joinGroup(c *call, request *kmsg.JoinGroupRequest) {
 		}
 		c.reply(response)
 	}
-	coordinator, err := s.broker.Coordinator(request.Group)
+	coordinator, err := c.coordinator(auth.Read, request.Group)
 	if err != nil {
 		answer(group.JoinResult{}, err)
 		return

@@ -3,11 +3,12 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 )
 
 // leaveGroup removes one member or, from version 3, several.
-func (s *Server) leaveGroup(c *call, request *kmsg.LeaveGroupRequest) {
+func (*Server) leaveGroup(c *call, request *kmsg.LeaveGroupRequest) {
 	members := request.Members
 	if request.Version < 3 {
 		members = []kmsg.LeaveGroupRequestMember{{MemberID: request.MemberID}}
@@ -25,7 +26,7 @@ func (s *Server) leaveGroup(c *call, request *kmsg.LeaveGroupRequest) {
 		}
 		c.reply(response)
 	}
-	coordinator, err := s.broker.Coordinator(request.Group)
+	coordinator, err := c.coordinator(auth.Read, request.Group)
 	if err != nil {
 		answer(nil, err)
 		return

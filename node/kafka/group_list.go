@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 )
 
@@ -43,6 +44,9 @@ func (s *Server) listGroups(c *call, request *kmsg.ListGroupsRequest) {
 			// The request names no group, so NOT_COORDINATOR would mean nothing to the client.
 			response.ErrorCode = kerr.CoordinatorNotAvailable.Code
 		} else {
+			if !c.allows(auth.Describe, auth.Cluster()) {
+				summaries = slices.DeleteFunc(summaries, func(g group.Summary) bool { return !c.allows(auth.Describe, auth.Group(g.Name)) })
+			}
 			response.Groups = filterGroups(summaries, request)
 		}
 		c.reply(response)

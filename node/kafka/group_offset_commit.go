@@ -1,11 +1,13 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/group"
 )
@@ -15,7 +17,8 @@ import (
 // Version 6 added the leader epoch, and 10 names topics by id. Retention is the node's alone, so
 // the timestamp of version 1 and the retention time of versions 2 to 4 have no effect.
 func (s *Server) offsetCommit(c *call, request *kmsg.OffsetCommitRequest) {
-	topics := &lookup{broker: s.broker}
+	topics := s.lookup(c, auth.Read)
+	topics.barred = c.check(auth.Read, auth.Group(request.Group))
 	for _, t := range request.Topics {
 		topic := topics.topic(offsetTopicRef(request.Version, t.Topic, t.TopicID))
 		for _, p := range t.Partitions {
@@ -29,7 +32,7 @@ func (s *Server) offsetCommit(c *call, request *kmsg.OffsetCommitRequest) {
 			c.reply(response)
 		}
 		coordinator, err := s.broker.Coordinator(request.Group)
-		if err != nil {
+		if err = cmp.Or(topics.barred, err); err != nil {
 			answer(err)
 			return
 		}
@@ -50,11 +53,14 @@ func screenCommit(topics *lookup, request *kmsg.OffsetCommitRequest) (*kmsg.Offs
 	for _, t := range request.Topics {
 		ref := offsetTopicRef(request.Version, t.Topic, t.TopicID)
 		topic := topics.topic(ref)
+		denied := topics.denied(ref, topic)
 		answered := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for _, p := range t.Partitions {
 			offset := group.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: emptyIfNull(p.Metadata)}
 			var code int16
 			switch {
+			case denied != nil:
+				code = errorCode(denied)
 			case hasPartition(topic, p.Partition):
 				offset.Partition = topic.Partitions[p.Partition].ID
 				code = groupErrorCode(offset.Check())

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/group"
 )
@@ -39,12 +40,16 @@ func (s *Server) offsetFetch(c *call, request *kmsg.OffsetFetchRequest) {
 			answered.ErrorCode = groupErrorCode(errRepeatedGroup)
 			continue
 		}
+		if err := c.check(auth.Describe, auth.Group(asked.Group)); err != nil {
+			failOffsetFetch(answered, asked, err)
+			continue
+		}
 		fetch := s.fetchNamedOffsets
 		if asked.Topics == nil {
 			fetch = s.fetchAllOffsets
 		}
 		fetches.add()
-		fetch(request, asked, func(topics []topicOffsets, err error) {
+		fetch(s.lookup(c, auth.Describe), request, asked, func(topics []topicOffsets, err error) {
 			answered.Topics = topics
 			if err != nil {
 				failOffsetFetch(answered, asked, err)
@@ -69,8 +74,7 @@ func (s *Server) fetchCommitted(asked askedOffsets, done func(group.Offsets, err
 	coordinator.FetchAs(groupCaller(asked.Group, emptyIfNull(asked.MemberID), nil, asked.MemberEpoch), done)
 }
 
-func (s *Server) fetchNamedOffsets(request *kmsg.OffsetFetchRequest, asked askedOffsets, done func([]topicOffsets, error)) {
-	topics := &lookup{broker: s.broker}
+func (s *Server) fetchNamedOffsets(topics *lookup, request *kmsg.OffsetFetchRequest, asked askedOffsets, done func([]topicOffsets, error)) {
 	for _, t := range asked.Topics {
 		topic := topics.topic(offsetTopicRef(request.Version, t.Topic, t.TopicID))
 		for _, index := range t.Partitions {
@@ -99,10 +103,10 @@ func pickOffsets(topics *lookup, request *kmsg.OffsetFetchRequest, asked askedOf
 	for _, t := range asked.Topics {
 		ref := offsetTopicRef(request.Version, t.Topic, t.TopicID)
 		topic := topics.topic(ref)
-		answered := topicOffsets{Topic: t.Topic, TopicID: t.TopicID}
+		answered, denied := topicOffsets{Topic: t.Topic, TopicID: t.TopicID}, topics.denied(ref, topic)
 		for _, index := range t.Partitions {
-			p := noOffset(index, 0)
-			if hasPartition(topic, index) {
+			p := noOffset(index, errorCode(denied))
+			if denied == nil && hasPartition(topic, index) {
 				id := topic.Partitions[index].ID
 				if seen.repeats(id) {
 					continue
@@ -122,13 +126,13 @@ func pickOffsets(topics *lookup, request *kmsg.OffsetFetchRequest, asked askedOf
 	return picked
 }
 
-func (s *Server) fetchAllOffsets(request *kmsg.OffsetFetchRequest, asked askedOffsets, done func([]topicOffsets, error)) {
+func (s *Server) fetchAllOffsets(topics *lookup, request *kmsg.OffsetFetchRequest, asked askedOffsets, done func([]topicOffsets, error)) {
 	s.fetchCommitted(asked, func(committed group.Offsets, err error) {
 		if err != nil {
 			done(nil, err)
 			return
 		}
-		offsets, topics := committed.All(), &lookup{broker: s.broker}
+		offsets := committed.All()
 		unstable := map[controller.PartitionID]bool{}
 		for _, offset := range offsets {
 			topics.expect(s.broker.TopicOfPartition(offset.Partition))
@@ -139,7 +143,7 @@ func (s *Server) fetchAllOffsets(request *kmsg.OffsetFetchRequest, asked askedOf
 				done(nil, errMetadataStale)
 				return
 			}
-			done(s.offsetsByTopic(offsets, unstable), nil)
+			done(slices.DeleteFunc(s.offsetsByTopic(offsets, unstable), func(t topicOffsets) bool { return !topics.call.sees(t.Topic) }), nil)
 		})
 	})
 }

@@ -3,11 +3,12 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 )
 
 // syncGroup answers when the leader's assignment is replicated.
-func (s *Server) syncGroup(c *call, request *kmsg.SyncGroupRequest) {
+func (*Server) syncGroup(c *call, request *kmsg.SyncGroupRequest) {
 	answer := func(result group.SyncResult, err error) {
 		response := kmsg.NewPtrSyncGroupResponse()
 		response.ErrorCode, response.MemberAssignment = groupErrorCode(err), result.Assignment
@@ -16,7 +17,7 @@ func (s *Server) syncGroup(c *call, request *kmsg.SyncGroupRequest) {
 		}
 		c.reply(response)
 	}
-	coordinator, err := s.broker.Coordinator(request.Group)
+	coordinator, err := c.coordinator(auth.Read, request.Group)
 	if err != nil {
 		answer(group.SyncResult{}, err)
 		return

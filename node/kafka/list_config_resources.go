@@ -6,12 +6,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/auth"
 )
 
 // listConfigResources lists topics, nodes and the groups that have configs set. Nothing of Kafka's other kinds has
 // configs here, and version 0 can ask only for one of those.
 func (s *Server) listConfigResources(c *call, request *kmsg.ListConfigResourcesRequest) {
 	response := kmsg.NewPtrListConfigResourcesResponse()
+	if response.ErrorCode = errorCode(c.check(auth.DescribeConfigs, auth.Cluster())); response.ErrorCode != 0 {
+		c.reply(response)
+		return
+	}
 	if slices.ContainsFunc(request.ResourceTypes, isUnknownResourceType) {
 		response.ErrorCode = kerr.UnsupportedVersion.Code
 		c.reply(response)

@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/partition"
 )
@@ -34,7 +35,7 @@ type offsetQuery struct {
 // listOffsets confirms all of its partitions at once, and then searches them one at a time,
 // because a search can read and decompress a batch.
 func (s *Server) listOffsets(c *call, request *kmsg.ListOffsetsRequest) {
-	l := &lookup{broker: s.broker}
+	l := s.lookup(c, auth.Describe)
 	response, queries := offsetQueries(request)
 	for _, q := range queries {
 		l.expect(l.topic(q.ref), q.wanted.Partition)

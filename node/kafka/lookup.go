@@ -2,10 +2,12 @@ package kafka
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/shard"
@@ -49,10 +51,44 @@ func (ref topicRef) names(topic *controller.Topic) bool {
 // This node's metadata can lag, and clients act on "not found". So a handler first passes
 // everything that it will need to expect, and then calls refresh if anything is missing.
 type lookup struct {
-	broker  *broker.Broker
+	broker *broker.Broker
+	call   *call
+	// action is what the client must be allowed on each topic, or noTopicRight.
+	action auth.Action
+	// barred, if set, is why the request is refused for every topic.
+	barred  error
 	missing bool
 	// stale means that the refresh failed, so what is missing may still exist.
 	stale bool
+}
+
+// noTopicRight is for the requests that a right on the cluster allows.
+const noTopicRight auth.Action = ""
+
+func (s *Server) lookup(c *call, action auth.Action) *lookup {
+	return &lookup{broker: s.broker, call: c, action: action}
+}
+
+// denied is why the client may not take the action on a topic, which is nil if it does not exist. Handlers ask
+// before they say that it does not.
+func (l *lookup) denied(ref topicRef, topic *controller.Topic) error {
+	name := ref.name
+	if topic != nil {
+		name = topic.Name
+	}
+	if l.barred != nil || l.action == noTopicRight || ref.byID && topic == nil {
+		return l.barred
+	}
+	if l.call.check(l.action, auth.Topic(name)) != nil {
+		return errTopicDenied
+	}
+	return nil
+}
+
+// refreshNow is refresh for a request that must not act on an old state.
+func (l *lookup) refreshNow(next func()) {
+	l.missing = true
+	l.refresh(next)
 }
 
 func (l *lookup) topic(ref topicRef) *controller.Topic {
@@ -72,7 +108,7 @@ func (l *lookup) expect(topic *controller.Topic, index int32) {
 
 // refresh calls next, at once if nothing is missing.
 func (l *lookup) refresh(next func()) {
-	if !l.missing {
+	if !l.missing || l.barred != nil {
 		next()
 		return
 	}
@@ -94,10 +130,13 @@ func (l *lookup) notFound(ref topicRef) error {
 	}
 }
 
-// log returns a partition that this node leads, in the epoch that the client believes it does.
+// log returns a partition that this node leads, in the epoch that the client believes it does, if the client may have it.
 // The result is good until the next wait.
 func (l *lookup) log(ref topicRef, index, clientEpoch int32) (broker.Log, error) {
 	topic := l.topic(ref)
+	if err := l.denied(ref, topic); err != nil {
+		return broker.Log{}, err
+	}
 	if topic == nil {
 		return broker.Log{}, l.notFound(ref)
 	}
@@ -161,6 +200,11 @@ func (s *Server) allTopics() []*controller.Topic {
 		return append(s.broker.Topics(), offsets)
 	}
 	return s.broker.Topics()
+}
+
+// visibleTopics is those of allTopics that the client may know of.
+func (s *Server) visibleTopics(c *call) []*controller.Topic {
+	return slices.DeleteFunc(s.allTopics(), func(topic *controller.Topic) bool { return !c.sees(topic.Name) })
 }
 
 // showsGroups reports whether the name is that of the offsets topic, which takes no change.

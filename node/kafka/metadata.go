@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 )
@@ -33,20 +35,20 @@ type topicQuery struct {
 
 func (s *Server) metadata(c *call, request *kmsg.MetadataRequest) {
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
-		s.broker.AwaitElections(func() { s.answerMetadata(c, s.describeAllTopics()) })
+		s.broker.AwaitElections(func() { s.answerMetadata(c, s.describeAllTopics(c, request)) })
 		return
 	}
-	l := &lookup{broker: s.broker}
+	l := s.lookup(c, auth.Describe)
 	queries := topicQueries(request)
 	for _, q := range queries {
-		if q.err == nil {
+		if q.err == nil && (q.ref.byID || c.sees(q.ref.name)) {
 			l.expect(l.topic(q.ref), 0)
 		}
 	}
 	mayCreate := request.AllowAutoTopicCreation || request.Version < metadataAutoCreateFlag
 	l.refresh(func() {
 		s.settleMissing(l, queries, mayCreate, func() {
-			s.broker.AwaitElections(func() { s.answerMetadata(c, s.describeTopics(l, queries, request.Version)) })
+			s.broker.AwaitElections(func() { s.answerMetadata(c, s.describeTopics(l, queries, request)) })
 		})
 	})
 }
@@ -93,13 +95,17 @@ func (s *Server) settleMissing(l *lookup, queries []topicQuery, mayCreate bool, 
 		q := &queries[i]
 		switch {
 		case q.err != nil || l.topic(q.ref) != nil:
+		case !q.ref.byID && !l.call.sees(q.ref.name):
 		case l.stale || started == maxAutoCreations:
 			q.err = errNotYet
 		case mayCreate && !q.ref.byID:
+			if q.err = s.checkAutoCreation(l.call, q.ref.name); q.err != nil {
+				continue
+			}
 			started++
 			creations.add()
 			s.broker.AutoCreateTopic(q.ref.name, func(_ *controller.Topic, err error) {
-				if errors.Is(err, broker.ErrAutoCreateOff) {
+				if l.call.audit(err, "created a topic on first use", "topic", q.ref.name); errors.Is(err, broker.ErrAutoCreateOff) {
 					started--
 				}
 				if q.err = err; err != nil && !isFinal(err) {
@@ -112,35 +118,41 @@ func (s *Server) settleMissing(l *lookup, queries []topicQuery, mayCreate bool, 
 	creations.then(done)
 }
 
+func (s *Server) checkAutoCreation(c *call, name string) error {
+	if !s.broker.AutoCreates() {
+		return broker.ErrAutoCreateOff
+	}
+	return c.checkTopicOrCluster(auth.Create, name)
+}
+
 // isFinal tells an answer from the controller from a failure to get one.
 func isFinal(err error) bool {
 	return errors.Is(err, broker.ErrAutoCreateOff) || !kerr.IsRetriable(kerr.ErrorForCode(errorCode(err)))
 }
 
-func (s *Server) describeAllTopics() *kmsg.MetadataResponse {
-	nodes, topics := s.broker.Nodes(), s.allTopics()
-	response := s.newMetadataResponse(nodes, len(topics))
+func (s *Server) describeAllTopics(c *call, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	nodes, topics := s.broker.Nodes(), s.visibleTopics(c)
+	response := s.newMetadataResponse(c, request, nodes, len(topics))
 	for i, topic := range topics {
-		response.Topics[i] = s.describeTopic(topic, nodes)
+		response.Topics[i] = s.describeTopic(c, request, topic, nodes)
 	}
 	return response
 }
 
-func (s *Server) describeTopics(l *lookup, queries []topicQuery, version int16) *kmsg.MetadataResponse {
+func (s *Server) describeTopics(l *lookup, queries []topicQuery, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	nodes := s.broker.Nodes()
-	response := s.newMetadataResponse(nodes, len(queries))
+	response := s.newMetadataResponse(l.call, request, nodes, len(queries))
 	for i, q := range queries {
-		if topic := l.topic(q.ref); topic != nil {
-			response.Topics[i] = s.describeTopic(topic, nodes)
+		topic := l.topic(q.ref)
+		denied := l.denied(q.ref, topic)
+		if topic != nil && denied == nil {
+			response.Topics[i] = s.describeTopic(l.call, request, topic, nodes)
 			continue
-		}
-		if q.err == nil {
-			q.err = l.notFound(q.ref)
 		}
 		answer := &response.Topics[i]
 		answer.Default()
-		answer.ErrorCode, answer.TopicID = errorCode(q.err), q.ref.id
-		if !q.ref.byID || version < metadataNullNames {
+		answer.ErrorCode, answer.TopicID = errorCode(cmp.Or(denied, q.err, l.notFound(q.ref))), q.ref.id
+		if !q.ref.byID || request.Version < metadataNullNames {
 			answer.Topic = &queries[i].ref.name
 		}
 	}
@@ -148,8 +160,9 @@ func (s *Server) describeTopics(l *lookup, queries []topicQuery, version int16) 
 }
 
 // newMetadataResponse names this node as the controller, since any node serves topic changes.
-func (s *Server) newMetadataResponse(nodes []broker.Node, topics int) *kmsg.MetadataResponse {
+func (s *Server) newMetadataResponse(c *call, request *kmsg.MetadataRequest, nodes []broker.Node, topics int) *kmsg.MetadataResponse {
 	response := kmsg.NewPtrMetadataResponse()
+	response.AuthorizedOperations = c.operations(request.IncludeClusterAuthorizedOperations, auth.Cluster())
 	response.ClusterID, response.ControllerID = new(s.broker.ClusterID()), s.broker.NodeID()
 	response.Brokers = make([]kmsg.MetadataResponseBroker, len(nodes))
 	for i, node := range nodes {
@@ -159,10 +172,11 @@ func (s *Server) newMetadataResponse(nodes []broker.Node, topics int) *kmsg.Meta
 	return response
 }
 
-func (s *Server) describeTopic(topic *controller.Topic, nodes []broker.Node) kmsg.MetadataResponseTopic {
+func (s *Server) describeTopic(c *call, request *kmsg.MetadataRequest, topic *controller.Topic, nodes []broker.Node) kmsg.MetadataResponseTopic {
 	answer := kmsg.NewMetadataResponseTopic()
 	answer.Topic, answer.TopicID = &topic.Name, topic.ID
 	answer.IsInternal = isInternal(topic)
+	answer.AuthorizedOperations = c.operations(request.IncludeTopicAuthorizedOperations, auth.Topic(topic.Name))
 	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i := range topic.Partitions {
 		answer.Partitions[i] = s.describePartition(topic, i, nodes)

@@ -3,13 +3,17 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 )
 
 // offsetForLeaderEpoch tells a consumer where an epoch ended. An end below its position would make
 // it rewind or report lost data, so only a confirmed leader answers.
 func (s *Server) offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) {
-	l := &lookup{broker: s.broker}
+	l := s.lookup(c, auth.Describe)
+	if c.allows(auth.ClusterAction, auth.Cluster()) {
+		l.action = noTopicRight
+	}
 	for _, topic := range request.Topics {
 		for _, wanted := range topic.Partitions {
 			l.expect(l.topic(topicRef{name: topic.Topic}), wanted.Partition)

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/partition"
 )
 
@@ -22,7 +24,6 @@ var errKeyless = &refusal{kerr.InvalidRecord, "a compacted topic takes no record
 // the connection's window, as back-pressure.
 type production struct {
 	lookup
-	call     *call
 	request  *produceRequest
 	response kmsg.ProduceResponse
 	appends  countdown
@@ -31,12 +32,18 @@ type production struct {
 }
 
 func (s *Server) produce(c *call, request *produceRequest) {
-	p := &production{lookup: lookup{broker: s.broker}, call: c, request: request}
+	p := &production{lookup: *s.lookup(c, auth.Write), request: request}
+	p.response.ThrottleMillis = c.connection.charge(auth.In, c.frameSize)
+	transactional := false
 	for _, wanted := range request.topics {
 		topic := p.topic(wanted.ref)
 		for _, sent := range wanted.partitions {
 			p.expect(topic, sent.index)
+			transactional = transactional || sent.err == nil && sent.batch.Transactional()
 		}
+	}
+	if transactional {
+		p.barred = c.check(auth.Write, auth.TransactionalID(request.transactionalID))
 	}
 	c.holdBack()
 	p.refresh(func() {
@@ -67,7 +74,7 @@ func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kms
 	answer.Default()
 	answer.Partition, answer.BaseOffset = sent.index, -1
 	if sent.err != nil {
-		p.refuse(ref, answer, sent.err)
+		p.refuse(ref, answer, cmp.Or(p.denied(*ref, p.topic(*ref)), sent.err))
 		return
 	}
 	log, err := p.log(*ref, sent.index, noEpoch)

@@ -73,7 +73,7 @@ func TestABadFrameClosesOnlyItsOwnConnection(t *testing.T) {
 		{"\x00\x00\x00\x02\x00\x03", "too few for a header"},
 		{"\x7f\xff\xff\xff\x00\x00", "Produce of 2147483647 bytes is over the limit"},
 		{"\x00\x20\x00\x00\x00\x03", "Metadata of 2097152 bytes is over the limit"},
-		{"\x00\x00\x00\x0a\x00\x11\x00\x00" + header, "(SASLHandshake) is not supported"},
+		{"\x00\x00\x00\x0a\x00\x26\x00\x00" + header, "(CreateDelegationToken) is not supported"},
 		{"\x00\x00\x00\x0a\x00\x01\x00\x02" + header, "Fetch version 2 is not supported"},
 		{"\x00\x00\x00\x0e\x00\x03\x00\x01" + header + "\x7f\xff\xff\xff", "malformed Metadata version 1"},
 		{"\x00\x00\x01\x00\x00\x03\x00\x01" + header, "unexpected EOF"},

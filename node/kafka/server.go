@@ -3,7 +3,8 @@
 //
 // A decoder cuts each connection's bytes into calls, off the loop (decoder.go). The connection
 // starts them and sends their replies in order (connection.go). Each request has a file of its own
-// and a row in the table of APIs (apis.go).
+// and a row in the table of APIs (apis.go). A connection logs in first (login.go), and each handler
+// asks its call for the rights that it needs (access.go).
 package kafka
 
 import (
@@ -49,7 +50,7 @@ func (s *Server) Accept(conn transport.Conn) {
 		conn.Close()
 		return
 	}
-	s.open(conn)
+	s.open(conn, s.broker.Gate())
 }
 
 // Connections is the number of open connections.

@@ -1,12 +1,14 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 	"tercet/node/share"
 )
@@ -28,9 +30,9 @@ type shareCall struct {
 	acks    countdown
 }
 
-func (s *Server) newShareCall(session *shareSession) *shareCall {
+func (s *Server) newShareCall(c *call, session *shareSession) *shareCall {
 	return &shareCall{
-		lookup: lookup{broker: s.broker}, server: s, session: session, answers: map[group.Partition]*kmsg.ShareFetchResponseTopicPartition{},
+		lookup: *s.lookup(c, auth.Read), server: s, session: session, answers: map[group.Partition]*kmsg.ShareFetchResponseTopicPartition{},
 		response: kmsg.ShareFetchResponse{AcquisitionLockTimeoutMillis: int32(session.LockDuration().Milliseconds())},
 	}
 }
@@ -38,15 +40,18 @@ func (s *Server) newShareCall(session *shareSession) *shareCall {
 // shareAcknowledge cannot open a session. Version 2 added renewals.
 func (s *Server) shareAcknowledge(c *call, request *kmsg.ShareAcknowledgeRequest) {
 	var session *shareSession
-	var err error = errShareEpoch
-	if request.ShareSessionEpoch != openingEpoch {
+	err := c.check(auth.Read, auth.Group(emptyIfNull(request.GroupID)))
+	if err == nil && request.ShareSessionEpoch == openingEpoch {
+		err = errShareEpoch
+	}
+	if err == nil {
 		session, err = s.shareSessionOf(c, request.GroupID, request.MemberID, request.ShareSessionEpoch)
 	}
 	if err != nil {
 		c.reply(&kmsg.ShareAcknowledgeResponse{ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)})
 		return
 	}
-	sc := s.newShareCall(session)
+	sc := s.newShareCall(c, session)
 	for _, t := range request.Topics {
 		for _, p := range t.Partitions {
 			acks := make([]share.Ack, len(p.AcknowledgementBatches))
@@ -102,8 +107,9 @@ func (sc *shareCall) acknowledge(p group.Partition, acks []share.Ack) {
 	answer, ref := sc.answerFor(p), topicRef{byID: true, id: p.Topic}
 	sc.acks.add()
 	finish := func(err error) {
-		if _, unled := sc.log(ref, p.Index, noEpoch); errors.Is(err, share.ErrNotHeld) && unled != nil {
-			err = unled
+		if errors.Is(err, share.ErrNotHeld) {
+			_, unled := sc.log(ref, p.Index, noEpoch)
+			err = cmp.Or(unled, err)
 		}
 		if err != nil {
 			answer.AcknowledgeErrorCode, answer.AcknowledgeErrorMessage = errorCode(err), errorMessage(err)
@@ -113,6 +119,8 @@ func (sc *shareCall) acknowledge(p group.Partition, acks []share.Ack) {
 	switch topic := sc.topic(ref); {
 	case len(acks) == 0:
 		finish(nil)
+	case sc.denied(ref, topic) != nil:
+		finish(errTopicDenied)
 	case !validAcks(acks):
 		finish(errMalformedAcks)
 	case !hasPartition(topic, p.Index):

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/group"
 )
@@ -34,8 +35,8 @@ func typedGroupOutcome(err error) (int16, *string) {
 }
 
 // withIdleShare calls next once the group is known to be a share group without members, and this node knows its topics.
-func (s *Server) withIdleShare(name string, create bool, next func(error)) {
-	coordinator, err := s.broker.Coordinator(name)
+func (s *Server) withIdleShare(c *call, action auth.Action, name string, create bool, next func(error)) {
+	coordinator, err := c.coordinator(action, name)
 	if err != nil {
 		next(err)
 		return

@@ -1,8 +1,11 @@
 package kafka
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 )
 
@@ -13,21 +16,20 @@ func (s *Server) shareGroupDescribe(c *call, request *kmsg.ShareGroupDescribeReq
 	names := distinctGroups(request.GroupIDs)
 	response := kmsg.NewPtrShareGroupDescribeResponse()
 	response.Groups = make([]kmsg.ShareGroupDescribeResponseGroup, len(names))
-	s.describeEach(names, func(i int, description group.Description, err error) {
+	describeEach(c, names, func(i int, description group.Description, err error) {
 		described := &response.Groups[i]
 		described.Default()
 		described.GroupID = names[i]
 		if err == nil && !description.Shares {
 			err = group.ErrNotShared
 		}
+		err = cmp.Or(err, s.checkAssignments(c, description))
 		if described.ErrorCode, described.ErrorMessage = typedGroupOutcome(err); err != nil {
 			return
 		}
 		described.GroupState, described.Assignor = description.State.String(), shareAssignor
 		described.GroupEpoch, described.AssignmentEpoch = description.Epoch, description.Epoch
-		if request.IncludeAuthorizedOperations {
-			described.AuthorizedOperations = groupOperations
-		}
+		described.AuthorizedOperations = c.operations(request.IncludeAuthorizedOperations, auth.Group(names[i]))
 		for _, m := range description.Consumers {
 			member := kmsg.ShareGroupDescribeResponseGroupMember{
 				MemberID: m.ID, RackID: nullIfEmpty(m.Rack), MemberEpoch: m.Epoch,

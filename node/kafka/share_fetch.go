@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/group"
 	"tercet/node/queue"
 	"tercet/node/share"
@@ -28,7 +29,7 @@ func (s *Server) shareFetch(c *call, request *kmsg.ShareFetchRequest) {
 		c.reply(&kmsg.ShareFetchResponse{ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)})
 		return
 	}
-	sc := s.newShareCall(session)
+	sc := s.newShareCall(c, session)
 	for _, t := range request.Topics {
 		for _, p := range t.Partitions {
 			acks := make([]share.Ack, len(p.AcknowledgementBatches))
@@ -62,6 +63,9 @@ func (s *Server) shareFetch(c *call, request *kmsg.ShareFetchRequest) {
 }
 
 func (s *Server) shareSessionFor(c *call, request *kmsg.ShareFetchRequest) (*shareSession, error) {
+	if err := c.check(auth.Read, auth.Group(emptyIfNull(request.GroupID))); err != nil {
+		return nil, err
+	}
 	var added, forgotten []group.Partition
 	for _, t := range request.Topics {
 		for _, p := range t.Partitions {
@@ -84,6 +88,10 @@ func (s *Server) shareSessionFor(c *call, request *kmsg.ShareFetchRequest) (*sha
 }
 
 func (sc *shareCall) fetch(c *call, request *kmsg.ShareFetchRequest) {
+	if sc.groupRevoked() {
+		c.reply(sc.finish())
+		return
+	}
 	var wanted []share.Wanted
 	wait := min(time.Duration(request.MaxWaitMillis)*time.Millisecond, maxTimeout)
 	for _, p := range sc.session.partitions {
@@ -99,21 +107,46 @@ func (sc *shareCall) fetch(c *call, request *kmsg.ShareFetchRequest) {
 		answer := sc.answerFor(p)
 		answer.ErrorCode, answer.ErrorMessage, wait = errorCode(err), errorMessage(err), 0
 	}
-	most := queue.Amount{Count: int64(request.MaxRecords), Bytes: int64(min(max(request.MaxBytes, 1), maxShareFetchBytes))}
-	c.hurry, c.onClose = sc.session.Hurry, sc.session.Abandon
+	mostBytes := c.connection.withinQuota(auth.Out, int(min(max(request.MaxBytes, 1), maxShareFetchBytes)))
+	most := queue.Amount{Count: int64(request.MaxRecords), Bytes: int64(mostBytes)}
+	c.hurry, c.onClose, c.recheck = sc.session.Hurry, sc.session.Abandon, func() { sc.recheck(wanted) }
 	sc.session.Fetch(wanted, most, wait, func(acquired share.Acquired) {
-		c.hurry, c.onClose = nil, nil
+		c.hurry, c.onClose, c.recheck = nil, nil, nil
+		taken := 0
 		for _, w := range wanted {
 			p := w.Topic.Partitions[w.Index]
 			if records := acquired[p.ID]; len(records) > 0 {
 				answer := sc.answerFor(group.Partition{Topic: w.Topic.ID, Index: w.Index})
 				answer.Records, answer.AcquiredRecords = packRecords(records, sc.broker.Placement(p).Epoch), acquiredRanges(records)
-				sc.server.replies.Owe(len(answer.Records))
+				taken += len(answer.Records)
 			}
 		}
+		sc.server.replies.Owe(taken)
+		sc.response.ThrottleMillis = c.connection.charge(auth.Out, taken)
 		// A reply starts the connection's next request, which must not run inside whatever ended this fetch.
 		sc.server.loop.Later(func() { c.reply(sc.finish()) })
 	})
+}
+
+// groupRevoked fails the response if the client may no longer read as the group.
+func (sc *shareCall) groupRevoked() bool {
+	err := sc.call.check(auth.Read, auth.Group(sc.session.key.group))
+	sc.response.ErrorCode, sc.response.ErrorMessage = errorCode(err), errorMessage(err)
+	return err != nil
+}
+
+// recheck ends a waiting fetch with no records if it has lost a right.
+func (sc *shareCall) recheck(wanted []share.Wanted) {
+	revoked := sc.groupRevoked()
+	for _, w := range wanted {
+		if err := sc.denied(topicRef{}, w.Topic); err != nil {
+			answer := sc.answerFor(group.Partition{Topic: w.Topic.ID, Index: w.Index})
+			answer.ErrorCode, answer.ErrorMessage, revoked = errorCode(err), errorMessage(err), true
+		}
+	}
+	if revoked {
+		sc.session.Abandon()
+	}
 }
 
 // packRecords makes a batch of each run of offsets.

@@ -3,6 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/group"
 )
@@ -16,9 +17,12 @@ func (s *Server) shareGroupHeartbeat(c *call, request *kmsg.ShareGroupHeartbeatR
 		}
 		c.reply(response)
 	}
-	coordinator, err := s.broker.Coordinator(request.GroupID)
+	coordinator, err := c.coordinator(auth.Read, request.GroupID)
 	if err == nil && request.MemberID == "" {
 		err = errNoMemberID
+	}
+	if err == nil {
+		err = c.checkSubscription(request.SubscribedTopicNames)
 	}
 	if err != nil {
 		answer(err)
@@ -27,6 +31,7 @@ func (s *Server) shareGroupHeartbeat(c *call, request *kmsg.ShareGroupHeartbeatR
 	beat := group.Beat{
 		Caller: groupCaller(request.GroupID, request.MemberID, nil, request.MemberEpoch), Shares: true,
 		ClientID: c.clientID, ClientHost: c.clientHost, Rack: request.RackID, Topics: request.SubscribedTopicNames,
+		User: c.connection.session.User(), Viewer: c.viewer(),
 	}
 	coordinator.Beat(beat, func(result group.BeatResult, err error) {
 		response.MemberID, response.MemberEpoch = &request.MemberID, result.Epoch

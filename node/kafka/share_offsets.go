@@ -1,12 +1,14 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/group"
 	"tercet/node/lease"
@@ -31,24 +33,26 @@ func (s *Server) describeShareGroupOffsets(c *call, request *kmsg.DescribeShareG
 				}
 				next()
 			}
-			if _, err := s.broker.Coordinator(described.GroupID); err != nil {
+			if _, err := c.coordinator(auth.Describe, described.GroupID); err != nil {
 				finish(err)
 			} else if stale != nil {
 				finish(group.ErrUnavailable)
 			} else {
-				s.locateShare(described, request.Groups[i].Topics, &room, finish)
+				s.locateShare(c, described, request.Groups[i].Topics, &room, finish)
 			}
 		}, func() { c.reply(response) })
 	})
 }
 
-func (s *Server) locateShare(described *describedShare, wanted []kmsg.DescribeShareGroupOffsetsRequestGroupTopic, room *int,
+func (s *Server) locateShare(c *call, described *describedShare, wanted []kmsg.DescribeShareGroupOffsetsRequestGroupTopic, room *int,
 	done func(error),
 ) {
 	if wanted == nil && *room >= 0 {
 		*room -= 100 // a search of all topics is work too
 		for _, topic := range s.shares.Topics(described.GroupID) {
-			wanted = append(wanted, kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: topic.Name, Partitions: allIndexes(topic)})
+			if c.sees(topic.Name) {
+				wanted = append(wanted, kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: topic.Name, Partitions: allIndexes(topic)})
+			}
 		}
 	}
 	for i := range wanted {
@@ -64,9 +68,11 @@ func (s *Server) locateShare(described *describedShare, wanted []kmsg.DescribeSh
 	for _, t := range wanted {
 		topic, answers := s.broker.Topic(t.Topic), make([]kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition, len(t.Partitions))
 		described.Topics = append(described.Topics, kmsg.DescribeShareGroupOffsetsResponseGroupTopic{Topic: t.Topic, Partitions: answers})
+		denied := s.lookup(c, auth.Describe).denied(topicRef{name: t.Topic}, topic)
 		for i, index := range t.Partitions {
 			answer := &answers[i]
-			if answer.Partition, answer.StartOffset, answer.LeaderEpoch, answer.Lag = index, -1, -1, -1; topic == nil {
+			answer.ErrorCode, answer.ErrorMessage = adminOutcome(denied)
+			if answer.Partition, answer.StartOffset, answer.LeaderEpoch, answer.Lag = index, -1, -1, -1; topic == nil || denied != nil {
 				continue
 			}
 			described.Topics[len(described.Topics)-1].TopicID = topic.ID
@@ -87,20 +93,20 @@ func (s *Server) locateShare(described *describedShare, wanted []kmsg.DescribeSh
 // alterShareGroupOffsets makes the group if it does not exist.
 func (s *Server) alterShareGroupOffsets(c *call, request *kmsg.AlterShareGroupOffsetsRequest) {
 	response := kmsg.NewPtrAlterShareGroupOffsetsResponse()
-	s.withIdleShare(request.GroupID, true, func(err error) {
+	s.withIdleShare(c, auth.Read, request.GroupID, true, func(err error) {
 		if response.ErrorCode, response.ErrorMessage = typedGroupOutcome(err); err != nil {
 			c.reply(response)
 			return
 		}
 		response.Topics = make([]kmsg.AlterShareGroupOffsetsResponseTopic, len(request.Topics))
 		oneByOne(len(request.Topics), func(i int, next func()) {
-			s.seekShare(request.GroupID, request.Topics[i], &response.Topics[i], next)
+			s.seekShare(c, request.GroupID, request.Topics[i], &response.Topics[i], next)
 		}, func() { c.reply(response) })
 	})
 }
 
-func (s *Server) seekShare(name string, wanted kmsg.AlterShareGroupOffsetsRequestTopic, answer *kmsg.AlterShareGroupOffsetsResponseTopic,
-	done func(),
+func (s *Server) seekShare(c *call, name string, wanted kmsg.AlterShareGroupOffsetsRequestTopic,
+	answer *kmsg.AlterShareGroupOffsetsResponseTopic, done func(),
 ) {
 	topic := s.broker.Topic(wanted.Topic)
 	answer.Topic, answer.Partitions = wanted.Topic, make([]kmsg.AlterShareGroupOffsetsResponseTopicPartition, len(wanted.Partitions))
@@ -110,6 +116,7 @@ func (s *Server) seekShare(name string, wanted kmsg.AlterShareGroupOffsetsReques
 		for i, p := range wanted.Partitions {
 			seeks.add()
 			finish := func(err error) {
+				c.audit(err, "moved a share group's offset", "group", name, "topic", wanted.Topic, "partition", p.Partition, "offset", p.StartOffset)
 				answer.Partitions[i].Partition = p.Partition
 				answer.Partitions[i].ErrorCode, answer.Partitions[i].ErrorMessage = adminOutcome(err)
 				seeks.done()
@@ -125,8 +132,8 @@ func (s *Server) seekShare(name string, wanted kmsg.AlterShareGroupOffsetsReques
 		}
 		seeks.then(done)
 	}
-	if topic == nil {
-		seekAll(controller.ErrUnknownTopic)
+	if denied := s.lookup(c, auth.Read).denied(topicRef{name: wanted.Topic}, topic); denied != nil || topic == nil {
+		seekAll(cmp.Or(denied, controller.ErrUnknownTopic))
 		return
 	}
 	answer.TopicID = topic.ID
@@ -135,7 +142,7 @@ func (s *Server) seekShare(name string, wanted kmsg.AlterShareGroupOffsetsReques
 
 func (s *Server) deleteShareGroupOffsets(c *call, request *kmsg.DeleteShareGroupOffsetsRequest) {
 	response := kmsg.NewPtrDeleteShareGroupOffsetsResponse()
-	s.withIdleShare(request.GroupID, false, func(err error) {
+	s.withIdleShare(c, auth.Delete, request.GroupID, false, func(err error) {
 		if response.ErrorCode, response.ErrorMessage = typedGroupOutcome(err); err != nil {
 			c.reply(response)
 			return
@@ -145,11 +152,13 @@ func (s *Server) deleteShareGroupOffsets(c *call, request *kmsg.DeleteShareGroup
 			answer := &response.Topics[i]
 			answer.Topic = request.Topics[i].Topic
 			finish := func(err error) {
+				c.audit(err, "deleted a share group's offsets", "group", request.GroupID, "topic", answer.Topic)
 				answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
 				next()
 			}
-			if topic := s.broker.Topic(answer.Topic); topic == nil {
-				finish(controller.ErrUnknownTopic)
+			topic := s.broker.Topic(answer.Topic)
+			if denied := c.check(auth.Read, auth.Topic(answer.Topic)); denied != nil || topic == nil {
+				finish(cmp.Or(denied, controller.ErrUnknownTopic))
 			} else {
 				answer.TopicID = topic.ID
 				s.shares.Forget(request.GroupID, topic, finish)

@@ -28,7 +28,8 @@ var (
 	errNoShares   = &refusal{kerr.UnsupportedVersion, group.ErrNotUpgraded.Error()}
 )
 
-type shareKey struct{ group, member string }
+// A shareKey has the user, so that nobody can reach another's session, or the records that it holds.
+type shareKey struct{ user, group, member string }
 
 // A shareSession lasts until it is closed, or the connection that last opened it is.
 type shareSession struct {
@@ -48,7 +49,7 @@ type shareSessions struct {
 
 // shareSessionOf finds or opens a request's session, and moves its epoch on. One that is opened again keeps its records.
 func (s *Server) shareSessionOf(c *call, name, member *string, epoch int32) (*shareSession, error) {
-	key := shareKey{emptyIfNull(name), emptyIfNull(member)}
+	key := shareKey{c.connection.session.User(), emptyIfNull(name), emptyIfNull(member)}
 	session := s.shareSessions.byKey[key]
 	switch {
 	case !s.broker.Supports(peer.LevelTransactions):

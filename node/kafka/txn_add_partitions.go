@@ -1,31 +1,37 @@
 package kafka
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/txn"
 )
 
 // addPartitionsToTxn adds all of the partitions, or none.
 func (s *Server) addPartitionsToTxn(c *call, request *kmsg.AddPartitionsToTxnRequest) {
-	topics := &lookup{broker: s.broker}
+	topics := s.lookup(c, auth.Write)
+	topics.barred = c.check(auth.Write, auth.TransactionalID(request.TransactionalID))
 	for _, t := range request.Topics {
 		for _, index := range t.Partitions {
 			topics.expect(s.broker.Topic(t.Topic), index)
 		}
 	}
 	topics.refresh(func() {
-		response, unknown := kmsg.NewPtrAddPartitionsToTxnResponse(), false
+		response, refused := kmsg.NewPtrAddPartitionsToTxnResponse(), false
 		var parties txn.Parties
 		for _, t := range request.Topics {
 			topic, answered := s.broker.Topic(t.Topic), kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic}
+			denied := topics.denied(topicRef{name: t.Topic}, topic)
 			for _, index := range t.Partitions {
 				p := kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: index}
-				if hasPartition(topic, index) {
+				if denied == nil && hasPartition(topic, index) {
 					parties.Partitions = append(parties.Partitions, topic.Partitions[index])
 				} else {
-					p.ErrorCode, unknown = kerr.UnknownTopicOrPartition.Code, true
+					p.ErrorCode, refused = errorCode(cmp.Or(denied, broker.ErrUnknownPartition)), true
 				}
 				answered.Partitions = append(answered.Partitions, p)
 			}
@@ -41,7 +47,7 @@ func (s *Server) addPartitionsToTxn(c *call, request *kmsg.AddPartitionsToTxnReq
 			}
 			c.reply(response)
 		}
-		if unknown || len(parties.Partitions) == 0 {
+		if refused || len(parties.Partitions) == 0 {
 			answer(kerr.OperationNotAttempted.Code)
 			return
 		}

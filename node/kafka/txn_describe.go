@@ -1,11 +1,13 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/txn"
 )
 
@@ -20,11 +22,12 @@ func (s *Server) describeTransactions(c *call, request *kmsg.DescribeTransaction
 		at := len(response.TransactionStates)
 		response.TransactionStates = append(response.TransactionStates, kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: name})
 		answer := func(d txn.Description, err error) {
-			s.describeTransaction(&response.TransactionStates[at], d, err)
+			s.describeTransaction(c, &response.TransactionStates[at], d, err)
 			reads.done()
 		}
 		reads.add()
-		if coordinator, err := s.broker.Transactions(name); err != nil {
+		coordinator, err := s.broker.Transactions(name)
+		if err = cmp.Or(c.check(auth.Describe, auth.TransactionalID(name)), err); err != nil {
 			answer(txn.Description{}, err)
 		} else {
 			coordinator.Describe(name, answer)
@@ -33,7 +36,7 @@ func (s *Server) describeTransactions(c *call, request *kmsg.DescribeTransaction
 	reads.then(func() { c.reply(response) })
 }
 
-func (s *Server) describeTransaction(answer *kmsg.DescribeTransactionsResponseTransactionState, d txn.Description, err error) {
+func (s *Server) describeTransaction(c *call, answer *kmsg.DescribeTransactionsResponseTransactionState, d txn.Description, err error) {
 	answer.StartTimestamp, answer.ProducerID, answer.ProducerEpoch = -1, -1, -1
 	if answer.ErrorCode = transactionErrorCode(err, true); errors.Is(err, txn.ErrUnknown) {
 		answer.ErrorCode = kerr.TransactionalIDNotFound.Code
@@ -48,7 +51,7 @@ func (s *Server) describeTransaction(answer *kmsg.DescribeTransactionsResponseTr
 	positions := map[string]int{}
 	for _, p := range d.Partitions {
 		topic, index := s.broker.TopicOfPartition(p.ID)
-		if topic == nil {
+		if topic == nil || !c.sees(topic.Name) {
 			continue
 		}
 		if _, listed := positions[topic.Name]; !listed {

@@ -3,13 +3,14 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 )
 
 // describeProducers lists what partitions remember of idempotent producers. A time is known only for an open
 // transaction, and is that of its first write.
 func (s *Server) describeProducers(c *call, request *kmsg.DescribeProducersRequest) {
-	l := &lookup{broker: s.broker}
+	l := s.lookup(c, auth.Read)
 	for _, t := range request.Topics {
 		for _, index := range t.Partitions {
 			l.expect(s.broker.Topic(t.Topic), index)

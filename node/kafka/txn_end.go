@@ -3,6 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/txn"
 )
 
@@ -17,6 +18,10 @@ func (s *Server) endTxn(c *call, request *kmsg.EndTxnRequest) {
 		c.reply(&kmsg.EndTxnResponse{
 			ErrorCode: transactionErrorCode(err, request.Version >= knowsFenced), ProducerID: next.ID, ProducerEpoch: next.Epoch,
 		})
+	}
+	if err := c.check(auth.Write, auth.TransactionalID(request.TransactionalID)); err != nil {
+		answer(txn.NoProducer, err)
+		return
 	}
 	producer, renew := txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, request.Version >= endRenewsEpoch
 	end := func(spare int64, err error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/txn"
 )
 
@@ -44,6 +45,7 @@ func (s *Server) listTransactions(c *call, request *kmsg.ListTransactionsRequest
 		})
 	}
 	reads.then(func() {
+		all = slices.DeleteFunc(all, func(d txn.Description) bool { return !c.allows(auth.Describe, auth.TransactionalID(d.Name)) })
 		now := s.broker.NowMillis()
 		s.loop.Offload(func() {
 			for _, d := range all {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/group"
 	"tercet/node/txn"
@@ -19,7 +20,8 @@ var errStageAgain = &refusal{kerr.CoordinatorLoadInProgress, "the transaction's 
 // txnOffsetCommit is offsetCommit inside a transaction. Version 3 names the member, and 5 joins the transaction
 // without AddOffsetsToTxn.
 func (s *Server) txnOffsetCommit(c *call, request *kmsg.TxnOffsetCommitRequest) {
-	plain, topics := kmsg.NewPtrOffsetCommitRequest(), &lookup{broker: s.broker}
+	plain, topics := kmsg.NewPtrOffsetCommitRequest(), s.lookup(c, auth.Read)
+	topics.barred = c.checkTransactionalOffsets(request.TransactionalID, request.Group)
 	for _, t := range request.Topics {
 		topic := kmsg.OffsetCommitRequestTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {

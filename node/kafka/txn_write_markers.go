@@ -1,9 +1,12 @@
 package kafka
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/node/auth"
 	"tercet/node/txn"
 )
 
@@ -12,7 +15,10 @@ var errCommitByHand = &refusal{kerr.InvalidRequest, "only its producer can commi
 // writeTxnMarkers is how an operator aborts a transaction. That ends it in all of its partitions.
 func (s *Server) writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) {
 	response := &kmsg.WriteTxnMarkersResponse{Markers: make([]kmsg.WriteTxnMarkersResponseMarker, len(request.Markers))}
-	l := &lookup{broker: s.broker}
+	l := s.lookup(c, noTopicRight)
+	if !c.allows(auth.ClusterAction, auth.Cluster()) {
+		l.barred = c.check(auth.Alter, auth.Cluster())
+	}
 	var aborts []func(next func())
 	for i, marker := range request.Markers {
 		producer := txn.Producer{ID: marker.ProducerID, Epoch: marker.ProducerEpoch}
@@ -31,11 +37,14 @@ func (s *Server) writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) 
 					}
 					switch log, err := l.log(topicRef{name: t.Topic}, index, noEpoch); {
 					case marker.Committed:
-						finish(errCommitByHand)
+						finish(cmp.Or[error](l.barred, errCommitByHand))
 					case err != nil || aborted:
 						finish(err)
 					default:
-						log.AbortTransaction(producer, finish)
+						log.AbortTransaction(producer, func(err error) {
+							c.audit(err, "aborted a transaction", "producer", producer.ID, "topic", t.Topic, "partition", index)
+							finish(err)
+						})
 					}
 				})
 			}
