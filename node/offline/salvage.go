@@ -143,6 +143,9 @@ func (s *survey) copyTo(w *writer) error {
 	}
 	s.copyOffsets(w, moves)
 	s.copyNotes(w)
+	if err := s.copyAccess(w); err != nil {
+		return err
+	}
 	if err := s.copyStrays(w, topics); err != nil {
 		return err
 	}
