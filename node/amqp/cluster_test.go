@@ -25,6 +25,8 @@ type cluster struct {
 	nodes   []*member
 	clients []*client
 	log     strings.Builder
+	// certified and clientIP are what the nodes see of the next client, if they are set.
+	certified, clientIP string
 }
 
 // A member is one node, through all of its lives.
@@ -70,7 +72,7 @@ func (c *cluster) start(members ...*member) {
 	for _, m := range members {
 		process := m.host.Start()
 		m.node = node.Start(m.config, node.Env{
-			Loop: process, Network: process, LogDir: m.host.Disk(), Fatal: m.world.Fail,
+			Loop: process, Network: disguising{Network: process, member: m}, LogDir: m.host.Disk(), Fatal: m.world.Fail,
 			OpenIndex: func() (index.Store, error) { return m.index, nil },
 			Logger:    slog.New(slog.NewTextHandler(&m.log, nil)).With("node", m.config.NodeID),
 		})
@@ -147,7 +149,7 @@ var counters = strings.Fields(`
 	amqp.connections amqp.intake.load amqp.intake.partial amqp.intake.assembling amqp.intake.paused amqp.uncommitted
 	amqp.requesters amqp.fresh.waiting replies.reading replies.outlets broker.publisher.chutes.parcels broker.publisher.chutes.open
 	broker.leases.consumers broker.leases.holdings broker.leases.links.holdings broker.leases.links.sources
-	amqp.readAhead broker.leases.links.requests broker.leases.links.afterTell broker.led.dispatcher.reads.bytes broker.led.dispatcher.deferred
+	amqp.awaitingRefusedQueue broker.gate.pending broker.gate.sessions.len amqp.readAhead broker.leases.links.requests broker.leases.links.afterTell broker.led.dispatcher.reads.bytes broker.led.dispatcher.deferred
 	broker.led.dispatcher.sessions.takers broker.led.dispatcher.backlogs.takers broker.led.dispatcher.backlogs.hungry
 	broker.led.dispatcher.backlogs.asks broker.led.dispatcher.backlogs.lanes.leases broker.led.dispatcher.backlogs.lanes.leased.Count
 	broker.led.dispatcher.backlogs.lanes.leased.Bytes broker.led.dispatcher.backlogs.lanes.doomedBytes`)

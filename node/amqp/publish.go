@@ -229,9 +229,11 @@ func (p *publication) lostTarget(cause error) error {
 	case p.tag != 0 && p.tag != ch.lastTag:
 		return cause // later messages may have overtaken it
 	default:
-		if err := ch.checkRoute(p.message, &to); err != nil {
-			ch.failUnprompted(err)
-			return cause
+		if err := ch.checkRoute(p.message, &to); err != nil && ch.closed && !ch.refused {
+			return err
+		} else if err != nil {
+			ch.failUnprompted(err) // it is sent no confirm after that
+			return nil
 		}
 		ch.conn.sign(p.message, &to)
 		p.post(ch.server.mail(p.message, &to), true)
