@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,8 @@ type Tercet struct {
 	Flags []string
 	// Links, if set, carries all traffic between the nodes.
 	Links *Links
+	// TLS is how to trust the nodes, if the flags give them a certificate.
+	TLS *tls.Config
 }
 
 func (t Tercet) prepare(_ context.Context, node *Node, all []*Node) ([]string, error) {
@@ -53,12 +56,29 @@ func (Tercet) ready(ctx context.Context, node *Node) error {
 	return err
 }
 
+func (n *Node) tlsConfig() *tls.Config {
+	tercet, _ := n.broker.(Tercet)
+	return tercet.TLS
+}
+
+// URL is that of a Tercet node's HTTP port.
+func (n *Node) URL() string {
+	if n.tlsConfig() != nil {
+		return "https://" + address(httpPort+n.offset)
+	}
+	return "http://" + address(httpPort+n.offset)
+}
+
 func (n *Node) get(ctx context.Context, path string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address(httpPort+n.offset)+path, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.URL()+path, nil)
 	if err != nil {
 		return "", err
 	}
-	response, err := http.DefaultClient.Do(request)
+	client := http.DefaultClient
+	if config := n.tlsConfig(); config != nil {
+		client = &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	}
+	response, err := client.Do(request)
 	if err != nil {
 		return "", err
 	}

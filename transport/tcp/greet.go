@@ -198,6 +198,8 @@ func (g *greeter) refuse(socket *net.TCPConn, cause error) {
 	timedOut := errors.Is(cause, os.ErrDeadlineExceeded)
 	if timedOut {
 		cause = fmt.Errorf("it did not finish a TLS handshake in %v", limits.Handshake)
+	} else if errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) {
+		cause = errors.New("it hung up during the TLS handshake, as some clients do if they distrust the certificate")
 	}
 	g.network.complain("refused a connection", g.address, cause, "from", socket.RemoteAddr().String())
 	if timedOut {

@@ -165,6 +165,12 @@ func TestAHandshakeHasLimits(t *testing.T) {
 	_, _ = shakeHands(s.dial(), ca.Client(bloated))
 	s.awaitLog("larger than 32768 bytes")
 
+	s = newSecureServer(t, nil, nil, port)
+	quitter := s.dial()
+	_, _ = io.WriteString(quitter, "\x16")
+	quitter.Close()
+	s.awaitLog("it hung up during the TLS handshake")
+
 	old := ca.Client()
 	old.MinVersion, old.MaxVersion = tls.VersionTLS10, tls.VersionTLS11
 	if _, err := shakeHands(s.dial(), old); err == nil || len(s.accepted) > 0 {

@@ -24,6 +24,10 @@
 //	< paused GROUP QUEUE
 //	> leave GROUP
 //	< left GROUP
+//
+// To log in, it checks over TLS that the user can use the topic "open" and not "closed", and that a wrong key is refused.
+//
+//	DRIVER login NAMESERVERS USER KEY
 package main
 
 import (
@@ -61,13 +65,16 @@ func main() {
 		if len(names) == 0 {
 			names = slices.Sorted(maps.Keys(checks))
 		}
-		run(connect(os.Args[2], os.Args[3], os.Args[4]), names)
+		run(connect(os.Args[2], os.Args[3], os.Args[4]), checks, names)
+	case len(os.Args) == 5 && os.Args[1] == "login":
+		logins := loginChecks(os.Args[3], os.Args[4])
+		run(target{near: strings.Split(os.Args[2], ";")}, logins, slices.Sorted(maps.Keys(logins)))
 	default:
-		log.Fatal("usage: rocketmqgo check NAMESERVERS FAR LEVELS [FEATURE...] | obey NAMESERVERS POLL")
+		log.Fatal("usage: rocketmqgo check NAMESERVERS FAR LEVELS [FEATURE...] | obey NAMESERVERS POLL | login NAMESERVERS USER KEY")
 	}
 }
 
-func run(target target, names []string) {
+func run(target target, checks map[string]func(*scene), names []string) {
 	var running sync.WaitGroup
 	for _, name := range names {
 		driver.Emit("start", name)
