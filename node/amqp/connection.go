@@ -45,7 +45,7 @@ type connection struct {
 
 	session *auth.Session
 	// senders has only its own user, for its messages to share.
-	senders []auth.Principal
+	senders senders
 	// renewing is set while a new secret is being checked.
 	renewing bool
 

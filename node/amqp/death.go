@@ -28,7 +28,7 @@ var reasons = map[queue.Fate]string{
 func (s *Server) forward(q *controller.Queue, fate queue.Fate, stored lease.Message) ([]broker.Mail, error) {
 	m := s.read(q, stored.Content, stored.TimeMillis)
 	if q.Topic == nil {
-		m.senders = sendersOf(stored.Content)
+		m.senders = senders(stored.Content.Header(sendersHeader))
 	} else if err := s.leaveTopic(q, m); err != nil {
 		return nil, err
 	}

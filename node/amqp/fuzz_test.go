@@ -104,12 +104,17 @@ func FuzzEnvelope(f *testing.F) {
 
 // An input is the header that names a message's senders, or the response of a login.
 func FuzzSendersAndCredentials(f *testing.F) {
-	fuzzseed.Add(f, encodeSenders([]auth.Principal{{User: "ann", Host: "10.0.0.1"}, {}}), []byte("\x00ann\x00secret"),
+	fuzzseed.Add(f, []byte(sendersOf(auth.Principal{User: "ann", Host: "10.0.0.1"}, auth.Principal{})), []byte("\x00ann\x00secret"),
+		[]byte(sendersOf(slices.Repeat([]auth.Principal{{User: "ann"}}, maxSenders)...)),
 		amqp091.Table{{Name: "LOGIN", Value: "ann"}, {Name: "PASSWORD", Value: "secret"}}.Append(nil)[4:])
 	f.Fuzz(func(t *testing.T, input []byte) {
-		m := &message{keys: []string{"k"}, senders: sendersOf(batch.Record{Headers: []batch.Header{{Key: sendersHeader, Value: input}}}.Content())}
-		if m.addSender(auth.Principal{User: "bob"}); len(m.senders) > maxSenders || !slices.Equal(sendersOf(m.content()), m.senders) {
-			t.Fatalf("%v became %v", m.senders, sendersOf(m.content()))
+		m := &message{keys: []string{"k"}, senders: senders(input)}
+		want := append(m.senders.list(), auth.Principal{User: "bob"})
+		m.addSender(auth.Principal{User: "bob"})
+		got := senders(m.content().Header(sendersHeader)).list()
+		lost := slices.ContainsFunc(want, func(sender auth.Principal) bool { return !slices.Contains(got, sender) })
+		if len(got) > maxSenders || lost && !slices.Contains(got, unknownSender) {
+			t.Fatalf("%v became %v", want, got)
 		}
 		for _, mechanism := range []string{"PLAIN", "AMQPLAIN"} {
 			user, password, _ := credentials(&amqp091.ConnectionStartOK{Mechanism: mechanism, Response: string(input)})

@@ -79,7 +79,7 @@ func (c *connection) logIn(m *amqp091.ConnectionStartOK) *amqp091.Error {
 
 // loggedIn starts the limits of the connection's user, who may be over a quota already.
 func (c *connection) loggedIn() {
-	c.senders = []auth.Principal{c.session.Principal()}
+	c.senders = sendersOf(c.session.Principal())
 	c.conn.Widen(windowFrames, windowBytes)
 	c.reviewQuotas()
 	c.server.resumeLater()

@@ -5,7 +5,6 @@ import (
 	"strconv"
 
 	"tercet/node/amqp091"
-	"tercet/node/auth"
 	"tercet/node/lease"
 	"tercet/storage/batch"
 	"tercet/storage/codec"
@@ -38,7 +37,7 @@ type message struct {
 	// died says that its x-death is the server's, and not one that a client has published.
 	died bool
 	// senders are those who answer for where it goes. They are set only when it is sent.
-	senders []auth.Principal
+	senders senders
 	// stored is its content in a queue, or nil until that is needed.
 	stored batch.Content
 }
@@ -105,8 +104,8 @@ func (m *message) record(keys []string, properties []byte) batch.Record {
 func (m *message) content() batch.Content {
 	if m.stored == nil {
 		record := m.record(m.keys, m.properties.Append(nil))
-		if m.hasUser() {
-			record.Headers = append(record.Headers, batch.Header{Key: sendersHeader, Value: encodeSenders(m.senders)})
+		if m.senders != "" {
+			record.Headers = append(record.Headers, batch.Header{Key: sendersHeader, Value: []byte(m.senders)})
 		}
 		m.stored = record.Content()
 	}

@@ -9,7 +9,6 @@ import (
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/exchange"
-	"tercet/storage/batch"
 	"tercet/storage/codec"
 )
 
@@ -43,51 +42,50 @@ var (
 	errStalled        = errors.New("the queue's declarer may not read its topic")
 )
 
-func encodeSenders(senders []auth.Principal) []byte {
+// senders is the value of that header. It is empty if the only one is an anonymous client.
+type senders string
+
+func sendersOf(all ...auth.Principal) senders {
+	if len(all) == 1 && all[0].User == "" {
+		return ""
+	}
 	var w codec.Writer
-	w.Count(len(senders))
-	for _, sender := range senders {
+	w.Count(len(all))
+	for _, sender := range all {
 		w.Text(sender.User)
 		w.Text(sender.Host)
 	}
-	return w.Buf
+	return senders(w.Buf)
 }
 
-// sendersOf takes a message that names none for an anonymous client's.
-func sendersOf(content batch.Content) (senders []auth.Principal) {
-	header := content.Header(sendersHeader)
-	if header == nil {
+func (s senders) list() (all []auth.Principal) {
+	if s == "" {
 		return []auth.Principal{{}}
 	}
-	r := codec.NewReader(header)
+	r := codec.NewReader([]byte(s))
 	for range min(r.Count(), maxSenders) {
-		senders = append(senders, auth.Principal{User: r.Text(), Host: r.Text()})
+		all = append(all, auth.Principal{User: r.Text(), Host: r.Text()})
 	}
-	if r.Finish() != nil || senders == nil {
+	if r.Finish() != nil || all == nil {
 		return []auth.Principal{unknownSender}
 	}
-	return senders
+	return all
 }
 
 func (m *message) addSender(sender auth.Principal) {
-	switch {
-	case slices.Contains(m.senders, sender):
-	case len(m.senders) < maxSenders:
-		m.senders, m.stored = append(slices.Clip(m.senders), sender), nil
+	switch all := m.senders.list(); {
+	case slices.Contains(all, sender):
+	case len(all) < maxSenders:
+		m.senders, m.stored = sendersOf(append(all, sender)...), nil
 	default:
-		m.senders, m.stored = append(m.senders[:maxSenders-1:maxSenders-1], unknownSender), nil
+		m.senders, m.stored = sendersOf(append(all[:maxSenders-1], unknownSender)...), nil
 	}
-}
-
-// hasUser reports whether its senders are worth storing.
-func (m *message) hasUser() bool {
-	return slices.ContainsFunc(m.senders, func(sender auth.Principal) bool { return sender.User != "" })
 }
 
 // sign names a message's publisher. That takes a copy, so it is stored only where it could be sent on.
 func (c *connection) sign(m *message, to *destinations) {
 	m.senders = c.senders
-	if c.session.User() != "" && slices.ContainsFunc(to.queues, func(t broker.Target) bool { return t.Queue.DeadLetter != nil }) {
+	if m.senders != "" && slices.ContainsFunc(to.queues, func(t broker.Target) bool { return t.Queue.DeadLetter != nil }) {
 		m.stored = nil
 		m.body = m.content().Value()
 	}
@@ -96,14 +94,15 @@ func (c *connection) sign(m *message, to *destinations) {
 // leaveTopic is for a dead letter of a queue that reads a topic. It waits there unless the declarer may still read that.
 func (s *Server) leaveTopic(q *controller.Queue, m *message) error {
 	gate, declarer, topic := s.Broker.Gate(), q.DeadLetter.Declarer, s.topicName(q)
-	if !gate.AllowsLater(declarer, auth.Read, auth.Topic(topic)) {
+	if action, r := topicRight(auth.Read, topic); !gate.AllowsLater(declarer, action, r) {
 		if now := s.Loop.Uptime(); now >= s.nextStallReport {
 			s.nextStallReport = now + stallReportInterval
 			s.Logger.Warn("a queue's dead letters wait until its declarer may read its topic", "queue", q.Name.Name,
-				"cause", gate.CheckLater(protocol, declarer, auth.Read, auth.Topic(topic)))
+				"cause", gate.CheckLater(protocol, declarer, action, r))
 		}
 		return errStalled
 	}
+	m.senders = sendersOf(declarer)
 	// Any writer of the topic could have chosen its keys, and so the next topic.
 	if declarer.User != "" && q.DeadLetter.Key == nil && !slices.Equal(m.keys, []string{topic}) {
 		m.addSender(unknownSender)
@@ -141,8 +140,9 @@ func (s *Server) onward(m *message, to *destinations) ([]broker.Mail, error) {
 }
 
 func (s *Server) checkSenders(m *message, topic string) error {
-	for _, sender := range m.senders {
-		if err := s.Broker.Gate().CheckLater(protocol, sender, auth.Write, auth.Topic(topic)); err != nil {
+	action, r := topicRight(auth.Write, topic)
+	for _, sender := range m.senders.list() {
+		if err := s.Broker.Gate().CheckLater(protocol, sender, action, r); err != nil {
 			return err
 		}
 	}

@@ -89,6 +89,18 @@ func TestEveryWayOfPublishingToATopicNeedsItsRight(t *testing.T) {
 	}
 }
 
+func TestRocketMQsCopiesOfOtherTopicsAreForAdministrators(t *testing.T) {
+	root := startGuarded(t, 1)
+	ann := root.addTenant("ann", onTopic(auth.All, auth.Any))
+	for _, name := range []string{"%RETRY%g", "%DLQ%g", "TRANS_CHECK_MAX_TIME_TOPIC"} {
+		root.declare(name, "x-topic", name)
+		ann.wantRefused(&wire.QueueDeclare{Queue: "new", Arguments: table("x-topic", name)}, wire.AccessRefused, "may not alter the cluster")
+		ann.wantRefused(&wire.BasicConsume{Queue: name}, wire.AccessRefused, "may not alter the cluster")
+		ann.publishWith(toTopic(name), properties{}, "a")
+		ann.wantClosed(wire.AccessRefused, "may not alter the cluster")
+	}
+}
+
 func TestOneRefusedTopicStopsTheMakingOfAnother(t *testing.T) {
 	root := startGuarded(t, 1)
 	ann := root.addTenant("ann", onTopic(auth.All, "mine"), writeSecret)
