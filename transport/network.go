@@ -39,7 +39,7 @@ type Conn interface {
 	Close()
 	// RemoteAddress is the other end's "host:port".
 	RemoteAddress() string
-	// CertifiedName is the common name of the other end's verified certificate, or empty. It is known by the first frame.
+	// CertifiedName is the common name of the other end's verified certificate, or empty. It is known before Start.
 	CertifiedName() string
 }
 

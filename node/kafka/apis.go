@@ -14,7 +14,7 @@ const (
 	defaultFrameBytes = 1 << 20
 	// produceFrameBytes is Kafka's own limit, up to which franz-go and sarama fill one request.
 	produceFrameBytes = 100 << 20
-	// loginFrameBytes is the most that is decoded for a client that has yet to log in.
+	// loginFrameBytes is the limit for a client that has yet to log in.
 	loginFrameBytes = 4 << 10
 )
 

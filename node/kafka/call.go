@@ -22,8 +22,6 @@ type call struct {
 	clientHost string
 	// request's byte slices point into the frame: copy any that should outlive the call.
 	request kmsg.Request
-	// undecoded is the frame of a request that needs a login and came before one.
-	undecoded []byte
 
 	connection *connection
 	frameSize  int

@@ -43,9 +43,8 @@ type connection struct {
 
 	session *auth.Session
 	// guarded is the decoder, for as long as that keeps to the limits before a login.
-	guarded          *decoder
-	exchange         *saslExchange
-	triedCertificate bool
+	guarded  *decoder
+	exchange *saslExchange
 	// admitted is set once a request other than ApiVersions or SASL has been let in.
 	admitted bool
 	throttle throttle
@@ -77,11 +76,7 @@ func (s *Server) open(conn transport.Conn, gate *auth.Gate) {
 	}
 	s.connections = append(s.connections, c)
 	c.outlet, c.idleTimer = s.replies.Open(conn, c.fail), s.loop.After(idleTimeout, c.closeIfIdle)
-	d, window := &decoder{apis: s.apis}, transport.Window{Frames: windowFrames, Bytes: windowBytes, Budgeted: true}
-	if c.session.NeedsLogin() {
-		c.guarded, d.beforeLogin, window.Frames = d, true, 1
-	}
-	conn.Start(d, c, window)
+	c.greet(gate)
 }
 
 // Receive queues a call from the decoder.
@@ -182,21 +177,13 @@ func (c *connection) startNext() bool {
 	if c.mustWait(next) {
 		return false
 	}
-	if c.running++; c.admitted {
-		c.handle(next)
-	} else {
-		c.admit(next)
+	if err := c.admit(next); err != nil {
+		c.fail(err)
+		return false
 	}
-	return true
-}
-
-// handle serves a call, unless the login has been revoked or this node cannot tell.
-func (c *connection) handle(next *call) {
-	if err := c.session.Err(); err != nil {
-		next.hangUp(err)
-		return
-	}
+	c.running++
 	next.api.handle(c.server, next)
+	return true
 }
 
 // closeIfIdle spares a client that is waiting for the server, but not one that does not read.

@@ -7,8 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"tercet/node/auth"
 )
 
 // A request's frame, big-endian:
@@ -30,7 +28,7 @@ type decoder struct {
 	apis apiTable
 	// clientID is the last one seen, which is nearly always the next one too.
 	clientID string
-	// beforeLogin keeps frames small, and leaves undecoded those that need a login.
+	// beforeLogin takes only small frames of ApiVersions and SASL. The connection clears it while reading is stopped.
 	beforeLogin bool
 	// tooLateForSASL is set by a handshake, or a request that needs a login.
 	tooLateForSASL bool
@@ -63,8 +61,10 @@ func (d *decoder) FrameSize(prefix []byte) (int, error) {
 	case served == nil:
 		return 0, fmt.Errorf("%w: API key %d (%s) is not supported; the frame starts with %q",
 			errBadRequest, key, key.Name(), prefix)
-	case d.beforeLogin && (size > auth.MaxFrameBeforeLogin || served.beforeLogin && size > loginFrameBytes):
-		return 0, fmt.Errorf("%w: %s of %d bytes is too large before a login", errBadRequest, key.Name(), size)
+	case d.beforeLogin && !served.beforeLogin:
+		return 0, fmt.Errorf("%w: %s needs a login, by SASL or by a user's certificate", errBadRequest, key.Name())
+	case d.beforeLogin && size > loginFrameBytes:
+		return 0, fmt.Errorf("%w: %s of %d bytes is over the limit of %d before a login", errBadRequest, key.Name(), size, loginFrameBytes)
 	case size > int64(served.maxFrameBytes):
 		return 0, fmt.Errorf("%w: %s of %d bytes is over the limit of %d",
 			errBadRequest, key.Name(), size, served.maxFrameBytes)
@@ -78,34 +78,16 @@ func (d *decoder) Decode(frame []byte) (any, error) {
 		d.bareTokens--
 		return &call{api: &bareTokenAPI, request: &kmsg.SASLAuthenticateRequest{SASLAuthBytes: frame[lengthSize:]}}, nil
 	}
-	c := &call{api: d.apis.find(kmsg.Key(binary.BigEndian.Uint16(frame[lengthSize:])))}
-	d.tooLateForSASL = d.tooLateForSASL || !c.api.beforeLogin
-	if d.beforeLogin && !c.api.beforeLogin {
-		c.undecoded = frame // The client may have a certificate, which only the loop can tell.
-		return c, nil
-	}
-	if err := d.read(c, frame); err != nil {
-		return nil, err
-	}
-	if handshake, is := c.request.(*kmsg.SASLHandshakeRequest); is && !d.tooLateForSASL {
-		if d.tooLateForSASL = true; handshake.Version == 0 {
-			d.bareTokens = tokensOf(handshake.Mechanism)
-		}
-	}
-	return c, nil
-}
-
-// read fills in a call that has only its api.
-func (d *decoder) read(c *call, frame []byte) error {
-	header := kbin.Reader{Src: frame[prefixSize:]}
-	served, version := c.api, header.Int16()
-	c.correlationID, c.request = header.Int32(), served.newRequest()
+	header := kbin.Reader{Src: frame[lengthSize:]}
+	served := d.apis.find(kmsg.Key(header.Int16()))
+	version := header.Int16()
+	c := &call{api: served, correlationID: header.Int32(), request: served.newRequest()}
 	c.request.SetVersion(version)
 	if version > served.maxVersion && served.key == kmsg.ApiVersions {
-		return nil // The rest cannot be read, but the client is owed an answer.
+		return c, nil // The rest cannot be read, but the client is owed an answer.
 	}
 	if version < served.minVersion || version > served.maxVersion {
-		return fmt.Errorf("%w: %s version %d is not supported, only %d to %d",
+		return nil, fmt.Errorf("%w: %s version %d is not supported, only %d to %d",
 			errBadRequest, served.key.Name(), version, served.minVersion, served.maxVersion)
 	}
 	if id := header.Span(max(0, int(header.Int16()))); string(id) != d.clientID {
@@ -120,9 +102,19 @@ func (d *decoder) read(c *call, frame []byte) error {
 		err = c.request.ReadFrom(header.Src)
 	}
 	if err != nil {
-		return fmt.Errorf("%w: malformed %s version %d: %w", errBadRequest, served.key.Name(), version, err)
+		return nil, fmt.Errorf("%w: malformed %s version %d: %w", errBadRequest, served.key.Name(), version, err)
 	}
-	return nil
+	d.followSASL(c)
+	return c, nil
+}
+
+// followSASL expects bare tokens after version 0 of a handshake that the connection will accept.
+func (d *decoder) followSASL(c *call) {
+	handshake, isHandshake := c.request.(*kmsg.SASLHandshakeRequest)
+	if isHandshake && handshake.Version == 0 && !d.tooLateForSASL {
+		d.bareTokens = tokensOf(handshake.Mechanism)
+	}
+	d.tooLateForSASL = d.tooLateForSASL || isHandshake || !c.api.beforeLogin
 }
 
 // skipTags is kmsg.SkipTags without the interface, which would move the reader to the heap.

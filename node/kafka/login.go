@@ -3,66 +3,68 @@ package kafka
 import (
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"tercet/node/auth"
+	"tercet/transport"
 )
 
-// admit starts a call on a connection that has so far sent only ApiVersions and SASL. A client that has a certificate
-// and begins no SASL exchange is logged in by that.
-func (c *connection) admit(next *call) {
-	switch {
-	case c.shouldTryCertificate(next):
-		c.triedCertificate = true
-		next.holdBack()
+// greet logs a client in by its certificate, if that names a user, before anything is read. Any other client may
+// use SASL.
+func (c *connection) greet(gate *auth.Gate) {
+	name := c.conn.CertifiedName()
+	logIn := func(error) {
+		if gate.Table().User(name) == nil {
+			c.startReading()
+			return
+		}
 		c.session.LoginByCertificate(func(err error) {
 			if err != nil {
-				next.hangUp(fmt.Errorf("login by certificate: %w", err))
-			} else if !c.closed {
-				c.loggedIn()
-				c.admit(next)
+				c.close() // The gate has logged why.
 			}
+			c.startReading()
 		})
-	case next.api.beforeLogin:
-		next.api.handle(c.server, next)
-	case c.session.NeedsLogin() || c.exchange != nil && !c.exchange.finished:
-		next.hangUp(fmt.Errorf("it sent %s before it had logged in", next.api.key.Name()))
-	case next.undecoded != nil:
-		c.admitted = true
-		next.holdBack()
-		c.decodeLate(next)
+	}
+	switch {
+	case name == "" || gate.Mode() == auth.Open:
+		c.startReading()
+	case gate.Table().User(name) == nil:
+		c.server.broker.Refresh(logIn) // The user may be new.
 	default:
-		c.admitted = true
-		c.handle(next)
+		logIn(nil)
 	}
 }
 
-// shouldTryCertificate is true of ApiVersions if the login is likely to succeed, because the next request may be large.
-func (c *connection) shouldTryCertificate(next *call) bool {
-	name := c.conn.CertifiedName()
-	if name == "" || c.triedCertificate || c.exchange != nil {
-		return false
+// startReading takes a stranger's frames one at a time, so that none is read past a login that has yet to succeed.
+func (c *connection) startReading() {
+	if c.closed {
+		return
 	}
-	return !next.api.beforeLogin || next.api.key == kmsg.ApiVersions && c.server.broker.Gate().Table().User(name) != nil
+	d := &decoder{apis: c.server.apis}
+	window := transport.Window{Frames: windowFrames, Bytes: c.withinQuota(auth.In, windowBytes), Budgeted: true}
+	if c.session.NeedsLogin() {
+		c.guarded, d.beforeLogin, window.Frames = d, true, 1
+	}
+	c.conn.Start(d, c, window)
 }
 
-// decodeLate starts a request that came before the login that it has caused.
-func (c *connection) decodeLate(next *call) {
-	var err error
-	c.server.loop.Offload(func() { err = new(decoder).read(next, next.undecoded) }, func() {
-		if err != nil {
-			next.hangUp(err)
-		} else if !c.closed {
-			c.handle(next)
-		}
-	})
-}
-
-// loggedIn lifts the limits on strangers. While they hold, the window has room only for the call that is logging
-// in, so the decoder is not running.
+// loggedIn lifts the limits on strangers. While they hold, the call that is logging in fills the window, so the
+// decoder is not running.
 func (c *connection) loggedIn() {
 	if c.guarded != nil {
 		c.guarded.beforeLogin, c.guarded = false, nil
 	}
 	c.fitWindow()
+}
+
+// admit is why a call must not be served: its login is unfinished or revoked, or this node cannot tell.
+func (c *connection) admit(next *call) error {
+	if next.api.beforeLogin {
+		return nil
+	}
+	if c.exchange != nil && !c.exchange.finished {
+		return fmt.Errorf("it sent %s in the middle of a login", next.api.key.Name())
+	}
+	c.admitted = true
+	return c.session.Err()
 }
 
 // recheck hears that the user's rights or quota may have changed.
