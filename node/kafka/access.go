@@ -3,17 +3,24 @@ package kafka
 import (
 	"errors"
 	"math"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
 	"tercet/node/group"
+	"tercet/node/remoting"
 	"tercet/node/shard"
 )
 
-// errTopicDenied names no topic, since the client may know only its id.
-var errTopicDenied = &refusal{kerr.TopicAuthorizationFailed, "access to the topic is denied"}
+// These name no topic, since the client may know only its id.
+var (
+	errTopicDenied  = &refusal{kerr.TopicAuthorizationFailed, "access to the topic is denied"}
+	errCopiesDenied = &refusal{
+		kerr.TopicAuthorizationFailed, "the topic holds copies from others, and needs the right to read every topic, and its group",
+	}
+)
 
 var denials = map[auth.Kind]*kerr.Error{
 	auth.KindTopic:           kerr.TopicAuthorizationFailed,
@@ -26,6 +33,29 @@ var denials = map[auth.Kind]*kerr.Error{
 func (c *call) check(action auth.Action, r auth.Resource) error {
 	if err := c.connection.session.Check(action, r); err != nil {
 		return c.deny(r.Kind, err)
+	}
+	return nil
+}
+
+// checkTopic also guards the topics into which RocketMQ copies messages. Batches pass here unopened, so their
+// reader or writer must be allowed whatever they could have come from.
+func (c *call) checkTopic(action auth.Action, name string) error {
+	session := c.connection.session
+	if session.Unlimited() {
+		return nil
+	}
+	if c.check(action, auth.Topic(name)) != nil {
+		return errTopicDenied
+	}
+	owner, owned := strings.CutPrefix(name, remoting.RetryPrefix)
+	if !owned {
+		owner, owned = strings.CutPrefix(name, remoting.DeadPrefix)
+	}
+	if !owned && name != remoting.AbandonedTopic || action != auth.Read && action != auth.Write {
+		return nil
+	}
+	if session.CheckEvery(auth.Read, auth.KindTopic) != nil || owned && c.check(auth.Read, auth.Group(owner)) != nil {
+		return errCopiesDenied
 	}
 	return nil
 }

@@ -131,6 +131,7 @@ func TestReassignmentsAndACLsAreRefused(t *testing.T) {
 		}},
 	}).Topics[0].Partitions
 	wantCode(t, moves[0].ErrorCode, kerr.InvalidReplicaAssignment)
+	wantEqual(t, "advice", strings.Contains(*moves[0].ErrorMessage, "`tercet node drain`"), true)
 	wantCode(t, moves[1].ErrorCode, kerr.NoReassignmentInProgress)
 	listed := ask[*kmsg.ListPartitionReassignmentsResponse](w, new(kmsg.ListPartitionReassignmentsRequest))
 	wantEqual(t, "reassignments, and the error", fmt.Sprint(listed.Topics, listed.ErrorCode), "[] 0")

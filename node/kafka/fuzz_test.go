@@ -72,3 +72,39 @@ func FuzzProduce(f *testing.F) {
 		}
 	})
 }
+
+// An input is all that a client sends before it has logged in.
+func FuzzBeforeLogin(f *testing.F) {
+	token := []byte("\x00user\x00password")
+	handshake := func(version int16) []byte {
+		return frameOf(&kmsg.SASLHandshakeRequest{Mechanism: plainMechanism}, version, 1)
+	}
+	fuzzseed.Add(f, slices.Concat(handshake(0), []byte{0, 0, 0, byte(len(token))}, token),
+		slices.Concat(handshake(1), frameOf(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: token}, 2, 2)),
+		frameOf(kmsg.NewPtrMetadataRequest(), 12, 1))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		for d := (&decoder{apis: testAPIs, beforeLogin: true}); len(input) >= d.PrefixSize(); {
+			size, err := d.FrameSize(input[:d.PrefixSize()])
+			if size > lengthSize+loginFrameBytes {
+				t.Fatalf("a frame of %d bytes was accepted", size)
+			}
+			if err != nil || size > len(input) {
+				return
+			}
+			message, err := d.Decode(input[:size])
+			if input = input[size:]; err != nil {
+				return
+			}
+			c := message.(*call)
+			if !c.api.beforeLogin {
+				t.Fatalf("%s was decoded", c.api.key.Name())
+			}
+			if request, isToken := c.request.(*kmsg.SASLAuthenticateRequest); isToken {
+				user, password, err := parsePlain(request.SASLAuthBytes)
+				if err == nil && !bytes.HasSuffix(request.SASLAuthBytes, []byte("\x00"+user+"\x00"+password)) {
+					t.Fatalf("%q was read as %q and %q", request.SASLAuthBytes, user, password)
+				}
+			}
+		}
+	})
+}

@@ -46,6 +46,11 @@ func startNode(t *testing.T, changes ...func(*node.Config)) *testNode {
 // startCluster returns ready nodes, with ids from 1.
 func startCluster(t *testing.T, size int32, changes ...func(*node.Config)) []*testNode {
 	t.Helper()
+	return startClusterOn(t, size, tcp.Port{}, changes...)
+}
+
+func startClusterOn(t *testing.T, size int32, port tcp.Port, changes ...func(*node.Config)) []*testNode {
+	t.Helper()
 	addresses := freeAddresses(t, 2*size)
 	peers := make(map[int32]string)
 	for i := range size {
@@ -60,7 +65,7 @@ func startCluster(t *testing.T, size int32, changes ...func(*node.Config)) []*te
 		for _, change := range changes {
 			change(&config)
 		}
-		nodes = append(nodes, launch(t, config))
+		nodes = append(nodes, launchOn(t, config, port))
 	}
 	for _, n := range nodes {
 		eventually(t, "the node is ready", func() (ready bool) {
@@ -72,14 +77,21 @@ func startCluster(t *testing.T, size int32, changes ...func(*node.Config)) []*te
 }
 
 func launch(t *testing.T, config node.Config) *testNode {
+	return launchOn(t, config, tcp.Port{})
+}
+
+// launchOn is launch with a say in what the Kafka port takes.
+func launchOn(t *testing.T, config node.Config, port tcp.Port) *testNode {
 	n := &testNode{t: t, address: config.KafkaAddress, loop: realtime.New()}
 	logger := slog.New(slog.NewTextHandler(&n.log, nil))
 	dir, err := disk.OpenDir(t.TempDir())
 	must(t, err)
+	network := tcp.New(n.loop, tcp.DefaultLimits(), logger)
+	network.Secure(nil, func(address string) tcp.Port { return map[string]tcp.Port{n.address: port}[address] })
 	go n.loop.Run()
 	n.onLoop(func() {
 		n.node = node.Start(config, node.Env{
-			Loop: n.loop, Network: tcp.New(n.loop, tcp.DefaultLimits(), logger), LogDir: dir, Logger: logger,
+			Loop: n.loop, Network: network, LogDir: dir, Logger: logger,
 			OpenIndex: func() (index.Store, error) { return index.NewMemory(), nil },
 			DataPath:  "/data",
 			Fatal:     func(err error) { panic(err) },

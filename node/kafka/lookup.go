@@ -79,10 +79,7 @@ func (l *lookup) denied(ref topicRef, topic *controller.Topic) error {
 	if l.barred != nil || l.action == noTopicRight || ref.byID && topic == nil {
 		return l.barred
 	}
-	if l.call.check(l.action, auth.Topic(name)) != nil {
-		return errTopicDenied
-	}
-	return nil
+	return l.call.checkTopic(l.action, name)
 }
 
 // refreshNow is refresh for a request that must not act on an old state.
