@@ -29,7 +29,7 @@ func (d *decoder) FrameSize(prefix []byte) (int, error) {
 	}
 	size, err := d.Decoder.FrameSize(prefix)
 	switch {
-	case err != nil || !d.stranger || size <= auth.MaxFrameBeforeLogin:
+	case err != nil || !d.stranger || size <= smallFrame:
 		return size, err
 	case size > maxFirstFrame:
 		return 0, fmt.Errorf("%w: %d bytes are over the limit of %d before a login", remoting.ErrBadFrame, size, maxFirstFrame)
@@ -135,7 +135,9 @@ func (c *connection) admit(r *request, session *auth.Session, err error) {
 	switch {
 	case err != nil:
 		s.lobby.leave(c)
-		r.turnAway(err)
+		if r.turnAway(err); !c.welcomed && c.conn.Unsent() > smallFrame {
+			c.fail(errors.New("it has not logged in, and does not read its refusals"))
+		}
 	case c.welcomed:
 		c.hasUsers = c.hasUsers || session.User() != ""
 		c.start(r)

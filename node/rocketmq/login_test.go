@@ -1,6 +1,7 @@
 package rocketmq_test
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -97,6 +98,14 @@ func TestStrangersHoldLittleAndNotForLong(t *testing.T) {
 	root.pass(auth.LoginTimeout + time.Second)
 	wantEqual(t, "closed", []bool{stalled[0].closed, stalled[2].closed, stalled[3].closed, refused.closed, late.closed}, []bool{true, true, true, true, false})
 	wantEqual(t, "the room is free again", attempt("10.0.2.1").answerTo(1).Code, remoting.Success)
+}
+
+func TestAStrangerThatDoesNotReadIsCutOff(t *testing.T) {
+	root := startGuarded(t, 1)
+	c, unsigned := root.dialDeaf(root.config.RocketMQAddress), request(remoting.GetRuntimeInfo)
+	c.conn.Send(bytes.Repeat(frameOf(unsigned), 50_000))
+	root.pass(auth.LoginTimeout / 2)
+	wantText(t, "the log", root.log.String(), "does not read its refusals")
 }
 
 func TestACertificateLogsInByItself(t *testing.T) {
