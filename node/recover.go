@@ -35,7 +35,7 @@ func (n *Node) recover(fresh commitlog.Identity) (*shard.Host, error) {
 	config, env := n.config, n.env
 	// On a full disk, this frees the room that opening needs. A failure shows again in what follows.
 	var err error
-	n.space, err = storage.CheckSpace(env.LogDir, config.Upkeep.ReserveBytes)
+	n.space, err = storage.CheckSpace(env.LogDir, config.Upkeep.ReserveBytes, 0)
 	if err == nil && n.space.Reserve < config.Upkeep.ReserveBytes {
 		// On a small disk, the cleaner must still be able to copy a segment within the reserve.
 		n.segmentBytes = min(n.segmentBytes, max(int(n.space.Reserve/4), minSegmentBytes))

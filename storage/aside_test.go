@@ -84,7 +84,7 @@ func TestTheBallastGoesWhenSpaceIsShortAndReturnsWhenThereIsPlenty(t *testing.T)
 		for range 10 {
 			free := rapid.SampledFrom([]int64{0, reserve/2 - 1, reserve / 2, 2 * reserve, 2*reserve + 1}).Draw(t, "free")
 			present = free > 2*reserve || present && free >= reserve/2
-			space, err := storage.CheckSpace(measuredDir{r.host.Disk(), free, total}, 32<<10)
+			space, err := storage.CheckSpace(measuredDir{r.host.Disk(), free, total}, 32<<10, 0)
 			if err != nil || space != (storage.Space{Free: free, Reserve: reserve}) {
 				t.Fatalf("got %+v, %v; want a reserve of %d", space, err, reserve)
 			}

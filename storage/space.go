@@ -12,6 +12,8 @@ const (
 	// on a disk that something else has filled.
 	ballastName     = "BALLAST"
 	maxBallastBytes = 32 << 20
+	// Less than this, or a sixteenth of the reserve, counts as no space.
+	maxNegligibleBytes = 1 << 20
 )
 
 // Space is what a disk has left, and how much of it is kept from messages.
@@ -19,14 +21,20 @@ type Space struct{ Free, Reserve int64 }
 
 // CheckSpace measures the disk, and drops or restores the ballast. The reserve is at most an eighth
 // of the disk. It blocks.
-func CheckSpace(dir disk.Dir, reserve int64) (Space, error) {
+//
+// The caller expects so much to be free, by its last measurement and its own writes, or passes 0. If less is, another
+// program is filling the disk and would take the ballast's room too. So the ballast stays until that program
+// stops or has run out.
+func CheckSpace(dir disk.Dir, reserve, expected int64) (Space, error) {
 	free, total, err := dir.Space()
 	if err != nil {
 		return Space{}, err
 	}
 	space := Space{Free: free, Reserve: min(reserve, total/8)}
+	negligible := min(space.Reserve/16, maxNegligibleBytes)
+	filling := free >= negligible && free < expected-negligible
 	switch {
-	case free < space.Reserve/2:
+	case free < space.Reserve/2 && !filling:
 		if err = dir.Remove(ballastName); errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}

@@ -67,10 +67,10 @@ func (k *Keeper) checkSpace() {
 		return
 	}
 	s.checking, s.checkAt = true, k.Loop.Uptime()+spaceInterval
-	logBytes := k.Host.Store.Log.WrittenBytes()
+	logBytes, expected := k.Host.Store.Log.WrittenBytes(), k.free()
 	var measured storage.Space
 	var err error
-	k.offload(func() { measured, err = storage.CheckSpace(k.Dir, k.ReserveBytes) }, func() {
+	k.offload(func() { measured, err = storage.CheckSpace(k.Dir, k.ReserveBytes, expected) }, func() {
 		s.checking = false
 		if err != nil {
 			k.Logger.Warn("cannot look after the disk's free space", "cause", err)
