@@ -28,7 +28,7 @@ MYPY := $(VENV)/bin/mypy --config-file clients/mypy.ini --cache-dir $(CACHE)/myp
 .PHONY: interop kgo-suite migration bench chaos lint drivers
 
 interop: drivers
-	go test ./history ./bench
+	go test ./history ./bench ./cluster
 	go test -count=1 -timeout=30m -parallel=8 -v ./interop $(ARGS)
 
 kgo-suite:

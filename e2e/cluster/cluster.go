@@ -116,9 +116,12 @@ func (c *Cluster) Kill() {
 	}
 }
 
-// Close kills the nodes and deletes their data and logs.
+// Close kills the nodes, gives up their ports, and deletes their data and logs. It is called once.
 func (c *Cluster) Close() error {
 	c.Kill()
+	for _, node := range c.Nodes {
+		releaseOffset(node.offset)
+	}
 	return os.RemoveAll(c.dir)
 }
 

@@ -1,10 +1,10 @@
 package cluster
 
 import (
-	"errors"
+	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
-	"slices"
 	"strconv"
 	"sync"
 )
@@ -28,11 +28,9 @@ const (
 // basePorts are all that --port-offset moves.
 var basePorts = []int{kafkaPort, httpPort, peerPort, remotingPort, namingPort, amqpPort}
 
-// reserved holds the ports given out so far, since a probe finds those of a killed node free.
-var reserved = struct {
-	sync.Mutex
-	ports map[int]bool
-}{ports: map[int]bool{}}
+// claims holds, by offset, an abstract socket named after each port that was given out. A probe finds the ports of
+// a node that is down free, and other test processes choose ports too.
+var claims sync.Map
 
 func address(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 
@@ -43,23 +41,49 @@ func FreeAddress() (string, error) {
 }
 
 func reserveOffset() (int, error) {
-	reserved.Lock()
-	defer reserved.Unlock()
+	var err error
 	for range 100 {
 		offset := minOffset + rand.IntN(maxOffset-minOffset)
-		taken := func(base int) bool { return reserved.ports[base+offset] || !canListen(base+offset) }
-		if slices.ContainsFunc(basePorts, taken) {
-			continue
+		if err = claim(offset); err == nil {
+			return offset, nil
 		}
-		for _, base := range basePorts {
-			reserved.ports[base+offset] = true
-		}
-		return offset, nil
 	}
-	return 0, errors.New("found no port offset with all its ports free")
+	return 0, fmt.Errorf("found no port offset with all its ports free: %w", err)
 }
 
-func canListen(port int) bool {
+// claim takes all of an offset's ports, or none.
+func claim(offset int) error {
+	var held []io.Closer
+	for _, base := range basePorts {
+		socket, err := net.ListenPacket("unixgram", fmt.Sprint("@tercet-test-port-", base+offset))
+		if err == nil {
+			held, err = append(held, socket), probe(base+offset)
+		}
+		if err != nil {
+			closeAll(held)
+			return err
+		}
+	}
+	claims.Store(offset, held)
+	return nil
+}
+
+func releaseOffset(offset int) {
+	if held, found := claims.LoadAndDelete(offset); found {
+		closeAll(held.([]io.Closer))
+	}
+}
+
+func closeAll(sockets []io.Closer) {
+	for _, socket := range sockets {
+		_ = socket.Close() // nothing was written
+	}
+}
+
+func probe(port int) error {
 	listener, err := net.Listen("tcp", address(port))
-	return err == nil && listener.Close() == nil
+	if err != nil {
+		return err
+	}
+	return listener.Close()
 }
