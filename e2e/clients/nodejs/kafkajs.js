@@ -124,14 +124,24 @@ async function consume() {
   await consumer.disconnect()
 }
 
-// KafkaJS reads only committed records by default, and only in a group.
+// KafkaJS reads only committed records by default, and only in a group. When the group's coordinator moves, it joins
+// again and goes back to the committed offset. So, like the other readers, this one keeps its own position.
 async function read() {
   const consumer = kafka.consumer({ groupId: `kafkajs-${topic}`, maxWaitTimeInMs: 500 })
+  let next = 0
+  consumer.on(consumer.events.GROUP_JOIN, () => {
+    if (next > 0) {
+      consumer.seek({ topic, partition: 0, offset: String(next) })
+    }
+  })
   await consumer.connect()
   await consumer.subscribe({ topic, fromBeginning: true })
   await consumer.run({
-    eachMessage: async ({ message }) =>
-      emit('record', message.offset, message.timestamp, message.key, message.value ?? '-'),
+    autoCommit: false,
+    eachMessage: async ({ message }) => {
+      next = Number(message.offset) + 1
+      emit('record', message.offset, message.timestamp, message.key, message.value ?? '-')
+    },
   })
   await once(process.stdin.resume(), 'end')
   await consumer.disconnect()
