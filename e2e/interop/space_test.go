@@ -142,7 +142,7 @@ func TestFullDisk(t *testing.T) {
 	kept.write(100)
 	admin, direct := kadm.NewClient(r.newClient()), r.direct(node)
 
-	stillWorks := func(commit int64) {
+	stillWorks := func(commit int64, allowedRestarts int) {
 		r.Helper()
 		r.await(func() error {
 			message, err := filler.publishOnce(direct)
@@ -154,7 +154,13 @@ func TestFullDisk(t *testing.T) {
 		kept.check(0, node)
 		var offsets kadm.Offsets
 		offsets.AddOffset(kept.topic, 0, commit, -1)
-		r.must(admin.CommitAllOffsets(r.Context(), "group", offsets))
+		r.retry(func() error {
+			err := admin.CommitAllOffsets(r.Context(), "group", offsets)
+			if restarts := strings.Count(node.Log(), "msg=restarting"); restarts > allowedRestarts || restarts == 0 && err != nil {
+				r.Fatalf("the commit got %v, and the node has restarted itself %d times", err, restarts)
+			}
+			return err
+		})
 		r.must(node.Stop())
 		r.startNodes()
 		node.Kill()
@@ -175,7 +181,7 @@ func TestFullDisk(t *testing.T) {
 			r.Fatal("the disk took more than it holds")
 		}
 	}
-	stillWorks(1)
+	stillWorks(1, 0)
 	r.awaitLogged(node, "the disk is full")
 	filler.trim(10)
 	r.must(r.cluster.DeleteTopic(r.Context(), filler.topic))
@@ -184,11 +190,21 @@ func TestFullDisk(t *testing.T) {
 
 	r.Log("another program fills the disk to its last byte")
 	filler = r.newLedger("second-filler", 1)
+	r.await(func() error {
+		ballast, err := os.Stat(filepath.Join(node.DataDir(), "log", "BALLAST"))
+		if err == nil && ballast.Size() == 0 {
+			return errors.New("the ballast is empty")
+		}
+		return err
+	})
+	// The node is paused, or what it frees meanwhile would be filled too.
+	r.must(node.Process.Signal(syscall.SIGSTOP))
 	foreign := filepath.Join(node.DataDir(), "foreign")
 	if err := os.WriteFile(foreign, make([]byte, smallDiskBytes), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		r.Fatalf("filling the disk: %v", err)
 	}
-	stillWorks(2)
+	r.must(node.Process.Signal(syscall.SIGCONT))
+	stillWorks(2, 1) // a write may fail before the node has deleted its ballast
 	r.must(os.Remove(foreign))
 	kept.write(10)
 	kept.check(0, node)
