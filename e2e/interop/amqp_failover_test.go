@@ -247,7 +247,7 @@ func (y *relay) verify(other *line) {
 func TestAMQPKillAllNodes(t *testing.T) {
 	t.Parallel()
 	for _, nodes := range []int{1, 3} {
-		t.Run(fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
+		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
 			r := newTercetRig(t, nodes)
 			addresses := r.cluster.AMQPAddresses()
 			s := r.newScene("kept", addresses[0], addresses[nodes-1])

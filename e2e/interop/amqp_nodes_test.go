@@ -14,20 +14,20 @@ import (
 
 func TestAMQPFlags(t *testing.T) {
 	t.Parallel()
-	t.Run("off", func(t *testing.T) {
+	subtest(t, "off", func(t *testing.T) {
 		r := newTercetRig(t, 1, "--amqp=false")
 		if _, err := net.Dial("tcp", r.cluster.Nodes[0].AMQPAddress()); !errors.Is(err, syscall.ECONNREFUSED) {
-			t.Fatalf("connecting to the node's AMQP port gave: %v", err)
+			r.Fatalf("connecting to the node's AMQP port gave: %v", err)
 		}
 	})
-	t.Run("no-new-topics", func(t *testing.T) {
+	subtest(t, "no-new-topics", func(t *testing.T) {
 		r := newTercetRig(t, 1, "--auto-create-topics=false")
 		l := r.connect(r.cluster.Nodes[0].AMQPAddress()).confirming()
 		same(r, "whether a message to a missing topic is returned", l.returned(topicsExchange, "missing", text("")) != nil, true)
 		ignore(l.QueueDeclare("q", true, false, false, false, amqp.Table{"x-topic": "missing"}))
 		l.closedWith(amqp.NotFound, "missing")
 	})
-	t.Run("ack-timeout-and-any-vhost", func(t *testing.T) {
+	subtest(t, "ack-timeout-and-any-vhost", func(t *testing.T) {
 		r := newTercetRig(t, 1, "--amqp-ack-timeout", "1s")
 		address := r.cluster.Nodes[0].AMQPAddress()
 		s := r.newScene("flags", address, address)

@@ -321,7 +321,15 @@ func receive[T any](r *rig, what string, from <-chan T) (value T) {
 func same[T any](r *rig, what string, got, want T) {
 	r.Helper()
 	if !reflect.DeepEqual(got, want) {
-		r.Fatalf("%s: got %.600s, want %.600s", what, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
+		have, need := fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want)
+		alike := 0
+		for alike < min(len(have), len(need)) && have[alike] == need[alike] {
+			alike++
+		}
+		if alike > 400 { // the difference must show
+			have, need = "..."+have[alike-100:], "..."+need[alike-100:]
+		}
+		r.Fatalf("%s: got %.600s, want %.600s", what, have, need)
 	}
 }
 

@@ -311,7 +311,7 @@ func TestAMQPDocumentedExample(t *testing.T) {
 			"-kafka", r.cluster.Brokers()[0], "-rocketmq", r.cluster.NameServers(),
 			"-amqp", amqpURL(r.cluster.AMQPAddresses()[0])).CombinedOutput()
 		if err != nil || !strings.Contains(string(page), "```text\n"+string(output)+"```\n") {
-			t.Fatalf("the example ended with %v, and the page should show all that it printed:\n%s", err, output)
+			r.Fatalf("the example ended with %v, and the page should show all that it printed:\n%s", err, output)
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (r *rig) runChecklists(lists []checklist, excuses map[string]string) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(outcomes)) {
-		r.Run(name, func(t *testing.T) {
+		subtest(r.T, name, func(t *testing.T) {
 			event, detail := outcomes[name][0], strings.Join(outcomes[name][1:], " ")
 			switch excuse := excuses[path.Base(name)]; {
 			case event == "pass":
@@ -58,7 +58,7 @@ func (r *rig) runChecklists(lists []checklist, excuses map[string]string) {
 			case excuse != "":
 				t.Skipf("%s: %s", excuse, detail)
 			default:
-				t.Error(cmp.Or(strings.ReplaceAll(detail, "|", "\n"), "the check did not end"))
+				(&rig{T: t}).Error(cmp.Or(strings.ReplaceAll(detail, "|", "\n"), "the check did not end"))
 			}
 		})
 	}

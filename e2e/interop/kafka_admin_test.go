@@ -30,7 +30,7 @@ func TestKafkaAdmin(t *testing.T) {
 	want := func(what string, got, want any) {
 		t.Helper()
 		if got != want {
-			t.Fatalf("%s: got %v, want %v", what, got, want)
+			r.Fatalf("%s: got %v, want %v", what, got, want)
 		}
 	}
 

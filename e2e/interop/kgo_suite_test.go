@@ -27,7 +27,7 @@ func TestFranzGoSuite(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, nodes := range []int{1, 3} {
-		t.Run(fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
+		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
 			r := newRig(t, franzGo, nodes)
 			cmd := exec.CommandContext(t.Context(), suite, "-test.v", "-test.timeout=30m", "-test.run="+*kgoTests)
 			cmd.Dir = strings.TrimSpace(string(source))
@@ -39,7 +39,7 @@ func TestFranzGoSuite(t *testing.T) {
 			t.Logf("%d tests passed", passed)
 			if err != nil || passed == 0 || len(lacking) > 0 {
 				noise := regexp.MustCompile(`(?m)^ *(=== |--- PASS|\S+ deleting ).*\n`)
-				t.Errorf("the suite ended with %v, and %d tests lack a feature:\n%s", err, len(lacking), noise.ReplaceAll(output, nil))
+				r.Errorf("the suite ended with %v, and %d tests lack a feature:\n%s", err, len(lacking), noise.ReplaceAll(output, nil))
 			}
 		})
 	}

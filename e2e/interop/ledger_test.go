@@ -38,7 +38,7 @@ func together(t *testing.T, tests map[string]func(*testing.T)) {
 	var group sync.WaitGroup
 	for name, test := range tests {
 		slots <- struct{}{}
-		group.Go(func() { t.Run(name, test); <-slots })
+		group.Go(func() { subtest(t, name, test); <-slots })
 	}
 	group.Wait()
 }

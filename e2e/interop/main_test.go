@@ -54,6 +54,6 @@ var (
 // forEach runs body for each client, on a new cluster of that many nodes.
 func forEach(t *testing.T, clients []client, nodes int, body func(*rig)) {
 	for _, client := range clients {
-		t.Run(client.name, func(t *testing.T) { body(newRig(t, client, nodes)) })
+		subtest(t, client.name, func(t *testing.T) { body(newRig(t, client, nodes)) })
 	}
 }

@@ -79,7 +79,7 @@ func TestMigration(t *testing.T) {
 		described, err := kadm.NewClient(tercet.newClient()).DescribeTopicConfigs(t.Context(), topic)
 		tercet.must(err)
 		if !slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return [2]string{c.Key, c.MaybeValue()} == config }) {
-			t.Errorf("%s lacks the config %v", topic, config)
+			tercet.Errorf("%s lacks the config %v", topic, config)
 		}
 	}
 	for partition := range int32(sharedQueues) {
@@ -87,7 +87,7 @@ func TestMigration(t *testing.T) {
 			finished := tercet.committedOffset(t.Context(), "finished", "orders", partition)
 			lagging := tercet.committedOffset(t.Context(), "lagging", "orders", partition)
 			if finished > depth-trimmed || lagging > halfway-trimmed {
-				t.Fatalf("the offsets %d and %d of partition %d would skip records", finished, lagging, partition)
+				tercet.Fatalf("the offsets %d and %d of partition %d would skip records", finished, lagging, partition)
 			}
 			if finished < depth-trimmed || lagging <= 0 {
 				return fmt.Errorf("the offsets of partition %d are only %d and %d", partition, finished, lagging)

@@ -41,7 +41,7 @@ func TestRocketMQWithKafka(t *testing.T) {
 		"live-members":        crossing.liveMembers,
 	}
 	for _, nodes := range []int{1, 3} {
-		t.Run(fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
+		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
 			shared := newTercetRig(t, nodes).cluster
 			byClient := map[string]func(*testing.T){}
 			for i, client := range rocketClients {

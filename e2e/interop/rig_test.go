@@ -65,12 +65,13 @@ func newTercetRig(t *testing.T, nodes int, flags ...string) *rig {
 // layOutRig makes a rig whose nodes are yet to start.
 func layOutRig(t *testing.T, broker cluster.Broker, nodes int) *rig {
 	r := &rig{T: t, delivered: map[string]bool{}}
+	repeatFailureLast(t)
 	var err error
 	r.cluster, err = cluster.New(t.Context(), broker, nodes, t.TempDir())
 	r.must(err)
 	t.Cleanup(func() {
 		if err := r.cluster.Crashed(); err != nil {
-			t.Error(err)
+			r.Error(err)
 		}
 		if t.Failed() {
 			t.Log(r.cluster.Logs())
@@ -152,6 +153,7 @@ func (r *rig) startDriverOf(c client, topic string, handle handler, role string,
 
 func (r *rig) startProgram(name string, cmd *exec.Cmd, handle handler) *driver {
 	r.Helper()
+	repeatFailureLast(r.T)
 	input, err := cmd.StdinPipe()
 	r.must(err)
 	events, output := io.Pipe()

@@ -56,7 +56,7 @@ func TestRocketMQFeatures(t *testing.T) {
 		return
 	}
 	for _, nodes := range []int{1, 3} {
-		t.Run(fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
+		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
 			r := newTercetRig(t, nodes, "--rocketmq-delay-levels", "500ms 1s 2s 4s",
 				"--rocketmq-check-after", "2s", "--rocketmq-check-interval", "2s")
 			near, far := r.cluster.NameServers(), r.cluster.NameServers()

@@ -57,8 +57,8 @@ func TestSecurity(t *testing.T) {
 		v.must(err)
 	}
 
-	t.Run("franz-go", v.checkFranzGo)
-	t.Run("amqp091-go", v.checkAMQP)
+	subtest(t, "franz-go", v.checkFranzGo)
+	subtest(t, "amqp091-go", v.checkAMQP)
 	lists := []checklist{{"kafka-java", "closed-topic", func(handle handler) *driver {
 		jvm := java.command[1 : len(java.command)-1]
 		return v.startProgram("kafka-java", exec.Command("java", slices.Concat(jvm, []string{"Logins", v.bootstrap(), alice, alicePassword, v.ca.Cert})...), handle)

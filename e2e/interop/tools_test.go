@@ -45,7 +45,7 @@ func TestKafkaTools(t *testing.T) {
 		"topics": toolbox.topics, "console-and-groups": toolbox.consoleAndGroups, "configs": toolbox.configs,
 		"transactions": toolbox.transactions, "perf-tests": toolbox.perfTests, "share-groups": toolbox.shareGroups,
 	} {
-		t.Run(name, func(t *testing.T) { use(toolbox{&rig{T: t, cluster: r.cluster}, jvm, exits}) })
+		subtest(t, name, func(t *testing.T) { use(toolbox{&rig{T: t, cluster: r.cluster}, jvm, exits}) })
 	}
 	jvm.stop()
 }

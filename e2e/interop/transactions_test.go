@@ -42,7 +42,7 @@ func TestTransactions(t *testing.T) {
 		"timeout": transactor.timeout, "offsets": transactor.offsets,
 	}
 	for _, nodes := range []int{1, 3} {
-		t.Run(fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
+		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
 			shared := newRig(t, franzGo, nodes).cluster
 			byClient := map[string]func(*testing.T){}
 			for _, client := range []client{franzGo, java, librdkafka} {
