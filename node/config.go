@@ -55,6 +55,8 @@ type Config struct {
 	KafkaAddress string
 	// KafkaAdvertised is the "host:port" that Kafka clients are told to use.
 	KafkaAdvertised string
+	// KafkaProtocol is the security.protocol that they are told the port has. Empty is PLAINTEXT.
+	KafkaProtocol string
 	// AMQPAddress is where it listens for AMQP clients, unless it is empty.
 	AMQPAddress string
 	AMQP        amqp.Config

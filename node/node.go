@@ -95,7 +95,7 @@ func (n *Node) recovered(host *shard.Host) {
 	})
 	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, n.replies, kafka.Settings{
 		DataDir: env.DataPath, Rack: config.Rack, Address: config.KafkaAddress, Advertised: config.KafkaAdvertised,
-		SegmentBytes: n.segmentBytes, AsyncFlush: config.AsyncFlush,
+		SegmentBytes: n.segmentBytes, AsyncFlush: config.AsyncFlush, Protocol: config.KafkaProtocol,
 	})
 	n.amqp = amqp.NewServer(amqp.Options{
 		Config: config.AMQP, Loop: env.Loop, Logger: env.Logger, Broker: n.broker, Replies: n.replies, PendingBytes: config.PendingBytes / 4,

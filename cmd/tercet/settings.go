@@ -248,6 +248,7 @@ func (s *settings) nodeConfig() node.Config {
 	config.PeerAddress = s.peerAddress()
 	config.KafkaAddress = s.kafkaAddress()
 	config.KafkaAdvertised = s.address(advertised, kafkaPort)
+	config.KafkaProtocol = s.kafkaProtocol()
 	config.AutoCreateTopics = s.autoCreateTopics
 	config.DefaultPartitions = int32(s.defaultPartitions)
 	config.AsyncFlush, config.SegmentBytes = s.asyncFlush, s.segmentSize

@@ -62,6 +62,19 @@ func switchOption(name, usage string, field func(*settings) *bool) option {
 
 func (s *settings) authenticatesPeers() bool { return s.secret != nil || s.peerCA != "" }
 
+// kafkaProtocol is Kafka's name for the best that the port offers, or empty for neither TLS nor logins.
+func (s *settings) kafkaProtocol() string {
+	switch {
+	case s.tlsCert != "" && s.secret != nil:
+		return "SASL_SSL"
+	case s.tlsCert != "":
+		return "SSL"
+	case s.secret != nil:
+		return "SASL_PLAINTEXT"
+	}
+	return ""
+}
+
 // checkTLS refuses a setting that would otherwise do less than it says.
 func (s *settings) checkTLS() error {
 	for _, rule := range []struct {

@@ -57,6 +57,12 @@ func TestSecurity(t *testing.T) {
 		v.must(err)
 	}
 
+	configs, err := admin.DescribeBrokerConfigs(t.Context(), 1)
+	v.must(err)
+	if !slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool { return c.MaybeValue() == "SASL_SSL://"+v.cluster.Brokers()[0] }) {
+		t.Error("the node does not describe its listener as SASL_SSL")
+	}
+
 	subtest(t, "franz-go", v.checkFranzGo)
 	subtest(t, "amqp091-go", v.checkAMQP)
 	lists := []checklist{{"kafka-java", "closed-topic", func(handle handler) *driver {

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -21,8 +22,10 @@ const asyncFlushMillis = 100
 type Settings struct {
 	DataDir, Rack       string
 	Address, Advertised string
-	SegmentBytes        int
-	AsyncFlush          bool
+	// Protocol is the listener's security.protocol. Empty is PLAINTEXT.
+	Protocol     string
+	SegmentBytes int
+	AsyncFlush   bool
 }
 
 // brokerConfigs lists, by name, what is true of this node under Kafka's names. What the node's own settings decide
@@ -66,13 +69,14 @@ func (s *Server) brokerConfigs() []describedConfig {
 	fixed("transaction.state.log.replication.factor", controller.ShortConfig, topic.ReplicationFactor)
 	fixed("transactional.id.expiration.ms", controller.IntConfig, txn.IdleLife.Milliseconds())
 
-	static("advertised.listeners", controller.ListConfig, "PLAINTEXT://"+own.Advertised)
+	scheme := cmp.Or(own.Protocol, "PLAINTEXT") + "://"
+	static("advertised.listeners", controller.ListConfig, scheme+own.Advertised)
 	static("auto.create.topics.enable", controller.BooleanConfig, b.AutoCreates())
 	static("broker.id", controller.IntConfig, b.NodeID())
 	static("group.consumer.session.timeout.ms", controller.IntConfig, b.GroupConfig().ConsumerSessionTimeout.Milliseconds())
 	static("group.initial.rebalance.delay.ms", controller.IntConfig, b.GroupConfig().InitialRebalanceDelay.Milliseconds())
 	static("group.min.session.timeout.ms", controller.IntConfig, b.GroupConfig().MinSessionTimeout.Milliseconds())
-	static("listeners", controller.ListConfig, "PLAINTEXT://"+own.Address)
+	static("listeners", controller.ListConfig, scheme+own.Address)
 	static("log.dirs", controller.ListConfig, own.DataDir)
 	static("log.segment.bytes", controller.IntConfig, own.SegmentBytes)
 	static("node.id", controller.IntConfig, b.NodeID())
