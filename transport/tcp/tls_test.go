@@ -222,6 +222,8 @@ func TestHTTP(t *testing.T) {
 			response.Body.Close()
 		}
 		server.Close()
-		next(t, ended)
+		if err := next(t, ended); !errors.Is(err, http.ErrServerClosed) {
+			t.Errorf("the server ended with %v", err)
+		}
 	}
 }
