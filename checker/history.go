@@ -55,6 +55,7 @@ type History struct {
 	reforms   []time.Duration
 
 	sparse sparseHistory
+	access accessHistory
 
 	expected     Expectations
 	outages      []time.Duration

@@ -50,8 +50,8 @@ type Result struct {
 	// Marks counts the rare paths that the nodes took.
 	Marks map[probe.Mark]int
 	// Feats counts what the RocketMQ clients did, and the others what theirs did. Each is nil if there were none.
-	Feats, AMQPFeats, TxnFeats workload.Tally
-	World                      world.Stats
+	Feats, AMQPFeats, TxnFeats, AccessFeats workload.Tally
+	World                                   world.Stats
 	// Recording is nil unless [Record] made the result.
 	Recording *Recording
 }
@@ -107,6 +107,7 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		result.Faults, result.Marks, result.Recording = r.countFaults(), r.switches.marks, recording
 		if r.workload != nil {
 			result.Feats, result.AMQPFeats, result.TxnFeats = r.workload.Tally(), r.workload.AMQPTally(), r.workload.TxnTally()
+			result.AccessFeats = r.workload.AccessTally()
 		}
 	}()
 	defer r.close()
@@ -165,6 +166,9 @@ func (r *run) start() {
 	}
 	if r.hasRocketMQ() {
 		env.RocketMQ = r.startRocketMQ()
+	}
+	if r.plan.Workload.Access {
+		env.Access = r.startAccess()
 	}
 	if r.recording != nil {
 		env.Note = func(client, text string) { r.note(client, noteEvent, text) }

@@ -32,6 +32,7 @@ var mutants = []mutant{
 	{"forget-revoking", "handover-across-failover", "a new coordinator takes partitions that are being revoked for free"},
 	{"grant-before-release", "handover-across-failover", "a consumer is given a partition that another has not given up"},
 	{"grant-before-reports", "leader-dies-with-unacked", "a new leader hands messages out before the nodes have said what they hold"},
+	{"keep-cached-rights", "revoke-across-failover", "a connection goes on by the rights that it first found"},
 	{"keep-diverged-messages", "unclean-election", "a replica keeps its own messages through a reform that replaced them"},
 	{"keep-expired-locks", "share-across-failover", "a share group's record stays with its member after the lock has run out"},
 	{"keep-lost-leases", "two-holders", "a leader never takes back what a lost node held"},
@@ -53,6 +54,7 @@ var mutants = []mutant{
 	{"skip-directory-sync", "all-lose-power", "a new segment's directory entry is not synced"},
 	{"trust-own-report", "purge-across-wipe", "a wiped replica forgets aborted transactions whose records it has got back from the log"},
 	{"trust-page-cache", "failed-fsync", "recovery believes pages that a failed sync left in the cache"},
+	{"trust-stale-rights", "revoke-across-failover", "a node that is cut off from the controller serves its users for ever"},
 	{"trust-torn-tail", "all-lose-power", "recovery accepts a record whose body fails its checksum"},
 	{"vote-not-synced", "crash-while-voting", "a vote is granted before it is synced"},
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tercet/transport"
+	"tercet/transport/failpoint"
 )
 
 // A Mode says what a node asks of its clients.
@@ -186,7 +187,9 @@ func (g *Gate) Ready() error {
 	return nil
 }
 
-func (g *Gate) trusted() bool { return g.loop.Uptime() < g.trustedUntil }
+func (g *Gate) trusted() bool {
+	return g.loop.Uptime() < g.trustedUntil || failpoint.Bug("trust-stale-rights") && g.trustedUntil > 0
+}
 
 func (g *Gate) refresh(done func(confirmed bool)) {
 	if g.options.Table() == nil {

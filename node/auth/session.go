@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tercet/transport"
+	"tercet/transport/failpoint"
 )
 
 const (
@@ -154,7 +155,9 @@ func (s *Session) follow() {
 		return
 	}
 	user := table.User(s.user)
-	s.generation, s.rights = s.gate.generation, nil
+	if s.generation = s.gate.generation; !failpoint.Bug("keep-cached-rights") {
+		s.rights = nil
+	}
 	s.revoked = s.revoked || !s.proof.holdsFor(user)
 	s.admin, s.quota = !s.revoked && user.Admin, table.limits(s.user)
 }

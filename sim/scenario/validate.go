@@ -97,7 +97,10 @@ func (p Plan) expectMistake() *mistake {
 		if slices.Contains(workload.TxnFeats, feat) {
 			counted = unless(p.Workload.Txn.Enabled, key, needsTxn)
 		}
-		found = cmp.Or(found, oneOf(key, feat, slices.Concat(workload.Feats, workload.AMQPFeats, workload.TxnFeats)...),
+		if slices.Contains(workload.AccessFeats, feat) {
+			counted = unless(p.Workload.Access, key, "needs workload.access")
+		}
+		found = cmp.Or(found, oneOf(key, feat, slices.Concat(workload.Feats, workload.AMQPFeats, workload.TxnFeats, workload.AccessFeats)...),
 			within(key, e.AtLeast[feat], 0, 1_000_000), counted)
 	}
 	return found

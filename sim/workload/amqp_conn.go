@@ -74,16 +74,19 @@ func (c *client) serveAMQP(done func() bool, task func(*amqpChannel)) {
 
 // connectAMQP dials any node and shakes hands. If that fails, the result's err says why.
 func (c *client) connectAMQP() *amqpConn {
+	return c.loginToAMQP(c.rng.IntN(len(c.w.env.AMQP)), "guest", "guest")
+}
+
+func (c *client) loginToAMQP(at int, user, password string) *amqpConn {
 	w := c.w
 	w.lastConn++
-	at := c.rng.IntN(len(w.env.AMQP))
 	k := &amqpConn{client: c, node: int32(at + 1), id: w.lastConn, frameMax: pick(c.rng, 4096, 131_072)}
 	c.network.Dial(w.env.AMQP[at], k.dialed)
 	c.await(func() bool { return k.stream != nil || k.err != nil })
 
 	capabilities := table("consumer_cancel_notify", true, "connection.blocked", true, "basic.nack", true)
 	if k.request([]byte(amqp091.ProtocolHeader)) != nil && k.request(amqp091.AppendMethod(nil, 0, &amqp091.ConnectionStartOK{
-		Properties: table("capabilities", capabilities), Mechanism: "PLAIN", Response: "\x00guest\x00guest", Locale: "en_US",
+		Properties: table("capabilities", capabilities), Mechanism: "PLAIN", Response: "\x00" + user + "\x00" + password, Locale: "en_US",
 	})) != nil {
 		k.send(0, &amqp091.ConnectionTuneOK{ChannelMax: 2047, FrameMax: uint32(k.frameMax), Heartbeat: heartbeatSeconds})
 		k.request(amqp091.AppendMethod(nil, 0, &amqp091.ConnectionOpen{Vhost: "/"}))

@@ -35,6 +35,8 @@ type Config struct {
 	Lossy bool `toml:"lossy"`
 	// Unclean creates the topics with unclean.leader.election.enable.
 	Unclean bool `toml:"unclean"`
+	// Access adds users whose rights are granted and revoked. No seed draws it.
+	Access bool `toml:"access"`
 
 	IdempotentProducers int `toml:"idempotent_producers"`
 	PlainProducers      int `toml:"plain_producers"`

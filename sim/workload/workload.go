@@ -34,6 +34,7 @@ type Env struct {
 	// Copying reports whether some node lacks messages. Tombstones must stay meanwhile.
 	Copying  func() bool
 	RocketMQ RocketEnv
+	Access   AccessEnv
 	// AMQP is that address of every node, from node 1 on.
 	AMQP    []string
 	History *checker.History
@@ -63,6 +64,7 @@ type Workload struct {
 	rocket  rocket
 	amqp    amqpState
 	txn     txnState
+	access  accessState
 
 	acked int
 	// lastMessage, lastCommit and lastConn are the latest of the unique numbers handed out.
@@ -127,6 +129,9 @@ func Start(env Env, config Config) *Workload {
 	}
 	if config.Txn.Enabled {
 		w.startTxn()
+	}
+	if config.Access {
+		w.startAccess()
 	}
 	w.newClient("finisher").start(runFinisher)
 	return w
