@@ -81,7 +81,7 @@ func (x *SCRAM) last(message string) ([]byte, error) {
 		return nil, x.malformed("it lacks a proof")
 	case len(fields) < 2 || fields[0] != "c="+base64.StdEncoding.EncodeToString([]byte(x.header)):
 		return nil, x.malformed("its channel binding differs from the first message's")
-	// librdkafka before 2.6.1 puts its own nonce in front once more, and Kafka accepts that.
+	// Older releases of librdkafka put their own nonce in front once more.
 	case fields[1] != "r="+x.nonce && fields[1] != "r="+x.clientNonce+x.nonce:
 		return nil, x.malformed("its nonce is not the server's")
 	}
