@@ -78,3 +78,12 @@ func commonEnd(a, b *Partition) int64 {
 	}
 	return 0
 }
+
+var _ shard.Hoarder = (*Machine)(nil)
+
+// Abandon implements [shard.Hoarder].
+func (m *Machine) Abandon() {
+	heir := NewMachine()
+	heir.Inherit(m, false)
+	*m = *heir
+}

@@ -15,11 +15,12 @@ import (
 //	| size, 4 B big-endian | kind | payload |    size counts kind and payload
 //	+----------------------+------+---------+
 //
-// A hello's payload is JSON, a ping has none, and messages lie end to end.
+// A hello's payload is JSON, a ping has none, a rebuff's is text, and messages lie end to end.
 const (
 	frameHello    byte = 1
 	framePing     byte = 2
 	frameMessages byte = 3
+	frameRebuff   byte = 4
 
 	frameHeaderBytes = 5
 	maxHelloBytes    = 64 << 10
@@ -39,16 +40,19 @@ var pingFrame = []byte{0, 0, 0, 1, framePing}
 
 // A hello opens each connection, and is sent again when its sender joins a cluster.
 type hello struct {
-	Protocol int   `json:"protocol"`
-	From     ID    `json:"from"`
-	To       int32 `json:"to"`
-	Lane     Lane  `json:"lane"`
+	Protocol int `json:"protocol"`
+	From     ID  `json:"from"`
+	// To is zero when a node introduces itself to a seed, which then connects to it.
+	To   int32 `json:"to"`
+	Lane Lane  `json:"lane"`
 	// Level is the highest feature level that the sender can apply.
 	Level int `json:"level,omitempty"`
 	// Founders is the sender's list of the cluster's node ids.
 	Founders []int32 `json:"founders"`
 	// Genesis is nil while the sender is empty.
 	Genesis *Genesis `json:"genesis,omitempty"`
+	// Joining is [Options.Joining].
+	Joining bool `json:"joining,omitempty"`
 	// Rebuilding is set by an empty node that once had data.
 	Rebuilding bool    `json:"rebuilding,omitempty"`
 	Profile    Profile `json:"profile"`
@@ -59,11 +63,18 @@ func (h *hello) encode() []byte {
 	if err != nil {
 		panic(fmt.Sprintf("peer: encoding a hello: %v", err))
 	}
+	return encodeFrame(frameHello, payload)
+}
+
+func encodeFrame(kind byte, payload []byte) []byte {
 	frame := binary.BigEndian.AppendUint32(nil, uint32(1+len(payload)))
-	return append(append(frame, frameHello), payload...)
+	return append(append(frame, kind), payload...)
 }
 
 type ping struct{}
+
+// A rebuff tells the sender of a hello why it is refused.
+type rebuff string
 
 // A Frame gathers one turn's messages for one connection.
 type Frame struct {
@@ -112,7 +123,7 @@ func (f *Frame) take() [][]byte {
 	return parts
 }
 
-// A decoder is one connection's [transport.Decoder]. It yields *hello, ping or []any.
+// A decoder is one connection's [transport.Decoder]. It yields *hello, ping, rebuff or []any.
 type decoder struct {
 	message func(*codec.Reader) (any, error)
 	greeted bool
@@ -126,7 +137,7 @@ func (d *decoder) FrameSize(prefix []byte) (int, error) {
 	switch {
 	case kind == frameMessages && d.greeted:
 		limit = maxFrameBytes
-	case kind != frameHello && kind != framePing:
+	case kind != frameHello && kind != framePing && kind != frameRebuff:
 		return 0, errors.New("the other end does not speak Tercet's peer protocol")
 	}
 	if size < frameHeaderBytes || size > limit {
@@ -140,6 +151,8 @@ func (d *decoder) Decode(frame []byte) (any, error) {
 	switch frame[4] {
 	case framePing:
 		return ping{}, nil
+	case frameRebuff:
+		return rebuff(payload), nil
 	case frameHello:
 		h := new(hello)
 		if err := json.Unmarshal(payload, h); err != nil {

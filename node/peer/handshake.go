@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -10,15 +11,24 @@ import (
 
 // admit judges a hello. It is called again with the same one when this node joins a cluster.
 func (m *Mesh) admit(in *inbound, h *hello) {
-	p := m.remote(h.From.Node())
+	if h.From == m.Self && h.To == 0 {
+		in.drop() // it is one of its own seeds
+		return
+	}
 	if err := m.checkHello(in, h); err != nil {
-		m.refuse(in, p, err)
+		m.refuse(in, h, err)
+		return
+	}
+	p := m.meet(h.From.Node())
+	if m.noteProfile(p, h.Profile); h.To == 0 {
+		in.drop()
+		p.links[Control].dial()
 		return
 	}
 	if old := p.from[h.Lane]; old != nil && old != in {
 		old.drop()
 	}
-	p.from[h.Lane], p.profile, p.refusal, in.hello = in, h.Profile, "", h
+	p.from[h.Lane], p.refusal, in.hello = in, "", h
 	in.ping()
 	p.links[h.Lane].dial() // it is evidently back
 
@@ -39,12 +49,17 @@ func (m *Mesh) admit(in *inbound, h *hello) {
 	}
 }
 
-func (m *Mesh) refuse(in *inbound, p *remote, cause error) {
-	if p == nil || p.refusal != cause.Error() {
+func (m *Mesh) refuse(in *inbound, h *hello, cause error) {
+	last := &m.strangerRefusal
+	if p := m.remote(h.From.Node()); p != nil && !m.Alive(p.node) {
+		last = &p.refusal
+	}
+	if *last != cause.Error() {
+		*last = cause.Error()
 		m.Logger.Error("refused a peer", "from", in.conn.RemoteAddress(), "cause", cause)
 	}
-	if p != nil {
-		p.refusal = cause.Error()
+	if h.level() >= LevelMembership {
+		in.conn.Send(encodeFrame(frameRebuff, fmt.Appendf(nil, "node %d refuses this node: %v", m.Self.Node(), cause)))
 	}
 	in.drop()
 }
@@ -55,16 +70,13 @@ func (m *Mesh) checkHello(in *inbound, h *hello) error {
 	case h.Protocol != protocolVersion && h.Protocol != protocolRaised:
 		return fmt.Errorf("node %d speaks peer protocol %d, and this release speaks %d",
 			node, h.Protocol, protocolRaised)
-	case h.To != m.Self.Node():
+	case h.To != m.Self.Node() && (h.To != 0 || !h.Joining):
 		return fmt.Errorf("node %d expects node %d at this address, but this is node %d; correct --cluster",
 			node, h.To, m.Self.Node())
-	case !slices.Equal(h.Founders, m.founders) || m.remote(node) == nil:
-		return fmt.Errorf("node %d lists nodes %v and this node lists %v; give every node the same --cluster "+
-			"and its own --node-id", node, h.Founders, m.founders)
 	case h.Lane >= laneCount, in.hello != nil && (in.hello.From != h.From || in.hello.Lane != h.Lane):
 		return fmt.Errorf("node %d sent a malformed hello", node)
 	}
-	return m.checkMembership(h)
+	return cmp.Or(m.checkNewcomer(h), m.checkMembership(h))
 }
 
 // checkMembership keeps out other clusters. A node that has lost its data may return: it has a new
@@ -76,10 +88,12 @@ func (m *Mesh) checkMembership(h *hello) error {
 			h.From.Node(), h.level(), m.genesis.FeatureLevel)
 	case theirs == nil:
 		return nil
+	case m.genesis == nil && m.Joining:
+		return theirs.Check(theirs.Nodes())
 	case m.genesis == nil:
 		return theirs.Check(m.founders)
 	case theirs.ClusterID != m.genesis.ClusterID:
-		return fmt.Errorf("node %d belongs to cluster %q and this node to %q; check --cluster and --data-dir",
+		return fmt.Errorf("node %d belongs to cluster %q and this node to %q; check --cluster, --join and --data-dir",
 			h.From.Node(), theirs.ClusterID, m.genesis.ClusterID)
 	}
 	return h.Genesis.CheckLevel()
@@ -90,7 +104,9 @@ func (g *Genesis) Check(founders []int32) error {
 	switch {
 	case !slices.Equal(g.Nodes(), founders):
 		return fmt.Errorf("the cluster was formed by nodes %v, but this node is set up for %v; "+
-			"list the same nodes in --cluster", g.Nodes(), founders)
+			"list the same nodes in --cluster, and add others with --join", g.Nodes(), founders)
+	case len(founders) == 0:
+		return errors.New("the cluster has no founders")
 	case g.ShardsPerClass < 1 || g.ShardsPerClass > MaxShardsPerClass:
 		return fmt.Errorf("%d shards per class is outside 1 to %d", g.ShardsPerClass, MaxShardsPerClass)
 	}
@@ -103,13 +119,13 @@ const MaxShardsPerClass = 64
 // considerFounding writes the genesis on the lowest node, once every founder is connected and
 // empty. A majority would not do: a wiped node and a new one could then erase a live cluster.
 func (m *Mesh) considerFounding() {
-	if m.genesis != nil || m.adopting || m.Rebuilding || m.founders[0] != m.Self.Node() {
+	if m.genesis != nil || m.adopting || m.Rebuilding || m.Joining || m.founders[0] != m.Self.Node() {
 		return
 	}
 	members := []ID{m.Self}
 	for _, p := range m.peers {
 		in := p.from[Control]
-		if in == nil || in.hello.Genesis != nil || in.hello.Rebuilding {
+		if in == nil || in.hello.Genesis != nil || in.hello.Rebuilding || in.hello.Joining {
 			return
 		}
 		members = append(members, in.hello.From)
@@ -131,12 +147,15 @@ func (m *Mesh) adopt(genesis *Genesis) {
 	}
 }
 
-// Refusal is why some peer is being refused, or nil.
+// Refusal is why some peer is being refused, or refuses this node, or nil.
 func (m *Mesh) Refusal() error {
 	for _, p := range m.peers {
 		if p.refusal != "" {
 			return errors.New(p.refusal)
 		}
+	}
+	if m.rebuff != "" {
+		return errors.New(m.rebuff)
 	}
 	return nil
 }
@@ -153,6 +172,8 @@ func (m *Mesh) WhyNotJoined() error {
 		}
 	}
 	switch {
+	case m.Joining && !m.Rebuilding:
+		return fmt.Errorf("waiting for a node at %v to connect back to %s; check --join and --advertise", m.Seeds, m.Profile.PeerAddress)
 	case m.Rebuilding:
 		return errors.New("this node has set its damaged data aside, and no peer that it hears has any to rebuild " +
 			"from; start one that has, or run `tercet storage salvage --set-aside`")

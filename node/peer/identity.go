@@ -38,7 +38,9 @@ func (g *Genesis) Nodes() []int32 {
 
 // Profile is what a node tells the others about itself. It may differ from one boot to the next.
 type Profile struct {
-	Rack         string `json:"rack,omitempty"`
+	Rack string `json:"rack,omitempty"`
+	// PeerAddress is empty for a node of a release whose address could not change.
+	PeerAddress  string `json:"peer_address,omitempty"`
 	KafkaAddress string `json:"kafka_address"`
 	// RocketMQAddress is empty if the node does not serve that protocol.
 	RocketMQAddress string `json:"rocketmq_address,omitempty"`

@@ -41,10 +41,11 @@ func (g *Genesis) CheckLevel() error {
 func (m *Mesh) commonLevel() int {
 	level := FeatureLevel
 	for _, p := range m.peers {
-		if p.from[Control] == nil {
+		if p.from[Control] != nil {
+			level = min(level, p.from[Control].hello.level())
+		} else if p.listed {
 			return 0
 		}
-		level = min(level, p.from[Control].hello.level())
 	}
 	return level
 }

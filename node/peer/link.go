@@ -20,10 +20,11 @@ const (
 var peerWindow = transport.Window{Frames: 256, Bytes: 8 << 20}
 
 // A link is the connection that this node opens to one peer on one lane. Messages go out on it,
-// and only pings come back.
+// and only pings come back, or a rebuff.
 type link struct {
 	mesh *Mesh
-	node int32
+	// to is nil for the link to the seeds.
+	to   *remote
 	lane Lane
 
 	conn    transport.Conn // nil while down
@@ -31,9 +32,13 @@ type link struct {
 	sentAt  time.Duration
 	heardAt time.Duration
 
-	dialing     bool
-	redialAt    time.Duration
-	redialDelay time.Duration
+	// attempt chooses among the peer's addresses. It moves on unless the connection was answered.
+	attempt  int
+	answered bool
+
+	dialing, closed bool
+	redialAt        time.Duration
+	redialDelay     time.Duration
 }
 
 func (l *link) tick(now time.Duration) {
@@ -49,25 +54,41 @@ func (l *link) tick(now time.Duration) {
 	}
 }
 
+func (l *link) node() int32 {
+	if l.to == nil {
+		return 0
+	}
+	return l.to.node
+}
+
 func (l *link) dial() {
-	if l.dialing || l.conn != nil {
+	if l.dialing || l.conn != nil || l.closed {
 		return
 	}
-	m := l.mesh
+	m, addresses := l.mesh, l.mesh.Seeds
+	if l.to != nil {
+		addresses = m.addresses(l.to)
+	}
+	if len(addresses) == 0 {
+		return
+	}
 	l.dialing = true
-	m.Network.Dial(m.Addresses[l.node], func(conn transport.Conn, err error) {
+	attempt := l.attempt
+	m.Network.Dial(addresses[attempt%len(addresses)], func(conn transport.Conn, err error) {
 		l.dialing = false
 		switch {
+		case err != nil && l.attempt != attempt:
+			l.dial() // it has said where it is meanwhile
 		case err != nil:
 			l.drop()
-		case m.closed:
+		case l.closed:
 			conn.Close()
 		default:
 			l.conn, l.heardAt = conn, m.Loop.Uptime()
 			conn.Start(&decoder{message: m.Decode}, l, peerWindow)
 			l.greet()
-			if m.handler != nil {
-				m.handler.PeerConnected(l.node)
+			if m.handler != nil && l.to != nil {
+				m.handler.PeerConnected(l.node())
 			}
 		}
 	})
@@ -76,7 +97,7 @@ func (l *link) dial() {
 func (l *link) greet() {
 	m := l.mesh
 	h := hello{
-		Protocol: m.protocol(), From: m.Self, To: l.node, Lane: l.lane, Level: FeatureLevel,
+		Protocol: m.protocol(), From: m.Self, To: l.node(), Lane: l.lane, Level: FeatureLevel, Joining: m.Joining,
 		Founders: m.founders, Genesis: m.genesis, Rebuilding: m.Rebuilding, Profile: m.Profile,
 	}
 	l.send(h.encode())
@@ -100,15 +121,28 @@ func (l *link) drop() {
 	if l.conn != nil {
 		l.conn.Close()
 	}
-	l.conn, l.frame = nil, Frame{}
+	if !l.answered {
+		l.attempt++
+	}
+	l.conn, l.frame, l.answered = nil, Frame{}, false
 	l.redialDelay = min(max(2*l.redialDelay, minRedialDelay), maxRedialDelay)
 	l.redialAt = l.mesh.Loop.Uptime() + l.redialDelay
 }
 
+func (l *link) close() {
+	l.closed = true
+	l.drop()
+}
+
 // Receive implements [transport.Handler].
-func (l *link) Receive(_ any, size int) {
+func (l *link) Receive(frame any, size int) {
+	m := l.mesh
 	l.conn.Release(size)
-	l.heardAt, l.redialDelay = l.mesh.Loop.Uptime(), 0
+	if cause, refused := frame.(rebuff); refused {
+		m.rebuff = string(cause)
+		return
+	}
+	l.heardAt, l.redialDelay, l.answered, m.rebuff = m.Loop.Uptime(), 0, true, ""
 }
 
 // Closed implements [transport.Handler].

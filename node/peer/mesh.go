@@ -40,8 +40,11 @@ type Options struct {
 	Logger  *slog.Logger
 	Self    ID
 	Profile Profile
-	// Addresses holds every founding node, this one included.
+	// Addresses holds the nodes that found the cluster if all are empty, this one included.
 	Addresses map[int32]string
+	// A node that is Joining founds no cluster. It asks any of its Seeds for theirs.
+	Joining bool
+	Seeds   []string
 	// ShardsPerClass goes into the genesis, if this node writes it.
 	ShardsPerClass int
 	// Rebuilding says that this node has set damaged data aside. It may join a cluster, but not found one.
@@ -62,6 +65,11 @@ type Mesh struct {
 	founders []int32
 	peers    []*remote // sorted by node id
 	inbound  []*inbound
+	// introduction asks the seeds to connect to this node, while it hears no peer.
+	introduction *link
+	// rebuff is why a peer last refused this node, and strangerRefusal why this one last refused a node that it does not know.
+	rebuff, strangerRefusal string
+	sent                    uint64
 
 	// genesis and handler are nil until Join.
 	genesis  *Genesis
@@ -70,34 +78,17 @@ type Mesh struct {
 
 	unflushed []*link
 	flushFunc func()
-	closed    bool
-}
-
-// A remote is what this node knows of another.
-type remote struct {
-	node  int32
-	links [laneCount]*link
-	// from holds the connections that it opened, once they have said hello.
-	from [laneCount]*inbound
-	// profile is from its last hello, however old.
-	profile Profile
-	// refusal is why its last hello was refused, kept so that it is logged once.
-	refusal string
 }
 
 // New makes a mesh, which connects on its first Tick.
 func New(options Options) *Mesh {
 	m := &Mesh{Options: options, founders: slices.Sorted(maps.Keys(options.Addresses))}
 	m.flushFunc = m.flush
+	m.introduction = &link{mesh: m}
 	for _, node := range m.founders {
-		if node == m.Self.Node() {
-			continue
+		if node != m.Self.Node() {
+			m.meet(node).listed = true
 		}
-		p := &remote{node: node}
-		for lane := range laneCount {
-			p.links[lane] = &link{mesh: m, node: node, lane: lane}
-		}
-		m.peers = append(m.peers, p)
 	}
 	return m
 }
@@ -113,13 +104,17 @@ func (m *Mesh) Tick() {
 	for i := len(m.inbound) - 1; i >= 0; i-- {
 		m.inbound[i].tick(now)
 	}
+	if len(m.Seeds) > 0 && m.PeersUp() == 0 || m.introduction.conn != nil {
+		m.introduction.tick(now)
+	}
+	m.forgetVisitors(now)
 	m.considerFounding()
 	m.raiseTo(m.commonLevel())
 }
 
 // Join makes this node a member of the cluster, and starts passing messages to the handler.
 func (m *Mesh) Join(genesis *Genesis, handler Handler) {
-	m.genesis, m.handler = genesis, handler
+	m.genesis, m.handler, m.founders = genesis, handler, genesis.Nodes()
 	m.greetAll()
 }
 
@@ -137,10 +132,10 @@ func (m *Mesh) greetAll() {
 
 // Close ends every connection.
 func (m *Mesh) Close() {
-	m.closed = true
+	m.introduction.close()
 	for _, p := range m.peers {
 		for _, l := range p.links {
-			l.drop()
+			l.close()
 		}
 	}
 	for _, in := range m.inbound {
@@ -148,11 +143,17 @@ func (m *Mesh) Close() {
 	}
 }
 
-// Peers lists the other nodes' ids, in order.
+// Peers lists the ids of the other nodes on the roster, and of any more that are connected, in order.
 func (m *Mesh) Peers() []int32 {
-	self := m.Self.Node()
-	return slices.DeleteFunc(slices.Clone(m.founders), func(node int32) bool { return node == self })
+	nodes := make([]int32, len(m.peers))
+	for i, p := range m.peers {
+		nodes[i] = p.node
+	}
+	return nodes
 }
+
+// Sent counts the messages that have been given to [Mesh.Frame].
+func (m *Mesh) Sent() uint64 { return m.sent }
 
 // PeersUp counts the other nodes that are alive.
 func (m *Mesh) PeersUp() (count int) {
@@ -215,6 +216,7 @@ func (m *Mesh) Frame(node int32, lane Lane) *Frame {
 		}
 		m.unflushed = append(m.unflushed, l)
 	}
+	m.sent++
 	return &l.frame
 }
 
@@ -223,13 +225,4 @@ func (m *Mesh) flush() {
 		l.flush()
 	}
 	m.unflushed = m.unflushed[:0]
-}
-
-func (m *Mesh) remote(node int32) *remote {
-	for _, p := range m.peers {
-		if p.node == node {
-			return p
-		}
-	}
-	return nil
 }

@@ -117,6 +117,11 @@ func (t *Table) changesSince(version uint64, whole bool) []byte {
 func (t *Table) Tick() {
 	now := t.options.Loop.Uptime()
 	t.answerHeld(func(q heldQuestion) bool { return now >= q.until })
+	for _, node := range t.options.Peers() {
+		if !slices.ContainsFunc(t.sources, func(s *source) bool { return s.node == node }) {
+			t.sources = append(t.sources, &source{node: node, keys: map[key]struct{}{}})
+		}
+	}
 	for _, s := range t.sources {
 		if t.options.Alive(s.node) {
 			t.ask(s)

@@ -52,7 +52,7 @@ func compareKeys(a, b key) int {
 type Options struct {
 	Loop  transport.Loop
 	Self  int32
-	Peers []int32
+	Peers func() []int32
 	Alive func(node int32) bool
 	// Ask has a peer's [Table.Answer] answer the question. It calls done later.
 	Ask func(node int32, question []byte, timeout time.Duration, done func(answer []byte, err error))
@@ -73,9 +73,6 @@ type Table struct {
 func New(options Options) *Table {
 	t := &Table{options: options, entries: map[string][]Entry{}}
 	t.own = publication{life: options.Loop.Rand().Uint64() | 1, keys: map[key]struct{}{}}
-	for _, node := range options.Peers {
-		t.sources = append(t.sources, &source{node: node, keys: map[key]struct{}{}})
-	}
 	return t
 }
 

@@ -66,7 +66,7 @@ func (r *Replica) apply(entry *pb.Entry) (answer *receipt, change *pb.ConfChange
 	if entry.GetType() != pb.EntryConfChange {
 		answer, err = r.applyCommands(entry, place)
 	} else if change, err = decodeChange(entry); err == nil {
-		r.members.apply(change)
+		err = r.members.apply(change)
 	}
 	return answer, change, err
 }

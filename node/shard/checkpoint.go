@@ -77,6 +77,10 @@ func (h *Host) checkpoint(done func(release func())) {
 	batch := new(index.Batch)
 	batch.Set([]byte{spaceGenesis}, encodeGenesis(h.genesis))
 	var afterCommit []func()
+	for _, r := range h.dropping.values {
+		r.erase(batch)
+		afterCommit = append(afterCommit, func() { h.dropping.remove(r.id) })
+	}
 	for _, r := range h.replicas.values {
 		for _, s := range r.unapplied() {
 			if !slices.Contains(c.pinned, s.place.Segment) {

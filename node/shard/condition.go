@@ -14,6 +14,7 @@ const smallAppendBytes = 64 << 10
 
 // A condition is what ails a node. It travels with the node's announcements.
 type condition struct {
+	// stalled is also set by a node that is about to stop. Either is unfit to lead.
 	full, stalled bool
 	// repairing lists the shards whose messages it is copying from peers.
 	repairing []ID
@@ -34,7 +35,7 @@ func (r *Replica) SetRepairing(repairing bool) { r.repairing = repairing }
 func (r *Replica) Repairing() bool { return r.repairing }
 
 func (h *Host) ownCondition() condition {
-	own := condition{full: h.full, stalled: h.stalled}
+	own := condition{full: h.full, stalled: h.stalled || h.resigning}
 	for _, r := range h.replicas.values {
 		if r.repairing {
 			own.repairing = append(own.repairing, r.id)
@@ -93,8 +94,10 @@ func (r *Replica) shuns(m *pb.Message) bool {
 	return r.shunning
 }
 
-// PeerRepairing reports whether another replica of the shard lacks messages.
-func (r *Replica) PeerRepairing() bool { return slices.ContainsFunc(r.members.seats, r.repairingOn) }
+// PeerRepairing reports whether another replica of the shard lacks messages, as one that is joining does.
+func (r *Replica) PeerRepairing() bool {
+	return len(r.members.observers) > 0 || slices.ContainsFunc(r.members.seats, r.repairingOn)
+}
 
 func (r *Replica) repairingOn(node int32) bool {
 	return node != r.host.self.Node() && slices.Contains(r.host.conditions.get(node).repairing, r.id)

@@ -65,7 +65,7 @@ func (r *Replica) forgetLeader() {
 }
 
 func (r *Replica) campaign() {
-	if slices.Contains(r.members.voters, r.host.self) && !r.fenced() && !r.host.stalled {
+	if slices.Contains(r.members.voters, r.host.self) && !r.fenced() && !r.host.stalled && !r.dropped {
 		_ = r.raft.Campaign() // never fails
 		r.touch()
 	}

@@ -95,6 +95,10 @@ func (r *Replica) forgetEntries() {
 	if h.Probe.Force(probe.ForgetEntries) {
 		l.forgetThrough(l.released)
 	}
+	// A replica that starts empty must not replay its way through seats that the shard has since left.
+	if r.members.move > 0 {
+		l.forgetThrough(1)
+	}
 	for l.first <= l.released {
 		factor := 1
 		if r.office != nil && r.office.oldestNeeded != 0 && r.office.oldestNeeded <= l.first {

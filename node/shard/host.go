@@ -48,6 +48,8 @@ type Options struct {
 	CheckpointInterval time.Duration
 	KeptEntries        int
 	UncleanDelay       time.Duration
+	// HasPeers is false for a node whose cluster has never had another.
+	HasPeers func() bool
 }
 
 // An Observer follows what happens to the shards.
@@ -60,6 +62,15 @@ type Observer interface {
 	LeadingChanged(*Replica)
 	// LeaderFound is called when any shard, here or elsewhere, has a new leader.
 	LeaderFound()
+	// Placement is where this node's metadata says that a shard belongs, if it knows the shard.
+	Placement(ID) (Placement, bool)
+	// Refresh succeeds once that metadata is current.
+	Refresh(done func(error))
+	// Settled is told now and then of a shard that is led here, and has finished a move that the metadata has not.
+	Settled(id ID, move uint64, seats []int32)
+	// Missing counts the messages that a replica lacks and no peer could give. It is not known while any are being
+	// counted or copied.
+	Missing(*Replica) (count int64, known bool)
 	// Room is how many bytes of backlog the disk can take.
 	Room() int64
 	// Answer serves another node's [Host.Ask]. The answer must never change.
@@ -80,6 +91,8 @@ type Host struct {
 	observer Observer
 
 	replicas table[ID, *Replica]
+	// dropping holds the replicas that are gone from memory, and not yet from the disk.
+	dropping table[ID, *Replica]
 	leaders  table[ID, *leaderRecord]
 	// channels holds this node's own, and those of the outboxes of the shards that it leads.
 	channels     table[route, *channel]
@@ -89,8 +102,8 @@ type Host struct {
 	questions map[uint64]openQuestion
 	asked     uint64
 	// conditions holds those of the other nodes.
-	conditions    table[int32, condition]
-	full, stalled bool
+	conditions               table[int32, condition]
+	full, stalled, resigning bool
 	// arrivingBytes is the size of the entries that Raft has taken this turn, and the log has not.
 	arrivingBytes int64
 	// clocks holds each node's wall time less this one's uptime, and medianClock the middle one.
@@ -156,10 +169,17 @@ func (h *Host) Start(mesh *peer.Mesh, observer Observer) {
 // Ensure creates this node's replica of a new shard, unless it exists. Every replica must be
 // given the same membership. The first voter is the preferred leader.
 func (h *Host) Ensure(id ID, voters, learners []peer.ID) *Replica {
-	if r := h.Replica(id); r != nil {
+	return h.ensure(id, newMembership(voters, learners))
+}
+
+// EnsureBlank is [Host.Ensure] for a shard that may be running already, and has come here by the move.
+func (h *Host) EnsureBlank(id ID, move uint64) *Replica { return h.ensure(id, membership{move: move}) }
+
+// ensure returns nil while an earlier replica is being dropped.
+func (h *Host) ensure(id ID, members membership) *Replica {
+	if r := h.Replica(id); r != nil || h.dropping.get(id) != nil {
 		return r
 	}
-	members := newMembership(voters, learners)
 	h.Store.Log.Append(commitlog.Record{Kind: recordCreate, Shard: uint32(id), Body: versioned(members.encode)})
 	r := h.addReplica(id, members)
 	r.start()
@@ -230,6 +250,10 @@ func (h *Host) Receive(from int32, message any) {
 	case *epochNotice:
 		if r := h.Replica(m.shard); r != nil {
 			r.receiveEpochNotice(m)
+		}
+	case *blankNotice:
+		if r := h.Replica(m.shard); r != nil && r.office != nil {
+			r.follower(m.from).outdatedTick = h.ticks
 		}
 	case *exchange:
 		h.receiveExchange(from, m)

@@ -61,6 +61,12 @@ type Heir interface {
 	Inherit(old Machine, mayDiverge bool)
 }
 
+// A Hoarder is a machine that keeps something in the index besides its state.
+type Hoarder interface {
+	// Abandon is called when this node gives its replica up. The next Save deletes what it has kept.
+	Abandon()
+}
+
 // Applying describes the command that is being applied. It is valid only during Apply.
 type Applying struct {
 	Index uint64

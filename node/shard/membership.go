@@ -29,6 +29,32 @@ type membership struct {
 	voters, learners []peer.ID
 	// leastVoters keeps a reformed group from serving until enough replicas have rejoined.
 	leastVoters int
+	// move is that of the last [Placement] that it has begun to follow.
+	move uint64
+}
+
+// blank reports whether the replica has joined a shard that was already running, and waits for a snapshot of at least
+// its move. Until then it takes no part in Raft: this incarnation may have had a replica before, whose votes and
+// entries are forgotten.
+func (m membership) blank() bool { return len(m.seats) == 0 }
+
+// nodes lists all that have a part in the group, or should.
+func (m membership) nodes() []int32 {
+	return union(m.seats, m.observers, nodesOf(m.voters), nodesOf(m.learners))
+}
+
+// union keeps the order of first appearance.
+func union(lists ...[]int32) (all []int32) {
+	for _, node := range slices.Concat(lists...) {
+		if !slices.Contains(all, node) {
+			all = append(all, node)
+		}
+	}
+	return all
+}
+
+func except(nodes, excluded []int32) []int32 {
+	return slices.DeleteFunc(slices.Clone(nodes), func(node int32) bool { return slices.Contains(excluded, node) })
 }
 
 func newMembership(voters, learners []peer.ID) membership {
@@ -58,8 +84,19 @@ func (m membership) holdsPlace(id peer.ID) bool {
 	return slices.Contains(m.voters, id) || slices.Contains(m.learners, id) && slices.Contains(m.observers, id.Node())
 }
 
+// seating is the change that gives the group other seats and observers. Raft ignores it, since it names no member.
+//
+//	version | move | seats | observers
+func seating(move uint64, seats, observers []int32) *pb.ConfChange {
+	return &pb.ConfChange{Type: pb.ConfChangeUpdateNode.Enum(), Context: versioned(func(w *codec.Writer) {
+		w.Uint(move)
+		encodeNumbers(w, seats)
+		encodeNumbers(w, observers)
+	})}
+}
+
 // apply replaces the lists, which may be shared.
-func (m *membership) apply(change *pb.ConfChange) {
+func (m *membership) apply(change *pb.ConfChange) error {
 	id := peer.ID(change.GetNodeId())
 	without := func(ids []peer.ID) []peer.ID {
 		return slices.DeleteFunc(slices.Clone(ids), func(other peer.ID) bool { return other == id })
@@ -70,11 +107,47 @@ func (m *membership) apply(change *pb.ConfChange) {
 		m.learners = append(m.learners, id)
 	case pb.ConfChangeAddNode:
 		m.voters = append(m.voters, id)
-		slices.SortStableFunc(m.voters, func(a, b peer.ID) int {
-			return cmp.Compare(slices.Index(m.seats, a.Node()), slices.Index(m.seats, b.Node()))
-		})
+	case pb.ConfChangeUpdateNode:
+		r := codec.NewReader(change.Context)
+		r.Version(formatVersion)
+		m.move, m.seats, m.observers = r.Uint(), decodeNumbers[int32](r), decodeNumbers[int32](r)
+		if m.leastVoters = min(m.leastVoters, len(m.seats)/2+1); r.Finish() != nil || m.blank() {
+			return fmt.Errorf("a change of seats: %w", codec.ErrMalformed)
+		}
 	default:
 	}
+	// A voter that has lost its seat comes last.
+	rank := func(id peer.ID) uint { return uint(slices.Index(m.seats, id.Node())) }
+	slices.SortStableFunc(m.voters, func(a, b peer.ID) int { return cmp.Compare(rank(a), rank(b)) })
+	return nil
+}
+
+// foreseen is the membership once all of the log is applied.
+func (r *Replica) foreseen() membership {
+	members := r.members
+	for _, s := range r.unapplied() {
+		if s.isChange {
+			if change, err := decodeChange(s.entry); err == nil {
+				_ = members.apply(change) // applying it will report that
+			}
+		}
+	}
+	return members
+}
+
+// inferCommit restores what a crash may have cut off the log. Raft is safe only while a replica is at most one change
+// of members behind its log, and a leader proposes one only when the last is committed.
+func (r *Replica) inferCommit() {
+	var previous uint64
+	for _, s := range r.unapplied() {
+		if s.isChange {
+			r.commit, previous = max(r.commit, previous), s.entry.GetIndex()
+		}
+	}
+}
+
+func memberChange(kind pb.ConfChangeType, id peer.ID) *pb.ConfChange {
+	return &pb.ConfChange{Type: &kind, NodeId: new(uint64(id))}
 }
 
 // nextChange is the next step in giving a node's place to its current incarnation, or nil.
@@ -83,25 +156,22 @@ func (m *membership) apply(change *pb.ConfChange) {
 // shrink the quorum, and no joint configuration is needed.
 func (r *Replica) nextChange(current peer.ID) *pb.ConfChange {
 	m := r.members
-	change := func(kind pb.ConfChangeType, id peer.ID) *pb.ConfChange {
-		return &pb.ConfChange{Type: &kind, NodeId: new(uint64(id))}
-	}
 	isOutdated := func(id peer.ID) bool { return id.Node() == current.Node() && id != current }
 	if at := slices.IndexFunc(m.learners, isOutdated); at >= 0 {
-		return change(pb.ConfChangeRemoveNode, m.learners[at])
+		return memberChange(pb.ConfChangeRemoveNode, m.learners[at])
 	}
 	switch {
 	case m.holdsPlace(current):
 		return nil
 	case !slices.Contains(m.learners, current):
-		return change(pb.ConfChangeAddLearnerNode, current)
+		return memberChange(pb.ConfChangeAddLearnerNode, current)
 	case !r.keepsUp(current):
 		return nil
 	}
 	if at := slices.IndexFunc(m.voters, isOutdated); at >= 0 {
-		return change(pb.ConfChangeRemoveNode, m.voters[at])
+		return memberChange(pb.ConfChangeRemoveNode, m.voters[at])
 	}
-	return change(pb.ConfChangeAddNode, current)
+	return memberChange(pb.ConfChangeAddNode, current)
 }
 
 // keepsUp reports whether a learner holds what was committed a moment ago.
@@ -120,20 +190,51 @@ func (r *Replica) mendMembers() {
 	if !r.established() || h.ticks < o.nextChangeTick {
 		return
 	}
-	for _, nodes := range [][]int32{r.members.seats, r.members.observers} {
+	change := r.nextMend()
+	if change == nil {
+		change = r.nextSeating()
+	}
+	if change != nil {
+		o.nextChangeTick, o.roll = h.ticks+changeRetryTicks, nil
+		_ = r.raft.ProposeConfChange(change) // dropped during a hand-over
+		r.touch()
+	}
+}
+
+// nextMend brings Raft's members closer to the seats and observers.
+func (r *Replica) nextMend() *pb.ConfChange {
+	m := r.members
+	for _, nodes := range [][]int32{m.seats, m.observers} {
 		for _, node := range nodes {
-			current := h.mesh.IDOf(node)
-			if current == 0 {
-				continue
-			}
-			if change := r.nextChange(current); change != nil {
-				o.nextChangeTick = h.ticks + changeRetryTicks
-				_ = r.raft.ProposeConfChange(change) // dropped during a hand-over
-				r.touch()
-				return
+			if current := r.host.mesh.IDOf(node); current != 0 {
+				if change := r.nextChange(current); change != nil {
+					return change
+				}
 			}
 		}
 	}
+	for _, id := range m.learners {
+		if !slices.Contains(m.seats, id.Node()) && !slices.Contains(m.observers, id.Node()) {
+			return memberChange(pb.ConfChangeRemoveNode, id)
+		}
+	}
+	for _, id := range m.voters {
+		switch {
+		case slices.Contains(m.seats, id.Node()) || !r.canSpare(id):
+		case id == r.host.self:
+			r.yield()
+		default:
+			return memberChange(pb.ConfChangeAddLearnerNode, id)
+		}
+	}
+	return nil
+}
+
+// canSpare reports whether the other voters have a majority among themselves that is in sync.
+func (r *Replica) canSpare(voter peer.ID) bool {
+	others := slices.DeleteFunc(slices.Clone(r.members.voters), func(id peer.ID) bool { return id == voter })
+	needed := max(len(others)/2+1, r.members.leastVoters)
+	return len(slices.DeleteFunc(others, func(id peer.ID) bool { return !r.inSync(id) })) >= needed
 }
 
 func decodeChange(entry *pb.Entry) (*pb.ConfChange, error) {
@@ -151,15 +252,29 @@ func (r *Replica) changed(change *pb.ConfChange) {
 		return
 	}
 	r.office.nextChangeTick = 0
+	r.office.roll = nil
+	for _, id := range slices.Clone(r.office.followers.keys) {
+		if !slices.Contains(r.members.voters, id) && !slices.Contains(r.members.learners, id) {
+			r.office.followers.remove(id)
+		}
+	}
 	if change.GetType() == pb.ConfChangeAddNode {
 		r.host.Probe.Mark(probe.IncarnationSwappedIn)
-		r.host.Logger.Info("a replica has rejoined its shard", "shard", r.id, "replica", peer.ID(change.GetNodeId()))
+		r.host.Logger.Info("a replica has joined its shard", "shard", r.id, "replica", peer.ID(change.GetNodeId()))
 	}
 }
 
+// movedFlag is added to leastVoters when a move follows. A shard that has never moved keeps the older form.
+const movedFlag = 1 << 16
+
 func (m membership) encode(w *codec.Writer) {
 	w.Uint(m.epoch)
-	w.Uint(uint64(m.leastVoters))
+	if m.move == 0 {
+		w.Uint(uint64(m.leastVoters))
+	} else {
+		w.Uint(uint64(m.leastVoters + movedFlag))
+		w.Uint(m.move)
+	}
 	encodeNumbers(w, m.seats)
 	encodeNumbers(w, m.observers)
 	encodeNumbers(w, m.voters)
@@ -167,11 +282,13 @@ func (m membership) encode(w *codec.Writer) {
 }
 
 func decodeMembership(r *codec.Reader) membership {
-	return membership{
-		epoch: r.Uint(), leastVoters: int(r.Uint()),
-		seats: decodeNumbers[int32](r), observers: decodeNumbers[int32](r),
-		voters: decodeNumbers[peer.ID](r), learners: decodeNumbers[peer.ID](r),
+	m := membership{epoch: r.Uint(), leastVoters: int(r.Uint())}
+	if m.leastVoters >= movedFlag {
+		m.leastVoters, m.move = m.leastVoters-movedFlag, r.Uint()
 	}
+	m.seats, m.observers = decodeNumbers[int32](r), decodeNumbers[int32](r)
+	m.voters, m.learners = decodeNumbers[peer.ID](r), decodeNumbers[peer.ID](r)
+	return m
 }
 
 func encodeNumbers[N int32 | ID | peer.ID](w *codec.Writer, numbers []N) {

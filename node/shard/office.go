@@ -38,6 +38,7 @@ type office struct {
 	recentCommit, nextRecent uint64
 	handBackIn               int
 	nextChangeTick           uint64
+	mover
 	// oldestNeeded is the first entry that a live follower lacks, or zero.
 	oldestNeeded uint64
 	onArrival    func()
@@ -48,7 +49,7 @@ type follower struct {
 	lagging   bool
 	// unanswered is the first entry of the last append that it was sent, until it answers any.
 	unanswered uint64
-	// outdatedTick is when it last spoke from an earlier epoch, or zero.
+	// outdatedTick is when it last spoke from an earlier epoch or as a blank, or zero.
 	outdatedTick uint64
 	transfer     transfer
 }
@@ -161,7 +162,7 @@ func (r *Replica) tickOffice() {
 		}
 	})
 	r.mendMembers()
-	if h.stalled || h.Probe.Force(probe.HandOver) {
+	if h.stalled || h.resigning || h.Probe.Force(probe.HandOver) {
 		r.yield()
 	} else {
 		r.considerHandingBack()
@@ -191,7 +192,7 @@ func (r *Replica) tickFollower(id peer.ID, f *follower, progress tracker.Progres
 // fitToLead reports whether another voter would serve the shard well.
 func (r *Replica) fitToLead(id peer.ID) bool {
 	h := r.host
-	return id != h.self && r.inSync(id) && !h.conditions.get(id.Node()).stalled
+	return id != h.self && slices.Contains(r.members.seats, id.Node()) && r.inSync(id) && !h.conditions.get(id.Node()).stalled
 }
 
 // yield hands the shard to any voter that is fit for it.

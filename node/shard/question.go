@@ -14,6 +14,7 @@ const (
 	subjectStanding byte = 1
 	subjectObserver byte = 2
 	subjectCall     byte = 3
+	subjectRoll     byte = 4
 )
 
 // askTimeout is only for an answer that is lost on a connection that stays open.
@@ -58,7 +59,7 @@ func (h *Host) ask(node int32, subject byte, body []byte, timeout time.Duration,
 
 func (h *Host) sendExchange(node int32, e exchange) bool {
 	lane := peer.Data
-	if e.subject == subjectStanding {
+	if e.subject == subjectStanding || e.subject == subjectRoll {
 		lane = peer.Control
 	}
 	f := h.mesh.Frame(node, lane)
@@ -89,6 +90,8 @@ func (h *Host) receiveExchange(from int32, e *exchange) {
 		}
 	case e.subject == subjectStanding:
 		reply(h.answerStanding(e.body))
+	case e.subject == subjectRoll:
+		reply(h.answerRoll(e.body))
 	case e.subject == subjectObserver:
 		h.observer.Answer(e.body, reply)
 	case e.subject == subjectCall:

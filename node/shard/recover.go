@@ -33,6 +33,7 @@ func Recover(options Options) (*Host, error) {
 	}
 	for _, r := range h.replicas.values {
 		r.commit, r.incoming = min(r.commit, r.log.last()), nil
+		r.inferCommit()
 	}
 	identity := h.Store.Log.Identity()
 	h.self = peer.NewID(identity.NodeID, identity.Incarnation)

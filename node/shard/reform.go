@@ -92,7 +92,7 @@ func (r *Replica) fenced() bool { return r.fencedBy > r.members.epoch }
 
 func (r *Replica) standing() standing {
 	return standing{
-		id: r.host.self, settled: r.leader == 0 && r.applied == r.commit, fenced: r.fenced(),
+		id: r.host.self, settled: r.leader == 0 && r.applied == r.commit, fenced: r.fenced() || r.members.blank(),
 		epoch: r.members.epoch, term: max(r.term, r.fencedBy>>epochNodeBits, r.host.Leader(r.id).Term),
 		lastTerm: r.log.termAt(r.log.last()), lastIndex: r.log.last(), voters: r.members.voters,
 	}
@@ -102,28 +102,66 @@ func (r *Replica) tickReformer() {
 	h, f := r.host, &r.reformer
 	if r.office != nil && r.established() && !r.office.serving && h.ticks < f.consentUntil {
 		// The replicas that an earlier reform is waiting for are gone too.
-		r.reform([]standing{r.standing()})
+		r.reform([]standing{r.standing()}, r.electorate())
 		return
 	}
-	if r.leader != 0 || !slices.Contains(r.members.seats, h.self.Node()) {
+	// A replica that is joining or has been left out hears nothing from the leader but its announcements.
+	if r.leader != 0 || !r.members.holdsPlace(h.self) && h.Leader(r.id).Node != 0 {
 		f.leaderlessTicks = 0
 		return
 	}
 	f.leaderlessTicks++
-	if !f.surveying && (len(r.members.seats) == 1 ||
+	if !f.surveying && (len(r.members.seats) == 1 && !r.members.holdsPlace(h.self) && f.leaderlessTicks%surveyEveryTicks == 1 ||
 		f.leaderlessTicks >= surveyAfterTicks && f.leaderlessTicks%surveyEveryTicks == 0) {
 		r.survey()
 	}
 }
 
-// survey asks every live seat at once, so that no answer is much older than the decision.
+// An electorate is the nodes that may hold the end of a shard's log, and the move that this is known from.
+type electorate struct {
+	nodes []int32
+	move  uint64
+}
+
+// electorate prefers the metadata to the replica's own seats, which are old if it has lost data or been left out.
+func (r *Replica) electorate() electorate {
+	own := r.foreseen()
+	if p, known := r.host.observer.Placement(r.id); known && r.id != ControllerID && (p.Move >= own.move || own.blank()) {
+		return electorate{nodes: union(p.Seats, p.Former), move: p.Move}
+	}
+	nodes := union(own.seats, nodesOf(own.voters))
+	if len(nodes) == 1 {
+		nodes = own.nodes() // no second voter would remember that the shard has grown
+	}
+	return electorate{nodes: nodes, move: own.move}
+}
+
+// survey first makes sure of the electorate, if it can.
 func (r *Replica) survey() {
 	h := r.host
-	others := slices.DeleteFunc(slices.Clone(r.members.seats), func(node int32) bool {
-		return node == h.self.Node() || !h.mesh.Alive(node)
+	if r.id == ControllerID || h.genesis.FeatureLevel < peer.LevelMembership {
+		r.poll(true)
+		return
+	}
+	r.reformer.surveying = true
+	h.observer.Refresh(func(err error) {
+		if r.reformer.surveying = false; !h.stopped && !r.dropped {
+			r.poll(err == nil)
+		}
 	})
+}
+
+// poll asks every live node at once, so that no answer is much older than the decision. Any node may know that the
+// controller has moved.
+func (r *Replica) poll(certain bool) {
+	h, voting := r.host, r.electorate()
+	others := voting.nodes
+	if r.id == ControllerID {
+		others = h.mesh.Peers()
+	}
+	others = slices.DeleteFunc(slices.Clone(others), func(node int32) bool { return node == h.self.Node() || !h.mesh.Alive(node) })
 	if len(others) == 0 {
-		r.considerReform(nil)
+		r.considerReform(nil, voting, certain)
 		return
 	}
 	var question codec.Writer
@@ -140,29 +178,46 @@ func (r *Replica) survey() {
 				return
 			}
 			r.reformer.surveying = false
-			if len(answers) == len(others) && h.Loop.Uptime() <= deadline && !h.stopped {
-				r.considerReform(answers)
+			if len(answers) == len(others) && h.Loop.Uptime() <= deadline && !h.stopped && !r.dropped {
+				r.considerReform(answers, voting, certain)
 			}
 		})
 	}
 }
 
-func (r *Replica) considerReform(others []standing) {
+func (r *Replica) considerReform(others []standing, voting electorate, certain bool) {
 	h, f, own := r.host, r.reformer, r.standing()
 	all := append(slices.Clone(others), own)
+	counts := slices.Contains(voting.nodes, h.self.Node())
+	if !counts && (r.id != ControllerID || own.lastIndex == 0) {
+		return
+	}
+	if r.id == ControllerID && len(voting.nodes) == 1 && voting.move == 0 && h.HasPeers() && !failpoint.Bug("reform-as-founded") {
+		// The cluster has grown from this node, which may have forgotten that.
+		certain = own.lastIndex > 0 && len(others) > 0
+	}
 	// Going on from an empty replica would erase everything, which takes an operator.
 	mayOmit := h.ticks < f.consentUntil || failpoint.Bug("reform-without-everyone") ||
-		f.unclean && own.lastIndex > 0 && time.Duration(f.leaderlessTicks)*TickInterval >= h.UncleanDelay
+		f.unclean && own.lastIndex > 0 && slices.Contains(r.members.seats, h.self.Node()) &&
+			time.Duration(f.leaderlessTicks)*TickInterval >= h.UncleanDelay
+	others = slices.DeleteFunc(others, func(s standing) bool { return s.lastIndex == 0 && !slices.Contains(voting.nodes, s.id.Node()) })
 	isAhead := func(s standing) bool { return cmp.Or(compareLogs(s, own), cmp.Compare(own.id.Node(), s.id.Node())) > 0 }
 	if failpoint.Bug("reform-from-any-log") {
 		isAhead = func(s standing) bool { return s.id.Node() < own.id.Node() }
 	}
 	switch {
-	case len(all) < len(r.members.seats) && !mayOmit:
+	case (!certain || len(except(voting.nodes, nodesStanding(all))) > 0) && !mayOmit:
 	case slices.ContainsFunc(all, func(s standing) bool { return !s.settled || s.canWin(all) }):
 	case !slices.ContainsFunc(others, isAhead):
-		r.reform(all)
+		r.reform(all, voting)
 	}
+}
+
+func nodesStanding(all []standing) (nodes []int32) {
+	for _, s := range all {
+		nodes = append(nodes, s.id.Node())
+	}
+	return nodes
 }
 
 // canWin reports whether the replica would be elected if only those in the list voted.
@@ -179,21 +234,22 @@ func (s standing) canWin(all []standing) bool {
 	return !s.fenced && slices.Contains(s.voters, s.id) && votes > len(s.voters)/2
 }
 
-func (r *Replica) reform(present []standing) {
-	h, members := r.host, r.members
+func (r *Replica) reform(present []standing, voting electorate) {
+	h, members := r.host, r.foreseen()
+	members.seats, members.move = union(voting.nodes, []int32{h.self.Node()}), voting.move
+	members.observers = except(members.observers, members.seats)
 	term := uint64(min(max(h.Loop.Now().Sub(time.Unix(reformTermOrigin, 0))/reformTermUnit, 0), maxClockTerm))
-	var nodes []int32
 	for _, s := range present {
-		term, nodes = max(term, s.term), append(nodes, s.id.Node())
+		term = max(term, s.term)
 	}
 	// Two seats that reform at once, out of each other's hearing, must not share terms.
 	term += reformTermGap * uint64(1+slices.Index(members.seats, h.self.Node()))
 	members.epoch = term<<epochNodeBits | uint64(h.self.Node())
 	members.voters, members.learners, members.leastVoters = []peer.ID{h.self}, nil, 1
 
-	slices.Sort(nodes)
+	nodes := slices.Sorted(slices.Values(nodesStanding(present)))
 	details := []any{"shard", r.id, "last_index", r.log.last(), "nodes", nodes, "of", members.seats}
-	if len(present) == len(members.seats) {
+	if len(except(members.seats, nodes)) == 0 {
 		members.leastVoters = len(members.seats)/2 + 1
 		h.Probe.Mark(probe.Reformed)
 		h.Logger.Warn("reforming a shard from its longest log, since a majority has lost data; "+

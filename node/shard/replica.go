@@ -57,7 +57,7 @@ type Replica struct {
 	catchUp  catchUp
 	reformer reformer
 
-	dirty, repairing, shunning bool
+	dirty, repairing, shunning, dropped bool
 	// truncated is set if recovery found one of the checkpoint's entries damaged.
 	truncated bool
 	// unsaved is set when anything has changed since the last checkpoint.
@@ -131,7 +131,7 @@ func (r *Replica) Machine(kind Kind) Machine { return r.machines[kind] }
 
 // touch asks for a flush at the end of the turn.
 func (r *Replica) touch() {
-	if !r.dirty {
+	if !r.dirty && !r.dropped {
 		r.dirty = true
 		r.host.dirtyReplicas = append(r.host.dirtyReplicas, r)
 		r.host.planFlush()
@@ -139,6 +139,9 @@ func (r *Replica) touch() {
 }
 
 func (r *Replica) tick() {
+	if r.dropped {
+		return
+	}
 	if r.office != nil {
 		r.raft.Tick()
 		r.tickOffice()
@@ -160,6 +163,10 @@ func (r *Replica) receive(m *pb.Message, epoch uint64) {
 	if epoch != r.members.epoch || r.fenced() {
 		r.fence(epoch)
 		r.sendEpochNotice(peer.ID(m.GetFrom()).Node())
+		return
+	}
+	if r.members.blank() {
+		r.askForSnapshot(m)
 		return
 	}
 	switch m.GetType() {
@@ -193,7 +200,9 @@ func (r *Replica) step(m *pb.Message) {
 
 // flush hands Raft the turn's proposals and reads, and does what it asks.
 func (r *Replica) flush() {
-	r.dirty = false
+	if r.dirty = false; r.dropped {
+		return
+	}
 	r.propose()
 	r.sendReadRound()
 	for r.raft.HasReady() {

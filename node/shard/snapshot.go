@@ -94,6 +94,9 @@ func (r *Replica) accept(encoded []byte, leader peer.ID, term uint64) error {
 	if err != nil || s.members.epoch < max(r.members.epoch, r.fencedBy) {
 		return err
 	}
+	if r.members.blank() && s.members.move < r.members.move {
+		return nil
+	}
 	sameEpoch := s.members.epoch == r.members.epoch
 	if sameEpoch && term < r.term {
 		return nil

@@ -19,6 +19,7 @@ const (
 	messageEpochNotice  byte = 6
 	messageExchange     byte = 7
 	messageConsent      byte = 8
+	messageBlank        byte = 9
 )
 
 // DecodeMessage reads one message from a peer's frame, for [Host.Receive].
@@ -37,6 +38,8 @@ func DecodeMessage(r *codec.Reader) (any, error) {
 		return decodeSnapshotPart(r)
 	case messageEpochNotice:
 		message = &epochNotice{shard: ID(r.Uint()), from: peer.ID(r.Uint()), epoch: r.Uint()}
+	case messageBlank:
+		message = &blankNotice{shard: ID(r.Uint()), from: peer.ID(r.Uint())}
 	case messageExchange:
 		message = decodeExchange(r)
 	case messageConsent:

@@ -69,6 +69,8 @@ var (
 	Reformed             = mark("a shard reforms with every replica")
 	ReformedUncleanly    = mark("a shard reforms without some replica")
 	Fenced               = mark("a replica is fenced by a reform")
+	SeatsChanged         = mark("a shard takes a step of a move")
+	ReplicaDropped       = mark("a node drops a replica that has moved away")
 	CommandRepeated      = mark("a shard recognises a command that was sent again")
 	CommandBlanked       = mark("a command times out in its channel")
 
