@@ -36,6 +36,8 @@ type Env struct {
 	// Fatal is called on the loop when the node cannot go on. It must end the process, and start
 	// another at once if the error is an [ErrRestart].
 	Fatal func(error)
+	// Removed is called on the loop when the cluster has removed this node. It should stop the node for good.
+	Removed func()
 	// OnApply, if set, hears a digest of each applied entry and its results. Every replica of a
 	// shard must report the same digest for an epoch and an index, in every life.
 	OnApply func(shard uint32, epoch, index, digest uint64)
@@ -48,7 +50,11 @@ type Config struct {
 	NodeID int32
 	// Cluster maps the id of every founding node, this one included, to its peer address.
 	Cluster map[int32]string
-	Rack    string
+	// Join lists peer addresses in a running cluster. A node that has any founds none, and Cluster has only itself.
+	Join []string
+	Rack string
+	// RebuildAfter is how long a node may be silent before its replicas are rebuilt on others. At zero they never are.
+	RebuildAfter time.Duration
 
 	// PeerAddress and KafkaAddress are where the node listens.
 	PeerAddress  string
@@ -138,7 +144,7 @@ func DefaultConfig() Config {
 		RocketMQ:               rocketmq.DefaultConfig(),
 		NameServerHeartbeat:    time.Second,
 		MaxHeld:                2 << 20,
-		ShardsPerClass:         12,
+		ShardsPerClass:         15,
 		SegmentBytes:           128 << 20,
 		TailBytes:              128 << 20,
 		PendingBytes:           256 << 20,
@@ -147,6 +153,7 @@ func DefaultConfig() Config {
 		CheckpointInterval:     10 * time.Second,
 		ReplicationBytes:       1 << 20,
 		KeptEntries:            4096,
+		RebuildAfter:           10 * time.Minute,
 		UncleanDelay:           10 * time.Second,
 		Upkeep: upkeep.Config{
 			ReserveBytes: 1 << 30, RepairRate: 256 << 20, ScrubRate: 32 << 20, ScrubInterval: 24 * time.Hour,

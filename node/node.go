@@ -42,6 +42,8 @@ type Node struct {
 	condemning, asideGone bool
 	// rebuilding is set by recovery if the node is empty, and has files that were set aside.
 	rebuilding bool
+	// grown is set once the directory says that the cluster's nodes have changed.
+	grown bool
 	// stopped is set by Stop, and called once everything is closed.
 	stopped func()
 }
@@ -75,8 +77,11 @@ func (n *Node) recovered(host *shard.Host) {
 	n.host = host
 	n.mesh = peer.New(peer.Options{
 		Loop: env.Loop, Network: env.Network, Logger: env.Logger, Self: host.Self(),
-		Profile:   peer.Profile{Rack: config.Rack, KafkaAddress: config.KafkaAdvertised, RocketMQAddress: config.RocketMQAdvertised},
-		Addresses: config.Cluster, ShardsPerClass: config.ShardsPerClass,
+		Profile: peer.Profile{
+			Rack: config.Rack, PeerAddress: config.Cluster[config.NodeID],
+			KafkaAddress: config.KafkaAdvertised, RocketMQAddress: config.RocketMQAdvertised,
+		},
+		Addresses: config.Cluster, Joining: n.mayHaveGrown(), Seeds: config.Join, ShardsPerClass: config.ShardsPerClass,
 		Decode: shard.DecodeMessage, Adopt: n.join, Raise: host.SetGenesis, Rebuilding: n.rebuilding,
 	})
 	n.replies = egress.New(env.Loop, config.ReplyBytes)
@@ -91,6 +96,7 @@ func (n *Node) recovered(host *shard.Host) {
 			ConsumerSessionTimeout: config.ConsumerSessionTimeout, OffsetRetention: config.OffsetRetention,
 			LockLife: config.LockLife, SubscribedTopics: kafka.SubscribedTopics,
 		},
+		RebuildAfter: config.RebuildAfter, NoteGrowth: n.noteGrowth, Removed: env.Removed,
 		MaxHeld: config.MaxHeld, HasRoomToDeliver: n.replies.HasRoom, Auth: config.Auth, Audit: env.Audit,
 	})
 	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, n.replies, kafka.Settings{
@@ -138,6 +144,15 @@ func (n *Node) tick() {
 		n.rocketMQ.tick()
 		n.discardAside()
 	}
+}
+
+// Resign hands the node's leaderships over, so that a [Node.Stop] that follows pauses no partition.
+func (n *Node) Resign(done func()) {
+	if !n.formed() || n.stopped != nil {
+		done()
+		return
+	}
+	n.host.Resign(done)
 }
 
 // Stop closes every connection, takes a checkpoint and closes the files. It is called once.

@@ -21,12 +21,26 @@ var ErrRestart = errors.New("the node must restart")
 
 const minSegmentBytes = 256 << 10
 
+func (n *Node) mayHaveGrown() bool { return n.grown || len(n.config.Join) > 0 }
+
 // hasPeers reports whether there is anyone to repair this node from.
-func (c Config) hasPeers() bool { return len(c.Cluster) > 1 }
+func (n *Node) hasPeers() bool { return len(n.config.Cluster) > 1 || n.mayHaveGrown() }
 
 // mustRebuild reports whether a running node's failure is a damaged index that its peers can replace.
-func (c Config) mustRebuild(failure error) bool {
-	return errors.Is(failure, index.ErrCorrupt) && c.hasPeers()
+func (n *Node) mustRebuild(failure error) bool {
+	return errors.Is(failure, index.ErrCorrupt) && n.hasPeers()
+}
+
+func (n *Node) noteGrowth(done func(error)) {
+	if n.grown {
+		done(nil)
+		return
+	}
+	var err error
+	n.env.Loop.Offload(func() { err = storage.NoteGrown(n.env.LogDir) }, func() {
+		n.grown = n.grown || err == nil
+		done(err)
+	})
 }
 
 // recover blocks. A node with peers gets past any damage: it keeps what is intact if it can, and
@@ -40,9 +54,12 @@ func (n *Node) recover(fresh commitlog.Identity) (*shard.Host, error) {
 		// On a small disk, the cleaner must still be able to copy a segment within the reserve.
 		n.segmentBytes = min(n.segmentBytes, max(int(n.space.Reserve/4), minSegmentBytes))
 	}
+	if n.grown, err = storage.HasGrown(env.LogDir); err != nil {
+		return nil, err
+	}
 	host, err := n.open(fresh)
 	switch {
-	case storage.IsDamage(err) && !config.hasPeers():
+	case storage.IsDamage(err) && !n.hasPeers():
 		return nil, fmt.Errorf("%w; this node has no peers to repair it from, so restore a backup or run "+
 			"`tercet storage salvage`", err)
 	case storage.IsDamage(err):
@@ -67,6 +84,9 @@ func (n *Node) recover(fresh commitlog.Identity) (*shard.Host, error) {
 	if host.Genesis() == nil {
 		n.rebuilding, err = commitlog.HasAside(env.LogDir)
 		return host, err
+	}
+	if n.mayHaveGrown() {
+		return host, nil
 	}
 	return host, host.Genesis().Check(slices.Sorted(maps.Keys(config.Cluster)))
 }
@@ -94,7 +114,7 @@ func (n *Node) open(fresh commitlog.Identity) (host *shard.Host, err error) {
 	}()
 	store, err := storage.Open(storage.Options{
 		Loop: env.Loop, Dir: env.LogDir, Index: keys, Fresh: fresh, Fatal: n.writeFailed,
-		AcceptLoss: config.hasPeers(), Async: config.AsyncFlush,
+		AcceptLoss: n.hasPeers(), Async: config.AsyncFlush,
 		SegmentBytes: n.segmentBytes, TailBytes: config.TailBytes,
 	})
 	if err != nil {
@@ -106,12 +126,12 @@ func (n *Node) open(fresh commitlog.Identity) (host *shard.Host, err error) {
 		OnApply: env.OnApply, Probe: env.Probe,
 		PendingBytes: config.PendingBytes, ReplicationBytes: config.ReplicationBytes,
 		CheckpointBytes: config.CheckpointBytes, CheckpointInterval: config.CheckpointInterval,
-		KeptEntries: config.KeptEntries, UncleanDelay: config.UncleanDelay,
+		KeptEntries: config.KeptEntries, UncleanDelay: config.UncleanDelay, HasPeers: n.hasPeers,
 	})
 }
 
 func (n *Node) writeFailed(err error) {
-	if n.config.mustRebuild(err) {
+	if n.mustRebuild(err) {
 		n.indexFailed(err)
 		return
 	}
@@ -120,7 +140,7 @@ func (n *Node) writeFailed(err error) {
 
 // indexFailed hears of a read that failed. A lone node carries on with what it can still read.
 func (n *Node) indexFailed(err error) {
-	if !n.config.mustRebuild(err) {
+	if !n.mustRebuild(err) {
 		n.env.Logger.Error("the index failed a read", "cause", err)
 		return
 	}
@@ -138,9 +158,10 @@ func (n *Node) forgot(evidence error) {
 // Diagnose adds [ErrRestart] to a failure of the storage, if a new process will mend it. For a damaged
 // index it first marks the directory, and blocks. It may be called anywhere.
 func Diagnose(config Config, logDir disk.Dir, failure error) error {
-	switch {
+	grown, _ := storage.HasGrown(logDir) // without it, the failure stands as it is
+	switch n := (Node{config: config, grown: grown}); {
 	case errors.Is(failure, syscall.ENOSPC):
-	case !config.mustRebuild(failure):
+	case !n.mustRebuild(failure):
 		return failure
 	default:
 		if err := storage.Condemn(logDir); err != nil {

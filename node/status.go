@@ -18,6 +18,8 @@ type Status struct {
 	Connections, Topics, Partitions, PeersUp, HeldMessages int
 	// Queues counts the cluster's. QueueConsumers counts this node's, and Unacknowledged what they hold.
 	Queues, QueueConsumers, Unacknowledged int
+	// PeerMessages counts those sent since the node started.
+	PeerMessages uint64
 	broker.Traffic
 	upkeep.Stats
 	Shards []ShardStatus
@@ -83,7 +85,7 @@ func (n *Node) Status() Status {
 	}
 	status := Status{
 		Connections: n.replies.Connections(), HeldMessages: n.broker.HeldMessages(),
-		PeersUp: n.broker.PeersUp(), Traffic: n.broker.Traffic(),
+		PeersUp: n.broker.PeersUp(), PeerMessages: n.mesh.Sent(), Traffic: n.broker.Traffic(),
 		Stats: n.broker.Upkeep(),
 	}
 	status.Queues = n.broker.QueueCount()

@@ -28,8 +28,10 @@ func IsDamage(err error) bool {
 }
 
 // Condemn durably marks the directory, for [CheckNotCondemned]. It blocks.
-func Condemn(dir disk.Dir) error {
-	file, err := dir.Create(condemnedName)
+func Condemn(dir disk.Dir) error { return mark(dir, condemnedName) }
+
+func mark(dir disk.Dir, name string) error {
+	file, err := dir.Create(name)
 	if err == nil {
 		err = file.Close()
 	} else if errors.Is(err, fs.ErrExist) {

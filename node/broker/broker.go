@@ -55,6 +55,12 @@ type Options struct {
 	MaxHeld int
 	// HasRoomToDeliver reports whether the node has memory for more messages on their way to consumers.
 	HasRoomToDeliver func() bool
+	// RebuildAfter is how long a node may be silent before its replicas are rebuilt elsewhere. At zero they never are.
+	RebuildAfter time.Duration
+	// NoteGrowth records on this node's disk that the cluster's nodes have changed, or are about to.
+	NoteGrowth func(done func(error))
+	// Removed is called once, if the cluster says that this node is no longer a member.
+	Removed func()
 
 	Auth auth.Config
 	// Audit may be nil.
@@ -92,9 +98,9 @@ type Broker struct {
 	// controller is this node's replica of it, and metadata that replica's state.
 	controller *shard.Replica
 	metadata   *controller.Machine
-	// ensuredShards counts the controller's shards that have their replica here, if they need one.
-	ensuredShards int
-	led           map[shard.ID]*ledShard
+	roster     roster
+	balancer   balancer
+	led        map[shard.ID]*ledShard
 
 	changes   []*pendingChange
 	producers producerIDs
@@ -137,8 +143,9 @@ func New(options Options) *Broker {
 	keeping.Host, keeping.Mesh, keeping.Reader, keeping.Describe = options.Host, options.Mesh, b.reader, b.describe
 	b.keeper = upkeep.New(keeping)
 	b.wakeFunc = b.wake
+	b.balancer = balancer{heardAt: map[int32]time.Duration{}, reporting: map[shard.ID]bool{}}
 	b.presence = presence.New(presence.Options{
-		Loop: b.loop, Self: b.NodeID(), Peers: options.Mesh.Peers(), Alive: options.Mesh.Alive,
+		Loop: b.loop, Self: b.NodeID(), Peers: options.Mesh.Peers, Alive: options.Mesh.Alive,
 		Ask: func(node int32, question []byte, timeout time.Duration, done func([]byte, error)) {
 			b.Call(node, procPresence, question, timeout, done)
 		},
@@ -160,7 +167,7 @@ func (b *Broker) Start() {
 	voters, learners := controller.Membership(b.host.Genesis())
 	b.controller = b.host.Ensure(shard.ControllerID, voters, learners)
 	b.metadata = machineOf[*controller.Machine](b.controller, shard.KindController)
-	b.ensureReplicas()
+	b.followLayout()
 	b.catchUp()
 	b.keeper.Tick()
 }
@@ -169,6 +176,9 @@ func (b *Broker) Start() {
 func (b *Broker) Tick() {
 	b.host.Tick()
 	b.catchUp()
+	b.followLayout()
+	b.tickEnlistment()
+	b.tickBalancer()
 	b.finishChanges()
 	b.checkElections()
 	b.gate.Tick()
@@ -233,6 +243,8 @@ func (b *Broker) Ready() error {
 		return b.options.Mesh.WhyNotJoined()
 	case !b.caughtUp && b.options.Mesh.Refusal() != nil:
 		return b.options.Mesh.Refusal()
+	case !b.caughtUp && b.roster.refusal != nil:
+		return b.roster.refusal
 	case !b.caughtUp:
 		return errors.New("waiting for a majority of the nodes, to learn the cluster's topics")
 	case slices.ContainsFunc(b.metadata.Homes(), func(s controller.Shard) bool { return b.host.Leader(s.ID).Node == 0 }):
@@ -262,7 +274,8 @@ func (b *Broker) Whole() error {
 // catchingUpWith says what the replicas are waiting for. A restart of the next node should wait for it too.
 func (b *Broker) catchingUpWith(leaderless bool) error {
 	for _, r := range b.host.Replicas() {
-		inUse := r == b.controller || b.metadata.HasShard(r.ID())
+		s, known := b.metadata.AnyShard(r.ID())
+		inUse := r == b.controller || known && slices.Contains(s.Nodes(), b.NodeID())
 		if inUse && !r.Current() && (leaderless || b.host.Leader(r.ID()).Node != 0) {
 			return fmt.Errorf("catching up with shard %d", r.ID())
 		}
@@ -303,6 +316,7 @@ func (b *Broker) catchUp() {
 	b.catchingUp = true
 	b.Refresh(func(err error) {
 		if b.catchingUp, b.caughtUp = false, err == nil; b.caughtUp {
+			b.roster.layout = 0
 			b.reserveProducerIDs()
 			b.noteChange()
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"tercet/node/controller"
 	"tercet/node/group"
 	"tercet/node/partition"
 	"tercet/node/shard"
@@ -45,6 +46,7 @@ const (
 	procJoin
 	procAbort
 	procOutcome
+	procEnlist
 
 	// Front ends serve the rest, through [Broker.Handle].
 	ProcRegister  Procedure = 64
@@ -68,7 +70,7 @@ var callErrors = []error{
 	ErrRemote, group.ErrUnavailable, partition.ErrAbsent, shard.ErrNotLeader, shard.ErrTimeout, shard.ErrOverloaded,
 	partition.ErrDamaged, partition.ErrOffsetOutOfRange, partition.ErrNotHeld, group.ErrNotCoordinator,
 	group.ErrHasMembers, group.ErrNotEmpty, group.ErrNotFound, group.ErrLimit, group.ErrInvalidRequest,
-	txn.ErrUnknown, txn.ErrFenced, txn.ErrInvalidState, txn.ErrLimit, txn.ErrBusy,
+	txn.ErrUnknown, txn.ErrFenced, txn.ErrInvalidState, txn.ErrLimit, txn.ErrBusy, controller.ErrRemoved,
 }
 
 type remoteError struct {
@@ -165,6 +167,7 @@ func (b *Broker) handleOwnProcedures() {
 	b.handleGuests()
 	b.handleLeases()
 	b.handleTransactions()
+	b.Handle(procEnlist, b.serveEnlist)
 	b.Handle(procLife, b.serveLife)
 	b.Handle(procHandBack, b.serveHandBack)
 	b.Handle(procReadHeld, b.serveReadHeld)

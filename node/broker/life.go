@@ -77,7 +77,7 @@ func (b *Broker) tickLife() {
 
 func (b *Broker) arrive() {
 	l := &b.life
-	lacksPeers := b.PeersUp()+1 < len(b.host.Genesis().Members)
+	lacksPeers := b.PeersUp()+1 < len(b.roster.nodes)
 	if l.arrived || l.arriving || lacksPeers && b.metadata.LastLife(l.Node) != 0 && b.loop.Uptime()-l.startedAt < peerPatience {
 		return
 	}

@@ -39,8 +39,22 @@ func (b *Broker) PeersUp() int { return b.options.Mesh.PeersUp() }
 // Alive reports whether a node is this one, or was heard from just now.
 func (b *Broker) Alive(node int32) bool { return b.options.Mesh.Alive(node) }
 
-// InMinority reports whether this node hears no majority. The others may be serving without it.
-func (b *Broker) InMinority() bool { return 2*(b.PeersUp()+1) <= len(b.host.Genesis().Members) }
+// InMinority reports whether this node hears neither most nodes nor most of the controller's voters. The others may be
+// serving without it.
+func (b *Broker) InMinority() bool {
+	nodes, voters := 0, 0
+	for _, n := range b.roster.nodes {
+		if b.Alive(n.ID.Node()) {
+			nodes++
+		}
+	}
+	for _, node := range b.controller.Seats() {
+		if b.Alive(node) {
+			voters++
+		}
+	}
+	return 2*nodes <= len(b.roster.nodes) && 2*voters <= len(b.controller.Seats())
+}
 
 // KnowsAnyLeader reports whether any shard has a leader, as far as this node knows.
 func (b *Broker) KnowsAnyLeader() bool {
@@ -52,8 +66,14 @@ func (b *Broker) KnowsAnyLeader() bool {
 func (b *Broker) Nodes() []Node {
 	var nodes []Node
 	inMinority := b.InMinority()
-	for _, member := range b.host.Genesis().Members {
-		if node, alive := b.node(member.Node()); alive || inMinority && node.KafkaAddress != "" {
+	// A node that has just joined may lead before this one's roster has it.
+	ids := append(b.options.Mesh.Peers(), b.NodeID())
+	slices.Sort(ids)
+	for _, id := range ids {
+		if known, _ := b.metadata.Node(id); known.Duty == controller.Removed && id != b.NodeID() {
+			continue
+		}
+		if node, alive := b.node(id); alive || inMinority && node.KafkaAddress != "" {
 			nodes = append(nodes, node)
 		}
 	}
@@ -129,10 +149,13 @@ func (b *Broker) Refresh(done func(error)) { b.controller.CatchUp(done) }
 
 // Placement returns what this node knows of a partition's replicas.
 func (b *Broker) Placement(p controller.Partition) Placement {
-	leader := b.host.Leader(p.Shard)
-	placement := Placement{
-		Leader: leader.Node, Epoch: int32(leader.Term), Replicas: b.metadata.Shard(p.Shard).Nodes(),
-		InSync: leader.InSync,
+	leader, s := b.host.Leader(p.Shard), b.metadata.Shard(p.Shard)
+	placement := Placement{Leader: leader.Node, Epoch: int32(leader.Term), Replicas: s.Nodes(), InSync: leader.InSync}
+	// During a move, clients expect the replicas to include all that serve.
+	for _, node := range leader.InSync {
+		if !slices.Contains(placement.Replicas, node) {
+			placement.Replicas = append(slices.Clip(placement.Replicas), node)
+		}
 	}
 	if leader.Node == 0 {
 		placement.Leader = -1

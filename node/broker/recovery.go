@@ -29,21 +29,18 @@ type TopicPartitions struct {
 
 // Outages lists the shards that only an unclean recovery, or the return of absent nodes, can restart.
 func (b *Broker) Outages() (outages []Outage) {
-	shards := append([]controller.Shard{{ID: shard.ControllerID}}, b.metadata.Shards()...)
-	shards[0].Replicas, _ = controller.Membership(b.host.Genesis())
+	shards := append([]controller.Shard{b.metadata.Council()}, b.metadata.Shards()...)
 	position := map[shard.ID]int{}
 	for _, s := range shards {
 		outage := Outage{Shard: s.ID, Groups: controller.IsHome(s.ID, b.host.Genesis())}
-		for _, node := range s.Nodes() {
+		for _, node := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Nodes(), s.Former)))) {
 			if b.options.Mesh.Alive(node) {
 				outage.Live = append(outage.Live, node)
 			} else {
 				outage.Absent = append(outage.Absent, node)
 			}
 		}
-		if b.host.Leader(s.ID).Node == 0 && len(outage.Absent) > 0 {
-			slices.Sort(outage.Live)
-			slices.Sort(outage.Absent)
+		if b.host.Leader(s.ID).Node == 0 && (len(outage.Absent) > 0 || s.ID == shard.ControllerID && b.controller.AwaitsWitness()) {
 			position[s.ID], outages = len(outages), append(outages, outage)
 		}
 	}

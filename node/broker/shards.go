@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"slices"
 	"time"
 
 	"tercet/node/controller"
@@ -38,26 +37,13 @@ func (s *ledShard) Submit(command []byte, done func([]byte, error)) {
 // Confirm implements [group.Shard].
 func (s *ledShard) Confirm(done func(error)) { s.replica.Confirm(done) }
 
-// ensureReplicas starts this node's replicas of the shards that the controller has added.
-func (b *Broker) ensureReplicas() {
-	for _, s := range b.metadata.Shards()[b.ensuredShards:] {
-		b.ensuredShards++
-		if !slices.Contains(s.Nodes(), b.NodeID()) {
-			continue
-		}
-		if r := b.host.Ensure(s.ID, s.Replicas, nil); s.Unclean {
-			r.AllowUncleanReform()
-		}
-	}
-}
-
 // observer keeps the host's callbacks out of the broker's own methods.
 type observer struct{ *Broker }
 
 func (b observer) Applied(r *shard.Replica) {
 	b.keeper.NoteWrites()
 	if r.ID() == shard.ControllerID {
-		b.ensureReplicas()
+		b.followLayout()
 		b.finishChanges()
 		b.noteChange()
 		b.leases.NoteChange()
@@ -78,7 +64,7 @@ func (b observer) Applied(r *shard.Replica) {
 
 func (b observer) Replaced(r *shard.Replica) {
 	if r.ID() == shard.ControllerID {
-		b.metadata, b.ensuredShards = machineOf[*controller.Machine](r, shard.KindController), 0
+		b.metadata, b.roster.layout = machineOf[*controller.Machine](r, shard.KindController), 0
 	}
 	b.keeper.Replaced(r)
 	b.wakeAllLater(r.ID())

@@ -31,6 +31,9 @@ func (m *Machine) Apply(at *shard.Applying, encoded []byte) []byte {
 	case command.ReserveProducers:
 		result.FirstProducer = m.counters.Producer
 		m.counters.Producer += ProducerBlock
+	case command.Staffing != nil:
+		m.staffings++
+		result.Err = m.staff(at, command.Staffing)
 	case command.Topology != nil:
 		result.Err = m.changeTopology(at, command.Topology)
 	case command.Access != nil:

@@ -32,6 +32,8 @@ type Command struct {
 	Configure *Reconfiguration `json:"configure,omitempty"`
 	// Access needs [peer.LevelMembership].
 	Access *auth.Change `json:"access,omitempty"`
+	// Staffing needs [peer.LevelMembership].
+	Staffing *Staffing `json:"staffing,omitempty"`
 	// ReserveProducers asks for [ProducerBlock] ids that nobody else will get.
 	ReserveProducers bool `json:"reserve_producers,omitempty"`
 }
@@ -69,6 +71,7 @@ var refusals = []error{
 	ErrQueueExists, ErrUnknownQueue, exchange.ErrExists, exchange.ErrUnknown, exchange.ErrInUse, exchange.ErrFull,
 	ErrStaleArrival, ErrConfigChanged,
 	auth.ErrUserExists, auth.ErrUnknownUser, auth.ErrNoCredential, auth.ErrFull,
+	ErrUnknownNode, ErrRemoved, ErrTooFewNodes, ErrOvertaken,
 }
 
 func (r Result) encode() []byte {

@@ -80,13 +80,17 @@ func (r *rig) start(genesis *peer.Genesis) {
 	tick()
 }
 
-func (*rig) Applied(*shard.Replica)            {}
-func (*rig) LeadingChanged(*shard.Replica)     {}
-func (*rig) Replaced(*shard.Replica)           {}
-func (*rig) Serve(int32, []byte, func([]byte)) {}
-func (*rig) Answer([]byte, func([]byte))       {}
-func (*rig) Room() int64                       { return 1 << 40 }
-func (*rig) LeaderFound()                      {}
+func (*rig) Applied(*shard.Replica)                     {}
+func (*rig) LeadingChanged(*shard.Replica)              {}
+func (*rig) Replaced(*shard.Replica)                    {}
+func (*rig) Serve(int32, []byte, func([]byte))          {}
+func (*rig) Answer([]byte, func([]byte))                {}
+func (*rig) Placement(shard.ID) (shard.Placement, bool) { return shard.Placement{}, false }
+func (*rig) Refresh(done func(error))                   { done(nil) }
+func (*rig) Settled(shard.ID, uint64, []int32)          {}
+func (*rig) Missing(*shard.Replica) (int64, bool)       { return 0, true }
+func (*rig) Room() int64                                { return 1 << 40 }
+func (*rig) LeaderFound()                               {}
 
 func (r *rig) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.Machines) {
 	if id == shard.ControllerID {

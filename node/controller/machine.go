@@ -19,8 +19,9 @@ import (
 // needs no entry to be usable.
 type Machine struct {
 	genesis  *peer.Genesis
+	founders []Node
 	counters counters
-	// The first genesis.ShardsPerClass of them are the default class.
+	// The first genesis.ShardsPerClass of them are the homes.
 	shards []Shard
 	topics map[string]*Topic
 	notes  map[string]string
@@ -35,7 +36,10 @@ type Machine struct {
 	topicsByID map[TopicID]*Topic
 	partitions map[PartitionID]partitionOwner
 
-	savedShards   int
+	savedShards int
+	// movedShards holds the positions of those that have changed since, and staffings counts such commands.
+	movedShards   map[int]struct{}
+	staffings     int
 	unsavedTopics map[string]struct{}
 	unsavedNotes  map[string]struct{}
 	journal       journal
@@ -52,6 +56,10 @@ type counters struct {
 	// Queues counts all that have been made.
 	Queues uint64 `json:"queues,omitempty"`
 	Lives  []Life `json:"lives,omitempty"`
+	// Nodes, Council and Replication follow from the genesis until they are set.
+	Nodes       []Node `json:"nodes,omitempty"`
+	Council     *Shard `json:"council,omitempty"`
+	Replication int    `json:"replication,omitempty"`
 }
 
 type partitionOwner struct {
@@ -65,12 +73,15 @@ func NewMachine(genesis *peer.Genesis) *Machine {
 		genesis: genesis, counters: counters{Partition: 1},
 		topics: map[string]*Topic{}, topicsByID: map[TopicID]*Topic{},
 		partitions: map[PartitionID]partitionOwner{}, unsavedTopics: map[string]struct{}{},
-		notes: map[string]string{}, unsavedNotes: map[string]struct{}{},
+		movedShards: map[int]struct{}{}, notes: map[string]string{}, unsavedNotes: map[string]struct{}{},
 		queues: newQueueTable(), exchanges: exchange.NewTable(), access: auth.NewTable(),
 	}
-	layout := layout{genesis: genesis}
-	layout.class(m.DefaultReplication())
-	m.shards, m.offsetsTopic = layout.shards, newOffsetsTopic(layout.shards)
+	for _, id := range genesis.Members {
+		m.founders = append(m.founders, Node{ID: id})
+	}
+	first := m.draft(false)
+	first.class(m.DefaultReplication())
+	m.shards, m.offsetsTopic = first.shards, newOffsetsTopic(first.shards, m.DefaultReplication())
 	return m
 }
 

@@ -34,10 +34,9 @@ func (t *Topic) CheckWritable() error {
 	return nil
 }
 
-func newOffsetsTopic(homes []Shard) *Topic {
-	topic := &Topic{Name: OffsetsTopicName, ID: offsetsTopicID, Config: TopicConfig{cleanupName: "compact"}}
+func newOffsetsTopic(homes []Shard, replication int) *Topic {
+	topic := &Topic{Name: OffsetsTopicName, ID: offsetsTopicID, ReplicationFactor: replication, Config: TopicConfig{cleanupName: "compact"}}
 	for i, home := range homes {
-		topic.ReplicationFactor = len(home.Replicas)
 		topic.Partitions = append(topic.Partitions, Partition{ID: firstOffsetsPartition + PartitionID(i), Shard: home.ID})
 	}
 	return topic

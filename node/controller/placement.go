@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -20,14 +21,21 @@ const (
 
 	maxDefaultReplication = 3
 	maxControllerVoters   = 5
+	// A class has [peer.Genesis.ShardsPerClass] shards for every so many nodes.
+	nodesPerStride = 8
 )
 
 // A Shard is a Raft group that holds partitions. Its JSON form is stored.
 type Shard struct {
 	ID shard.ID `json:"id"`
-	// Replicas starts with the preferred leader. These are the founders' ids, with which every replica
-	// starts; the shard itself swaps in later incarnations.
+	// Replicas has the ids with which the shard was founded. The shard itself swaps in later incarnations.
 	Replicas []peer.ID `json:"replicas"`
+	// Move is zero until the shard is first moved. Seats and Former are as in [shard.Placement].
+	Move   uint64  `json:"move,omitempty"`
+	Seats  []int32 `json:"seats,omitempty"`
+	Former []int32 `json:"former,omitempty"`
+	// Default marks a shard that was added to the default class as the cluster grew.
+	Default bool `json:"default,omitempty"`
 	// Assigned marks a shard that was made for one explicit list of nodes. The others form a class
 	// for each replication factor.
 	Assigned bool `json:"assigned,omitempty"`
@@ -35,8 +43,24 @@ type Shard struct {
 	Unclean bool `json:"unclean,omitempty"`
 }
 
-// Nodes lists the replicas' node ids.
+// Moving reports whether the shard is yet to say that it is on its nodes.
+func (s Shard) Moving() bool { return len(s.Former) > 0 }
+
+// Involves reports whether the node should have a replica of the shard for now.
+func (s Shard) Involves(node int32) bool {
+	return slices.Contains(s.Nodes(), node) || slices.Contains(s.Former, node)
+}
+
+// MayBeRunning reports whether a replica that is made now may not be the shard's first on its node.
+func (m *Machine) MayBeRunning(s Shard) bool {
+	return s.Move > 0 || m.counters.Nodes != nil && uint64(s.ID>>positionBits) != m.counters.Reform&(1<<(32-positionBits)-1)
+}
+
+// Nodes lists where the shard belongs, the preferred leader first. The caller must not change the list.
 func (s Shard) Nodes() []int32 {
+	if s.Seats != nil {
+		return s.Seats
+	}
 	nodes := make([]int32, len(s.Replicas))
 	for i, id := range s.Replicas {
 		nodes[i] = id.Node()
@@ -54,7 +78,7 @@ func Membership(genesis *peer.Genesis) (voters, learners []peer.ID) {
 	return genesis.Members[:count], genesis.Members[count:]
 }
 
-// Shards lists the shards by id. It only grows, and the caller must not change it.
+// Shards lists the shards by id. The caller must not change the list.
 func (m *Machine) Shards() []Shard { return m.shards }
 
 // Shard returns one of [Machine.Shards].
@@ -68,7 +92,7 @@ func (m *Machine) HasShard(id shard.ID) bool {
 // Position is a shard's place in [Machine.Shards], from 1.
 func Position(id shard.ID) int { return int(id % (1 << positionBits)) }
 
-// Homes lists the shards that hold consumer groups: the default class.
+// Homes lists the shards that hold consumer groups: the first of the default class.
 func (m *Machine) Homes() []Shard { return m.shards[:m.genesis.ShardsPerClass] }
 
 // IsHome reports whether a shard is one of [Machine.Homes].
@@ -82,36 +106,62 @@ func (m *Machine) HomeOf(group string) shard.ID {
 	return homes[xxhash.Sum64String(group)%uint64(len(homes))].ID
 }
 
-// DefaultReplication is the replication factor of a topic that asks for none.
-func (m *Machine) DefaultReplication() int { return min(len(m.genesis.Members), maxDefaultReplication) }
+// DefaultReplication is the replication factor of a topic that asks for none. It follows the number of nodes.
+func (m *Machine) DefaultReplication() int {
+	return cmp.Or(m.counters.Replication, min(len(m.genesis.Members), maxDefaultReplication))
+}
+
+func (m *Machine) isDefault(s Shard) bool { return s.Default || IsHome(s.ID, m.genesis) }
 
 // A layout is a draft of the list of shards, which gains those that a change needs.
 type layout struct {
-	genesis *peer.Genesis
-	shards  []Shard
-	reform  uint64
+	*Machine
+	shards []Shard
 	// unclean is the kind of shard that the change needs.
 	unclean bool
+}
+
+func (m *Machine) draft(unclean bool) *layout {
+	return &layout{Machine: m, shards: slices.Clip(m.shards), unclean: unclean}
 }
 
 // class returns the shards that share out the partitions of one replication factor. Each starts
 // at the next node, so replicas and preferred leaders are spread evenly.
 func (l *layout) class(replication int) []shard.ID {
 	var ids []shard.ID
+	isDefault := !l.unclean && replication == l.DefaultReplication()
 	for _, s := range l.shards {
-		if !s.Assigned && s.Unclean == l.unclean && len(s.Replicas) == replication {
+		if l.isDefault(s) == isDefault && (isDefault || !s.Assigned && s.Unclean == l.unclean && len(s.Replicas) == replication) {
 			ids = append(ids, s.ID)
 		}
 	}
-	members := l.genesis.Members
-	for first := len(ids); first < l.genesis.ShardsPerClass; first++ {
-		replicas := make([]peer.ID, replication)
-		for i := range replicas {
-			replicas[i] = members[(first+i)%len(members)]
-		}
-		ids = append(ids, l.add(Shard{Replicas: replicas}))
+	size := l.genesis.ShardsPerClass
+	if l.counters.Nodes != nil && len(l.shards) < MaxShards/2 {
+		size *= (len(l.serving()) + nodesPerStride - 1) / nodesPerStride
+	}
+	for first := len(ids); first < size; first++ {
+		ids = append(ids, l.add(Shard{Replicas: l.deal(first, replication), Default: isDefault && first >= l.genesis.ShardsPerClass}))
 	}
 	return ids
+}
+
+// deal takes nodes in turn from the given one on, but first those of racks that it has none of, and last the lost.
+func (l *layout) deal(first, replication int) (replicas []peer.ID) {
+	nodes := l.serving()
+	nodes = slices.Concat(nodes[first%len(nodes):], nodes[:first%len(nodes)])
+	taken := map[string]int{}
+	cost := func(n Node) int {
+		if n.Lost {
+			return len(nodes) + replication
+		}
+		return taken[n.rackOrOwn()]
+	}
+	for len(replicas) < replication && len(nodes) > 0 {
+		next := slices.MinFunc(nodes, func(a, b Node) int { return cmp.Compare(cost(a), cost(b)) })
+		taken[next.rackOrOwn()]++
+		replicas, nodes = append(replicas, next.ID), slices.DeleteFunc(nodes, func(n Node) bool { return n == next })
+	}
+	return replicas
 }
 
 // assigned returns the shard that is on exactly these nodes, and prefers the first as its leader.
@@ -122,17 +172,19 @@ func (l *layout) assigned(nodes []int32, replication int) (shard.ID, error) {
 	}
 	var replicas []peer.ID
 	for _, node := range nodes {
-		at := slices.IndexFunc(l.genesis.Members, func(id peer.ID) bool { return id.Node() == node })
-		if at < 0 {
+		n, known := l.Node(node)
+		switch {
+		case !known || n.Duty == Removed:
 			return 0, fmt.Errorf("%w: the cluster has no node %d", ErrInvalidAssignment, node)
-		}
-		if slices.Contains(replicas, l.genesis.Members[at]) {
+		case n.Duty != Serving:
+			return 0, fmt.Errorf("%w: node %d is %s", ErrInvalidAssignment, node, n.Duty)
+		case slices.Contains(replicas, n.ID):
 			return 0, fmt.Errorf("%w: node %d is listed twice for one partition", ErrInvalidAssignment, node)
 		}
-		replicas = append(replicas, l.genesis.Members[at])
+		replicas = append(replicas, n.ID)
 	}
 	for _, s := range l.shards {
-		if s.Assigned && s.Unclean == l.unclean && slices.Equal(s.Replicas, replicas) {
+		if s.Assigned && s.Unclean == l.unclean && slices.Equal(s.Nodes(), nodes) {
 			return s.ID, nil
 		}
 	}
@@ -140,7 +192,7 @@ func (l *layout) assigned(nodes []int32, replication int) (shard.ID, error) {
 }
 
 func (l *layout) add(s Shard) shard.ID {
-	s.ID, s.Unclean = shard.ID(l.reform<<positionBits)+shard.ID(len(l.shards)+1), l.unclean
+	s.ID, s.Unclean = shard.ID(l.counters.Reform<<positionBits)+shard.ID(len(l.shards)+1), l.unclean
 	l.shards = append(l.shards, s)
 	return s.ID
 }

@@ -55,7 +55,7 @@ func (m *Machine) planCreation(c *Creation) (plan, error) {
 		return plan{}, fmt.Errorf("%w: it has %d topics", ErrLimit, MaxTopics)
 	}
 	topic := Topic{Name: c.Name, ID: c.ID, ReplicationFactor: c.ReplicationFactor, Config: c.Config}
-	switch nodes := len(m.genesis.Members); {
+	switch nodes := len(m.serving()); {
 	case len(c.Assignment) > 0:
 		topic.ReplicationFactor = len(c.Assignment[0])
 		return m.planPartitions(topic, len(c.Assignment), c.Assignment)
@@ -93,12 +93,15 @@ func (m *Machine) planPartitions(topic Topic, total int, assignment [][]int32) (
 		return plan{}, fmt.Errorf("%w: it would have more than %d partitions", ErrLimit, MaxPartitions)
 	}
 
-	draft := layout{genesis: m.genesis, shards: slices.Clip(m.shards), reform: m.counters.Reform, unclean: topic.unclean()}
+	draft := m.draft(topic.unclean())
 	added := make([]Partition, total-had)
 	for i := range added {
 		added[i].ID = m.counters.Partition + PartitionID(i)
 	}
 	if len(assignment) == 0 {
+		if topic.ReplicationFactor > len(m.serving()) && topic.ReplicationFactor != m.DefaultReplication() {
+			return plan{}, fmt.Errorf("%w: %d is above the number of nodes", ErrInvalidReplication, topic.ReplicationFactor)
+		}
 		class := draft.class(topic.ReplicationFactor)
 		for i := range added {
 			added[i].Shard = class[(added[i].ID-1)%PartitionID(len(class))]

@@ -25,9 +25,12 @@ const (
 // Save implements [shard.Machine].
 func (m *Machine) Save(w shard.StateWriter) {
 	w.Set([]byte{keyCounters}, encode(m.counters))
-	for _, s := range m.shards[m.savedShards:] {
-		w.Set(binary.BigEndian.AppendUint32([]byte{keyShard}, uint32(Position(s.ID))), encode(s))
+	for i, s := range m.shards {
+		if _, moved := m.movedShards[i+1]; moved || i >= m.savedShards {
+			w.Set(binary.BigEndian.AppendUint32([]byte{keyShard}, uint32(i+1)), encode(s))
+		}
 	}
+	clear(m.movedShards)
 	m.savedShards = len(m.shards)
 	for _, name := range slices.Sorted(maps.Keys(m.unsavedTopics)) {
 		store(w, append([]byte{keyTopic}, name...), m.topics[name])
@@ -73,7 +76,9 @@ func restore[T any](value []byte, add func(*T) error) error {
 func (m *Machine) Restore(key, value []byte) error {
 	switch codec.NewReader(key).Byte() {
 	case keyCounters:
-		return decode(value, &m.counters)
+		err := decode(value, &m.counters)
+		m.offsetsTopic.ReplicationFactor = m.DefaultReplication()
+		return err
 	case keyShard:
 		var s Shard
 		if err := decode(value, &s); err != nil {

@@ -133,11 +133,11 @@ func (m *Machine) checkLanes(more int) error {
 
 // place gives a queue its own partitions. Queues are dealt out to the shards of their class in turn.
 func (m *Machine) place(q *Queue) error {
-	replicas := min(q.Replicas, len(m.genesis.Members))
+	replicas := min(q.Replicas, len(m.serving()))
 	if replicas == 0 || q.Lanes == 0 {
 		replicas = m.DefaultReplication()
 	}
-	draft := layout{genesis: m.genesis, shards: slices.Clip(m.shards), reform: m.counters.Reform}
+	draft := m.draft(false)
 	class := draft.class(replicas)
 	if len(draft.shards) > MaxShards {
 		return fmt.Errorf("%w: it would have more than %d shards", ErrLimit, MaxShards)

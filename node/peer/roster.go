@@ -120,7 +120,7 @@ func (m *Mesh) checkNewcomer(h *hello) error {
 	case node < 1 || node == m.Self.Node():
 	case p == nil && len(m.peers) >= 2*MaxNodes:
 		return fmt.Errorf("a cluster has at most %d nodes", MaxNodes)
-	case knowsBetter, mayGrow && (h.Joining || p != nil && p.listed):
+	case knowsBetter && (m.genesis != nil || m.Joining), mayGrow && (h.Joining || p != nil && p.listed):
 		return nil
 	case h.Joining && m.genesis != nil:
 		return fmt.Errorf("node %d cannot join until every node of the cluster has been upgraded", node)

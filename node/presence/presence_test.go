@@ -38,7 +38,7 @@ func (p *pair) Later(fn func())       { p.events = append(p.events, fn) }
 func newPair() *pair {
 	p := &pair{random: rand.New(rand.NewPCG(1, 2)), fail: func() {}}
 	p.source = New(Options{Loop: p, Self: 1})
-	p.follower = New(Options{Loop: p, Self: 2, Peers: []int32{1}, Alive: func(int32) bool { return !p.away }, Ask: p.ask})
+	p.follower = New(Options{Loop: p, Self: 2, Peers: func() []int32 { return []int32{1} }, Alive: func(int32) bool { return !p.away }, Ask: p.ask})
 	p.follower.Listen(func(name string) { p.heard = append(p.heard, name) })
 	return p
 }

@@ -268,13 +268,17 @@ func (applier) Restore(_, _ []byte) error                         { return nil }
 
 type deaf struct{}
 
-func (deaf) Applied(*shard.Replica)            {}
-func (deaf) LeadingChanged(*shard.Replica)     {}
-func (deaf) Replaced(*shard.Replica)           {}
-func (deaf) Serve(int32, []byte, func([]byte)) {}
-func (deaf) Answer([]byte, func([]byte))       {}
-func (deaf) Room() int64                       { return 1 << 40 }
-func (deaf) LeaderFound()                      {}
+func (deaf) Applied(*shard.Replica)                     {}
+func (deaf) LeadingChanged(*shard.Replica)              {}
+func (deaf) Replaced(*shard.Replica)                    {}
+func (deaf) Serve(int32, []byte, func([]byte))          {}
+func (deaf) Answer([]byte, func([]byte))                {}
+func (deaf) Placement(shard.ID) (shard.Placement, bool) { return shard.Placement{}, false }
+func (deaf) Refresh(done func(error))                   { done(nil) }
+func (deaf) Settled(shard.ID, uint64, []int32)          {}
+func (deaf) Missing(*shard.Replica) (int64, bool)       { return 0, true }
+func (deaf) Room() int64                                { return 1 << 40 }
+func (deaf) LeaderFound()                               {}
 
 func wantEqual[T any](t tester, what string, got, want T) {
 	t.Helper()

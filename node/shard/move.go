@@ -29,7 +29,7 @@ const (
 type Placement struct {
 	// Move rises with each change.
 	Move uint64
-	// Seats starts with the preferred leader. Only the controller has Observers for good.
+	// Seats starts with the preferred leader. Only the controller has Observers, which are all nodes.
 	Seats, Observers []int32
 	// Former is empty once the move is done. Until then it lists the nodes that have had a part since the last.
 	Former []int32
@@ -73,7 +73,7 @@ func (r *Replica) nextSeating() *pb.ConfChange {
 	if !known {
 		return nil
 	}
-	arrived := m.move == want.Move && slices.Equal(m.seats, want.Seats) && slices.Equal(m.observers, want.Observers)
+	arrived := m.move == want.Move && slices.Equal(m.seats, want.Seats) && slices.Equal(m.observers, except(want.Observers, want.Seats))
 	if arrived || m.move > want.Move {
 		// The metadata is behind only for a moment, unless a reform has set it back.
 		leftovers := except(m.nodes(), union(m.seats, m.observers))
@@ -220,3 +220,6 @@ func (r *Replica) erase(batch *index.Batch) {
 	batch.DeleteRange(state, index.PrefixEnd(state))
 	batch.Delete(shardKey(spaceReplica, r.id))
 }
+
+// Dropped reports whether [Replica.Drop] has been called.
+func (r *Replica) Dropped() bool { return r.dropped }

@@ -185,6 +185,13 @@ func (r *Replica) poll(certain bool) {
 	}
 }
 
+// AwaitsWitness reports whether this is the controller of a cluster that has grown from one node, and knows nothing of
+// that. It may have forgotten, so it is not reformed on its own word.
+func (r *Replica) AwaitsWitness() bool {
+	voting := r.electorate()
+	return r.id == ControllerID && len(voting.nodes) == 1 && voting.move == 0 && r.host.HasPeers()
+}
+
 func (r *Replica) considerReform(others []standing, voting electorate, certain bool) {
 	h, f, own := r.host, r.reformer, r.standing()
 	all := append(slices.Clone(others), own)
@@ -192,8 +199,7 @@ func (r *Replica) considerReform(others []standing, voting electorate, certain b
 	if !counts && (r.id != ControllerID || own.lastIndex == 0) {
 		return
 	}
-	if r.id == ControllerID && len(voting.nodes) == 1 && voting.move == 0 && h.HasPeers() && !failpoint.Bug("reform-as-founded") {
-		// The cluster has grown from this node, which may have forgotten that.
+	if r.AwaitsWitness() && !failpoint.Bug("reform-as-founded") {
 		certain = own.lastIndex > 0 && len(others) > 0
 	}
 	// Going on from an empty replica would erase everything, which takes an operator.

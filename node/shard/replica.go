@@ -87,6 +87,7 @@ func (r *Replica) start() {
 		MaxCommittedSizePerReady:  64 << 20,
 		MaxInflightMsgs:           maxInflightMessages,
 		MaxInflightBytes:          uint64(max(maxInflightBytes, h.ReplicationBytes)),
+		StepDownOnRemoval:         true,
 		CheckQuorum:               true,
 		PreVote:                   true,
 		ReadOnlyOption:            raft.ReadOnlySafe,

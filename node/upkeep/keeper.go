@@ -9,6 +9,7 @@ package upkeep
 import (
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -129,6 +130,30 @@ func (k *Keeper) Replaced(r *shard.Replica) {
 		r.SetRepairing(true)
 		k.cleaner.urgent = true
 	}
+}
+
+// Dropped is told of a replica that this node has given up.
+func (k *Keeper) Dropped(r *shard.Replica) {
+	for _, id := range slices.Sorted(maps.Keys(k.wants.all)) {
+		if w := k.wants.all[id]; w.replica == r {
+			w.deferred, w.reported, w.lost = nil, nil, nil
+			k.review(w)
+		}
+	}
+	k.cleaner.again = true
+}
+
+// Missing is [shard.Observer.Missing].
+func (k *Keeper) Missing(r *shard.Replica) (count int64, known bool) {
+	if k.cleaner.urgent || k.cleaner.counting || k.cleaner.failure != nil || r.Repairing() {
+		return 0, false
+	}
+	for _, id := range slices.Sorted(maps.Keys(k.wants.all)) {
+		if w := k.wants.all[id]; w.replica == r {
+			count += w.countedOffsets
+		}
+	}
+	return count, true
 }
 
 // Settled reports whether the node knows what it lacks, and has all of it that any peer has.

@@ -64,11 +64,15 @@ type due struct {
 
 // lack notes offsets to repair.
 func (k *Keeper) lack(h held, span partition.Span, cause error) {
+	if h.replica.Dropped() {
+		return
+	}
 	w := k.wants.all[h.ID()]
 	if w == nil {
-		w = &want{id: h.ID(), replica: h.replica}
+		w = &want{id: h.ID()}
 		k.wants.all[w.id] = w
 	}
+	w.replica = h.replica // the shard may have left this node, and come back
 	if len(spans{span}.without(w.missing...)) > 0 {
 		if errors.Is(cause, partition.ErrNotCopied) {
 			k.Logger.Debug("messages are missing on this node", k.describe(w.id, span)...)
