@@ -94,6 +94,8 @@ type Config struct {
 	// LockLife is how long a consumer's lock on a partition lasts after its last renewal.
 	LockLife time.Duration
 
+	// FeatureLevel, unless it is zero, is the highest that the node admits to. The simulator plays older releases with it.
+	FeatureLevel int
 	// ShardsPerClass is the number of Raft groups for each replication factor. The founding
 	// node's value holds for the cluster's life.
 	ShardsPerClass int

@@ -81,8 +81,9 @@ func (n *Node) recovered(host *shard.Host) {
 			Rack: config.Rack, PeerAddress: config.Cluster[config.NodeID],
 			KafkaAddress: config.KafkaAdvertised, RocketMQAddress: config.RocketMQAdvertised,
 		},
-		Addresses: config.Cluster, Joining: n.mayHaveGrown(), Seeds: config.Join, ShardsPerClass: config.ShardsPerClass,
-		Decode: shard.DecodeMessage, Adopt: n.join, Raise: host.SetGenesis, Rebuilding: n.rebuilding,
+		Addresses: config.Cluster, Joining: n.mayHaveGrown(), Seeds: config.Join, Level: config.FeatureLevel,
+		ShardsPerClass: config.ShardsPerClass,
+		Decode:         shard.DecodeMessage, Adopt: n.join, Raise: host.SetGenesis, Rebuilding: n.rebuilding,
 	})
 	n.replies = egress.New(env.Loop, config.ReplyBytes)
 	n.broker = broker.New(broker.Options{

@@ -135,6 +135,10 @@ func (n *Node) writeFailed(err error) {
 		n.indexFailed(err)
 		return
 	}
+	if errors.Is(err, index.ErrCorrupt) {
+		n.env.Fatal(err)
+		return
+	}
 	n.env.Fatal(Diagnose(n.config, n.env.LogDir, err))
 }
 
@@ -158,12 +162,15 @@ func (n *Node) forgot(evidence error) {
 // Diagnose adds [ErrRestart] to a failure of the storage, if a new process will mend it. For a damaged
 // index it first marks the directory, and blocks. It may be called anywhere.
 func Diagnose(config Config, logDir disk.Dir, failure error) error {
-	grown, _ := storage.HasGrown(logDir) // without it, the failure stands as it is
-	switch n := (Node{config: config, grown: grown}); {
+	switch {
 	case errors.Is(failure, syscall.ENOSPC):
-	case !n.mustRebuild(failure):
+	case !errors.Is(failure, index.ErrCorrupt):
 		return failure
 	default:
+		grown, _ := storage.HasGrown(logDir) // without it, the failure stands as it is
+		if n := (Node{config: config, grown: grown}); !n.hasPeers() {
+			return failure
+		}
 		if err := storage.Condemn(logDir); err != nil {
 			return errors.Join(failure, err)
 		}

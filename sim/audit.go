@@ -29,6 +29,7 @@ func (r *run) audit() error {
 	}); !settled {
 		return err
 	}
+	r.checkPlacement()
 	if r.plan.Settings.Flush == scenario.AsyncFlush {
 		if err := r.world.RunFor(lossMargin); err != nil {
 			return err
@@ -84,13 +85,10 @@ func (r *run) repairedBytes() (total uint64) {
 // lagging names a node that is not whole, or a replica that has applied less than some replica of
 // its shard ever has. It keeps those high marks in reached.
 func (r *run) lagging(reached map[uint32]node.ShardStatus) (problem string) {
+	if problem = r.unsettled(); problem != "" {
+		return problem
+	}
 	for _, m := range r.members {
-		if !m.awake() {
-			return m.host.Name() + " was not running"
-		}
-		if err := m.node.Whole(); err != nil {
-			return fmt.Sprintf("%s was not whole: %v", m.host.Name(), err)
-		}
 		for _, shard := range m.node.Status().Shards {
 			if compareProgress(shard, reached[shard.ID]) > 0 {
 				reached[shard.ID] = shard

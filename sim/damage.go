@@ -33,6 +33,9 @@ func (r *run) mayDamage(victims []*member) []*member {
 	if r.plan.Workload.Lossy {
 		return victims
 	}
+	if !r.isReplicated() {
+		return nil
+	}
 	// A reform follows a majority's losses. Until they are made good, the reformer has the only copy of
 	// its log's end.
 	unwhole := len(slices.DeleteFunc(slices.Clone(r.members), isWhole))

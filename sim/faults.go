@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"tercet/node/controller"
 	"tercet/sim/scenario"
 	"tercet/sim/world"
 )
@@ -18,8 +19,10 @@ func (m *member) exposedTo(kind scenario.Kind) bool {
 	switch kind {
 	case scenario.Crash, scenario.Reset, scenario.LoseReplies, scenario.Recover, scenario.WriteError, scenario.FsyncFailure:
 		return m.node != nil
-	case scenario.Restart, scenario.Pause:
+	case scenario.Restart, scenario.Pause, scenario.Relocate, scenario.Upgrade:
 		return m.awake()
+	case scenario.Remove, scenario.Drain:
+		return m.duty == controller.Serving
 	}
 	// A node that loses its data before the cluster has formed could found a second one.
 	return !m.run.plan.Damages(kind) || m.run.acked() > 0
@@ -39,6 +42,10 @@ func (r *run) inflict(fault scenario.Fault, victims []*member, span time.Duratio
 			return false
 		}
 		detail = r.divide(fault, hostsOf(victims), hostsOf(r.except(victims...)), span)
+	case scenario.Join, scenario.Remove, scenario.Drain, scenario.Relocate, scenario.Upgrade:
+		if victims = r.changeNodes(fault.Kind, victims, span); len(victims) == 0 {
+			return false
+		}
 	case scenario.Reset:
 		if r.reset(victims) == 0 {
 			return false
@@ -86,8 +93,7 @@ func (r *run) afflict(fault scenario.Fault, m *member, span time.Duration) {
 		m.losePower()
 		r.repairAfter(span, m.keepDown())
 	case scenario.Restart:
-		r.repairAfter(span, m.keepDown())
-		m.stop()
+		m.restart(span)
 	case scenario.Pause:
 		process.Pause()
 		r.repairAfter(span, process.Resume)

@@ -63,7 +63,10 @@ func (in *injector) aim() {
 		in.settle(r.strikeNameServers(in.fault, in.vary(in.fault.For.Duration)))
 		return
 	}
-	victims := r.choose(in.fault.Target, in.fired)
+	var victims []*member
+	if len(r.members) > 1 || !in.fault.NeedsPeers() {
+		victims = r.choose(in.fault.Target, in.fired)
+	}
 	if len(victims) == 0 {
 		r.world.After(retryInterval, in.aim)
 		return
@@ -94,7 +97,7 @@ func (in *injector) strike(victims []*member) {
 	if r.healed {
 		return
 	}
-	victims = slices.DeleteFunc(victims, func(m *member) bool { return !m.exposedTo(in.fault.Kind) })
+	victims = slices.DeleteFunc(victims, func(m *member) bool { return !slices.Contains(r.members, m) || !m.exposedTo(in.fault.Kind) })
 	if r.plan.Damages(in.fault.Kind) {
 		victims = r.mayDamage(victims)
 	}
@@ -133,6 +136,7 @@ func (r *run) heal() {
 		pending.undo()
 	}
 	r.repairs = nil
+	r.upgradeAll()
 	if r.hasRocketMQ() || r.hasAMQP() || r.hasTxn() {
 		r.advanceClocks()
 	}

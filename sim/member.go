@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tercet/node"
+	"tercet/node/controller"
 	"tercet/node/shard"
 	"tercet/sim/scenario"
 	"tercet/sim/workload"
@@ -34,6 +35,13 @@ type member struct {
 
 	wallGainPPM int64
 
+	// joined is set if it starts with --join, and outdated while it runs the older release.
+	joined, outdated bool
+	relocations      int
+	// duty is what the operator last wanted of it. orders rises with each command, and with each answer.
+	duty   controller.Duty
+	orders int
+
 	index memberIndex
 	sick  *sickness // nil while it is well
 
@@ -45,11 +53,11 @@ type member struct {
 }
 
 func hostName(id int32) string     { return fmt.Sprintf("node%d", id) }
-func peerAddress(id int32) string  { return hostName(id) + ":7400" }
 func kafkaAddress(id int32) string { return hostName(id) + ":9092" }
 
 func newMember(r *run, id int32) *member {
 	m := &member{run: r, id: id, host: r.world.Host(hostName(id)), votes: map[ballot]uint64{}}
+	m.outdated = r.plan.OldRelease
 	m.index.usePebble = r.plan.Index == scenario.PebbleIndex
 	m.host.Disk().Ledger = "SUPERBLOCK"
 	m.host.Disk().IgnoreSync = r.plan.World.DisksIgnoreSync
@@ -67,11 +75,7 @@ func (m *member) config() node.Config {
 	settings := m.run.plan.Settings
 	config := node.DefaultConfig()
 	config.NodeID = m.id
-	config.Cluster = map[int32]string{}
-	for _, other := range m.run.members {
-		config.Cluster[other.id] = peerAddress(other.id)
-	}
-	config.PeerAddress = peerAddress(m.id)
+	m.configurePeers(&config)
 	config.KafkaAddress, config.KafkaAdvertised = kafkaAddress(m.id), kafkaAddress(m.id)
 	config.ShardsPerClass = settings.ShardsPerClass
 	config.DefaultPartitions = int32(settings.DefaultPartitions)
@@ -117,6 +121,7 @@ func (m *member) start() {
 		OpenIndex:     m.openIndex,
 		Logger:        r.logger(m.host.Name()),
 		Fatal:         func(err error) { m.gaveUp(process, err) },
+		Removed:       func() { r.world.After(0, m.leave) },
 		SetIndexAside: func() error { m.index.discard(); return nil },
 		Probe:         probe.Probe{Hook: m},
 		OnApply: func(shard uint32, epoch, index, digest uint64) {
@@ -196,16 +201,17 @@ func (m *member) losePower() {
 func (m *member) stop() {
 	m.stopping = true
 	stopped := m.node
-	m.host.Process().Do(func() {
-		stopped.Stop(func() {
-			// The process exits after this turn, so what the node has sent gets on its way.
-			m.run.world.After(time.Millisecond, func() {
-				if m.node == stopped {
-					m.crash()
-					m.start()
-				}
-			})
+	// The process exits after this turn, so what the node has sent gets on its way.
+	exit := func() {
+		m.run.world.After(time.Millisecond, func() {
+			if m.node == stopped {
+				m.crash()
+				m.start()
+			}
 		})
+	}
+	m.host.Process().Do(func() {
+		stopped.Resign(func() { stopped.Stop(exit) })
 	})
 }
 

@@ -44,8 +44,8 @@ func (m *member) configureRocketMQ(config *node.Config) {
 // startRocketMQ starts the standalone name servers, and returns what the clients need.
 func (r *run) startRocketMQ() workload.RocketEnv {
 	env := workload.RocketEnv{Holding: r.holding, Silence: r.silence}
-	for _, m := range r.members {
-		env.Brokers, env.Embedded = append(env.Brokers, brokerAddress(m.id)), append(env.Embedded, nameServerAt(m.host.Name()))
+	for _, m := range r.everyone {
+		env.EveryBroker = append(env.EveryBroker, brokerAddress(m.id))
 	}
 	for i := range r.plan.Workload.RocketMQ.NameServers {
 		s := &nameServer{run: r, host: r.world.Host(fmt.Sprintf("names%d", i+1))}

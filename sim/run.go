@@ -70,7 +70,8 @@ type run struct {
 	history   *checker.History
 	switches  *switchboard
 
-	members     []*member
+	members []*member
+	roll
 	nameServers []*nameServer
 	clients     *world.Process
 	clientHosts []*world.Host
@@ -144,7 +145,7 @@ func (r *run) tune() {
 		SocketBytes: conditions.SocketBytes,
 		BusyChance:  conditions.BusyPercent / 100,
 		DiskLatency: conditions.DiskLatency.Duration,
-		MaxEvents:   int(span/time.Second) * (eventsPerSecond + 200*rate),
+		MaxEvents:   int(span/time.Second) * (eventsPerSecond + 200*rate) * (1 + (r.plan.Nodes+r.plan.SpareNodes)/8),
 	}
 }
 
@@ -156,20 +157,14 @@ func (r *run) start() {
 	env.Copying = func() bool {
 		return slices.ContainsFunc(r.members, func(m *member) bool { return m.node != nil && m.node.Status().MissingOffsets > 0 })
 	}
-	for id := range int32(r.plan.Nodes) {
-		m := newMember(r, id+1)
-		r.members = append(r.members, m)
-		env.Bootstrap, env.AMQP = append(env.Bootstrap, kafkaAddress(m.id)), append(env.AMQP, amqpAddress(m.id))
-		m.recordClock()
-		// Nodes start at different times, or their timers would tick together.
-		r.world.After(r.upTo(300*time.Millisecond), m.start)
-	}
+	r.layOutNodes()
 	if r.hasRocketMQ() {
 		env.RocketMQ = r.startRocketMQ()
 	}
 	if r.plan.Workload.Access {
 		env.Access = r.startAccess()
 	}
+	env.SetNodes(r.addresses())
 	if r.recording != nil {
 		env.Note = func(client, text string) { r.note(client, noteEvent, text) }
 	}
@@ -212,6 +207,13 @@ func (r *run) play() error {
 			r.acked(), r.plan.MinAcked, seconds(r.world.Now()))
 	}
 	r.checkFaultsFired()
+	// The last reads ask every node, so the list of them must be final.
+	if slices.ContainsFunc(r.plan.Faults, func(f scenario.Fault) bool { return f.Kind.ChangesNodes() }) {
+		if settled, err := r.settle("after the last change of nodes", func() (string, error) { return r.unsettled(), nil }); !settled {
+			r.stopClients()
+			return err
+		}
+	}
 
 	drained := false
 	r.phase("draining", func() { r.clients.Do(func() { r.workload.Finish(func() { drained = true }) }) })
@@ -260,7 +262,7 @@ func (r *run) stopClients() {
 
 func (r *run) close() {
 	r.world.Close()
-	for _, m := range r.members {
+	for _, m := range r.everyone {
 		if err := m.index.release(); err != nil {
 			r.broken(KeepsRunning, "%s: %v", m.host.Name(), err)
 		}

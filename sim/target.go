@@ -37,6 +37,9 @@ func (r *run) choose(target scenario.Target, turn int) []*member {
 		return r.txnCoordinator()
 	case scenario.Controller:
 		return r.controllerLeader()
+	case scenario.Rack:
+		rack := shuffled(r, r.members)[0].rack()
+		return slices.DeleteFunc(slices.Clone(r.members), func(m *member) bool { return m.rack() != rack })
 	case scenario.Next:
 		return []*member{r.members[turn%size]}
 	case scenario.Any:

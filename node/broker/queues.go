@@ -35,7 +35,7 @@ func (b *Broker) ChangeTopology(change controller.Topology, done func(error)) {
 // cluster is the broker as package lease sees it.
 type cluster struct{ *Broker }
 
-func (b cluster) Members() []int32 { return b.members() }
+func (b cluster) Members() []int32 { return append(b.options.Mesh.Peers(), b.NodeID()) }
 
 func (b cluster) Leader(id shard.ID) shard.Leader { return b.host.Leader(id) }
 

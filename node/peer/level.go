@@ -39,7 +39,7 @@ func (g *Genesis) CheckLevel() error {
 
 // commonLevel is the highest level that every node is now known to support, or zero while one is away.
 func (m *Mesh) commonLevel() int {
-	level := FeatureLevel
+	level := m.Level
 	for _, p := range m.peers {
 		if p.from[Control] != nil {
 			level = min(level, p.from[Control].hello.level())

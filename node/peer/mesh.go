@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
@@ -45,6 +46,8 @@ type Options struct {
 	// A node that is Joining founds no cluster. It asks any of its Seeds for theirs.
 	Joining bool
 	Seeds   []string
+	// Level, unless it is zero, is the highest feature level that this node admits to.
+	Level int
 	// ShardsPerClass goes into the genesis, if this node writes it.
 	ShardsPerClass int
 	// Rebuilding says that this node has set damaged data aside. It may join a cluster, but not found one.
@@ -83,7 +86,7 @@ type Mesh struct {
 // New makes a mesh, which connects on its first Tick.
 func New(options Options) *Mesh {
 	m := &Mesh{Options: options, founders: slices.Sorted(maps.Keys(options.Addresses))}
-	m.flushFunc = m.flush
+	m.flushFunc, m.Level = m.flush, cmp.Or(m.Level, FeatureLevel)
 	m.introduction = &link{mesh: m}
 	for _, node := range m.founders {
 		if node != m.Self.Node() {

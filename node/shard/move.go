@@ -207,6 +207,7 @@ func (r *Replica) Drop() {
 		}
 	}
 	h.Probe.Mark(probe.ReplicaDropped)
+	h.Probe.Voted(uint32(r.id), uint64(h.self), 0) // the next replica here is blank, and owes no vote
 	h.Checkpoint(func(Needs) {})
 }
 

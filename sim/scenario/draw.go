@@ -49,6 +49,7 @@ func drawPlan(rng *rand.Rand, nodes int) Plan {
 			Flush:                 SyncFlush,
 			CleanInterval:         millis(rng, 1000, 5000, 5000, 20_000),
 			ScrubInterval:         Duration{24 * time.Hour},
+			RebuildAfter:          Duration{10 * time.Minute},
 			RepairRate:            pick(rng, 256<<10, 256<<20),
 			SwitchPercent:         pick(rng, 0.0, 25, 50),
 		},

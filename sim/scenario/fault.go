@@ -58,6 +58,13 @@ const (
 
 	// Recover is an operator's unclean recovery, after its targets have crashed.
 	Recover Kind = "recover"
+
+	// These are an operator's too. A join starts a spare node for each target.
+	Join     Kind = "join"
+	Remove   Kind = "remove"
+	Drain    Kind = "drain"
+	Relocate Kind = "relocate"
+	Upgrade  Kind = "upgrade"
 )
 
 var (
@@ -66,8 +73,9 @@ var (
 		Clog, Reset, LoseReplies, SlowDisk, ClockJump, StalledDisk, FullDisk, WriteError, FsyncFailure,
 	}
 	damaging = []Kind{BitFlip, LostWrite, MisdirectedWrite, CutFile, DeletedFile, ReadErrors, IndexDamage, Wipe}
+	staffing = []Kind{Join, Remove, Drain, Relocate, Upgrade}
 	// Kinds lists every kind of fault.
-	Kinds = slices.Concat(harmless, damaging, []Kind{Recover})
+	Kinds = slices.Concat(harmless, damaging, []Kind{Recover}, staffing)
 )
 
 // Damages reports whether a fault of the kind can make a node lose what it has acknowledged.
@@ -78,8 +86,11 @@ func (p Plan) Damages(kind Kind) bool {
 // Instant reports whether the fault has no duration. The kinds that damage files may have one: the node
 // then crashes first, and stays down that long.
 func (k Kind) Instant() bool {
-	return k == Reset || slices.Contains(damaging, k) && k != ReadErrors && k != Wipe
+	return k == Reset || k == Join || k == Remove || slices.Contains(damaging, k) && k != ReadErrors && k != Wipe
 }
+
+// ChangesNodes reports whether the fault is an operator's change to the cluster.
+func (k Kind) ChangesNodes() bool { return slices.Contains(staffing, k) }
 
 // DividesNodes reports whether the fault comes between its targets and the other nodes.
 func (k Kind) DividesNodes() bool {
@@ -100,6 +111,7 @@ const (
 	Minority   Target = "minority"
 	Majority   Target = "majority"
 	All        Target = "all"
+	Rack       Target = "rack"
 
 	// QueueLeader leads one of the AMQP clients' queues.
 	QueueLeader Target = "queue-leader"
@@ -116,7 +128,7 @@ const (
 var (
 	nameServerTargets = []Target{NameServer, NameServersButOne, NameServers}
 	targets           = append([]Target{
-		Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All, QueueLeader, TxnLeader, TxnCoordinator,
+		Leader, Follower, LeaderSide, Controller, Any, Next, Minority, Majority, All, Rack, QueueLeader, TxnLeader, TxnCoordinator,
 	}, nameServerTargets...)
 	// nameServerKinds are those that mean something for a process with no disk. A cut parts it from the nodes.
 	nameServerKinds = []Kind{Crash, PowerLoss, Pause, Reset, Partition, PartialPartition, CutOutbound, CutInbound}
@@ -128,7 +140,8 @@ func (t Target) IsNameServer() bool { return slices.Contains(nameServerTargets, 
 // damages reports whether the fault can make a node lose what it has acknowledged.
 func (f Fault) damages(p Plan) bool { return !f.Target.IsNameServer() && p.Damages(f.Kind) }
 
-func (f Fault) needsPeers() bool {
+// NeedsPeers reports whether the fault needs a cluster of three.
+func (f Fault) NeedsPeers() bool {
 	if f.Target.IsNameServer() {
 		return false
 	}

@@ -15,6 +15,11 @@ import (
 type Plan struct {
 	Description string `toml:"description"`
 	Nodes       int    `toml:"nodes"`
+	// SpareNodes wait for a [Join]. All nodes are dealt in turn to the Racks, if there are any.
+	SpareNodes int `toml:"spare_nodes"`
+	Racks      int `toml:"racks"`
+	// OldRelease starts each node one feature level back, until an [Upgrade] or the end of the faults.
+	OldRelease bool `toml:"old_release"`
 	// Duration is how long faults go on. Then everything heals.
 	Duration Duration `toml:"duration"`
 	// After healing, the clients go on until the run has both of these. It fails if it cannot.
@@ -39,6 +44,8 @@ type Expect struct {
 	SendsResume Duration `toml:"sends_resume"`
 	// TimersWithin is how late a timer may be released. At 0 there is no bound, as for SendsResume.
 	TimersWithin Duration `toml:"timers_within"`
+	// Removals is how many nodes must have left.
+	Removals int `toml:"removals"`
 	// AtLeast shows that the run met the situations that the scenario is about.
 	AtLeast workload.Tally `toml:"at_least,omitempty"`
 }
@@ -72,6 +79,7 @@ type Settings struct {
 	Flush           string   `toml:"flush"`
 	CleanInterval   Duration `toml:"clean_interval"`
 	ScrubInterval   Duration `toml:"scrub_interval"`
+	RebuildAfter    Duration `toml:"rebuild_after"`
 	RepairRate      int      `toml:"repair_rate"`
 	CompactionBytes int      `toml:"compaction_bytes"`
 	// SwitchPercent is the chance that each of the node's switches is on for the run.

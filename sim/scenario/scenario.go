@@ -28,6 +28,8 @@ type Scenario struct {
 
 	// These are the shares of a mix's seeds that have those clients.
 	rocketPercent, amqpPercent, txnPercent int
+	// membership has nodes join and leave in every seed.
+	membership bool
 
 	source []byte
 	lines  keyLines
@@ -48,8 +50,15 @@ func AMQPMix() *Scenario { return &Scenario{Name: "amqp-mix", rocketPercent: 12,
 // TxnMix is [Mix] with transactional clients in every seed, and RocketMQ clients in some.
 func TxnMix() *Scenario { return &Scenario{Name: "txn-mix", rocketPercent: 12, txnPercent: 100} }
 
+// MembershipMix is [Mix] with nodes that join, leave and move in every seed.
+func MembershipMix() *Scenario {
+	return &Scenario{Name: "membership-mix", rocketPercent: 25, amqpPercent: 25, txnPercent: 15, membership: true}
+}
+
 // Mixes lists the scenarios that have no file.
-func Mixes() []*Scenario { return []*Scenario{Mix(), RocketMix(), AMQPMix(), TxnMix()} }
+func Mixes() []*Scenario {
+	return []*Scenario{Mix(), RocketMix(), AMQPMix(), TxnMix(), MembershipMix()}
+}
 
 // Argument is how a command line names the scenario.
 func (s *Scenario) Argument() string { return cmp.Or(s.Path, s.Name) }
@@ -117,6 +126,9 @@ func (s *Scenario) Plan(seed uint64) (Plan, error) {
 		if percent(txnRng, s.txnPercent) {
 			plan.addTxn(txnRng, s.txnPercent == 100)
 		}
+		if s.membership {
+			plan.addMembership(rand.New(rand.NewPCG(seed, 0x7465726365740009)))
+		}
 		return plan, nil
 	}
 	if s.fixed.Workload.Txn.Enabled {
@@ -141,7 +153,7 @@ func (s *Scenario) nodes(rng *rand.Rand) int {
 		return s.fixed.Nodes
 	}
 	atLeast := min(s.fixed.Workload.ReplicationFactor, maxNodes)
-	if slices.ContainsFunc(s.fixed.Faults, Fault.needsPeers) {
+	if s.membership || slices.ContainsFunc(s.fixed.Faults, Fault.NeedsPeers) {
 		atLeast = max(atLeast, 3)
 	}
 	return drawNodes(rng, atLeast)

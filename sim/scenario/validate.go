@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxNodes    = 9
+	maxNodes    = 64
 	maxDuration = 30 * time.Minute
 	maxBytes    = 1 << 30
 	maxJump     = 24 * time.Hour
@@ -56,6 +56,8 @@ func (p Plan) firstMistake() *mistake {
 	found := cmp.Or(
 		unless(p.Description != "", "description", "is missing: say in a sentence what the scenario shows"),
 		within("nodes", p.Nodes, 1, maxNodes),
+		within("spare_nodes", p.SpareNodes, 0, maxNodes-p.Nodes),
+		within("racks", p.Racks, 0, maxNodes),
 		within("duration", p.Duration.Duration, time.Second, maxDuration),
 		within("min_duration", p.MinDuration.Duration, 0, maxDuration),
 		within("min_acked", p.MinAcked, 1, 1_000_000),
@@ -83,6 +85,7 @@ func (p Plan) expectMistake() *mistake {
 	const needsClients = "needs workload.rocketmq.enabled"
 	e, enabled := p.Expect, p.Workload.RocketMQ.Enabled
 	found := cmp.Or(
+		within("removals", e.Removals, 0, 1000),
 		within("sends_resume", e.SendsResume.Duration, 0, maxDuration),
 		within("timers_within", e.TimersWithin.Duration, 0, maxDuration),
 		unless(enabled || e.SendsResume.Duration == 0, "sends_resume", needsClients),
@@ -139,6 +142,7 @@ func (s Settings) firstMistake() *mistake {
 		oneOf("flush", s.Flush, SyncFlush, AsyncFlush),
 		within("clean_interval", s.CleanInterval.Duration, 100*time.Millisecond, time.Hour),
 		within("scrub_interval", s.ScrubInterval.Duration, 100*time.Millisecond, 24*time.Hour),
+		within("rebuild_after", s.RebuildAfter.Duration, 0, 24*time.Hour),
 		within("repair_rate", s.RepairRate, 1<<10, maxBytes),
 		within("compaction_bytes", s.CompactionBytes, 1, maxBytes),
 		within("switch_percent", s.SwitchPercent, 0, 100),
@@ -166,8 +170,11 @@ func (f Fault) firstMistake(p Plan) *mistake {
 		f.nameServerMistake(p),
 		unless(f.Target != QueueLeader || p.Workload.AMQP.Enabled, "target", needsAMQP),
 		unless(f.Target != TxnLeader && f.Target != TxnCoordinator || p.Workload.Txn.Enabled, "target", needsTxn),
-		unless(!f.needsPeers() || p.Nodes >= 3, "target", "this fault needs at least 3 nodes"),
-		unless(!f.damages(p) || p.Workload.Lossy || p.Workload.ReplicationFactor > 1 && !p.Workload.MixedReplication,
+		unless(!f.NeedsPeers() || p.Nodes+p.SpareNodes >= 3, "target", "this fault needs at least 3 nodes"),
+		unless(f.Target != Rack || p.Racks > 0, "target", "needs the key racks"),
+		unless(f.Kind != Upgrade || p.OldRelease, "kind", "needs the key old_release"),
+		unless(!f.damages(p) || p.Workload.Lossy ||
+			(p.Workload.ReplicationFactor > 1 || p.Workload.FollowDefault && p.SpareNodes >= 2) && !p.Workload.MixedReplication,
 			"kind", "would destroy the only copy of some messages; replicate every topic, or set workload.lossy"),
 		unless(f.Kind != Recover || p.Workload.Lossy, "kind", "loses messages, so it needs workload.lossy"),
 		unless(!f.Kind.DividesNodes() || f.Target != All, "target", "leaves no node on the other side"),
@@ -180,7 +187,7 @@ func (f Fault) firstMistake(p Plan) *mistake {
 		unless(repeats || !f.Random, "random", "needs the key every"),
 		within("for", f.For.Duration, 0, maxJump),
 		unless(f.For.Duration > 0 || f.Kind.Instant(), "for", "is missing: say how long the fault lasts"),
-		unless(f.For.Duration == 0 || f.Kind != Reset, "for", "means nothing for a reset"),
+		unless(f.For.Duration == 0 || f.Kind != Reset && f.Kind != Join && f.Kind != Remove, "for", "means nothing for a "+string(f.Kind)),
 		oneOf("when", cmp.Or(f.When, Syncing), Syncing, Applied),
 		within("delay", f.Delay.Duration, 0, time.Minute),
 		unless(!f.SplitClients || f.Kind.DividesNodes(), "split_clients", "is only for partitions and cuts"),

@@ -73,6 +73,9 @@ func (c *client) createTopic(name string, partitions, replicas int) (id [16]byte
 		Topic: name, NumPartitions: int32(partitions), ReplicationFactor: int16(replicas),
 		Configs: c.w.topicConfigs(name, minInsync),
 	}}
+	if c.w.config.FollowDefault {
+		request.Topics[0].ReplicationFactor = -1
+	}
 	// A delayed request from an earlier round may have created the scratch topic.
 	mayExist := name == scratchTopic || c.w.config.Lossy
 	c.administer(request, kerr.TopicAlreadyExists, mayExist, func(response kmsg.Response) int16 {

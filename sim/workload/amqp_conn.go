@@ -80,7 +80,7 @@ func (c *client) connectAMQP() *amqpConn {
 func (c *client) loginToAMQP(at int, user, password string) *amqpConn {
 	w := c.w
 	w.lastConn++
-	k := &amqpConn{client: c, node: int32(at + 1), id: w.lastConn, frameMax: pick(c.rng, 4096, 131_072)}
+	k := &amqpConn{client: c, node: w.env.IDs[at], id: w.lastConn, frameMax: pick(c.rng, 4096, 131_072)}
 	c.network.Dial(w.env.AMQP[at], k.dialed)
 	c.await(func() bool { return k.stream != nil || k.err != nil })
 

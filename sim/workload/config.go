@@ -16,6 +16,8 @@ type Config struct {
 	// first topic, and each other draws one up to it.
 	ReplicationFactor int  `toml:"replication_factor"`
 	MixedReplication  bool `toml:"mixed_replication"`
+	// FollowDefault leaves the replication factor to the cluster.
+	FollowDefault bool `toml:"follow_default"`
 	// MinInsyncReplicas is lowered to a topic's replication factor where that is less.
 	MinInsyncReplicas int `toml:"min_insync_replicas"`
 	// AutoCreate leaves the last topic to be created on first use, with the nodes' defaults. It is

@@ -18,6 +18,8 @@ type RocketEnv struct {
 	Standalone        []string
 	// Holding reports whether any node may still hold a timer or a half message.
 	Holding func() bool
+	// EveryBroker also has those that are not in the cluster now.
+	EveryBroker []string
 	// Silence pauses a node, once the clients have nothing more to write or read.
 	Silence func(node int) (resume func())
 }

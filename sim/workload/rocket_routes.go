@@ -111,7 +111,7 @@ func (t thread) refreshRoute(topic string) {
 	}
 	for _, broker := range body.Brokers {
 		address := broker.Addresses[masterID]
-		if !slices.Contains(t.w.env.RocketMQ.Brokers, address) {
+		if !slices.Contains(t.w.env.RocketMQ.EveryBroker, address) {
 			t.fault("%s gave %s the master %q, which is no broker", x, broker.Name, address)
 			return
 		}

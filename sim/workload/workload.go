@@ -35,7 +35,8 @@ type Env struct {
 	Copying  func() bool
 	RocketMQ RocketEnv
 	Access   AccessEnv
-	// AMQP is that address of every node, from node 1 on.
+	// AMQP is that address of every node, and IDs their ids.
+	IDs     []int32
 	AMQP    []string
 	History *checker.History
 	// Note, if set, hears what the clients do. Setting it does not change the run.
@@ -181,3 +182,18 @@ func (w *Workload) writerEnded() {
 	w.writers--
 	w.wakeAll()
 }
+
+// Nodes lists the addresses of the cluster's nodes, each list in the same order.
+type Nodes struct {
+	IDs                               []int32
+	Kafka, AMQP, Brokers, NameServers []string
+}
+
+// SetNodes takes the nodes from a list that must not change.
+func (e *Env) SetNodes(nodes Nodes) {
+	e.IDs = nodes.IDs
+	e.Bootstrap, e.AMQP, e.RocketMQ.Brokers, e.RocketMQ.Embedded = nodes.Kafka, nodes.AMQP, nodes.Brokers, nodes.NameServers
+}
+
+// SetNodes tells the clients that a node has joined or left. It may be called off the loop.
+func (w *Workload) SetNodes(nodes Nodes) { w.env.SetNodes(nodes) }
