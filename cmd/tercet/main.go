@@ -28,7 +28,7 @@ func newRootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetFlagErrorFunc(withUsageHint)
-	root.AddCommand(newServeCommand(), newNameServerCommand(), newDevCommand(), newClusterCommand(), newStorageCommand())
+	root.AddCommand(newServeCommand(), newNameServerCommand(), newDevCommand(), newClusterCommand(), newNodeCommand(), newStorageCommand())
 	root.AddCommand(newSecretCommand(), newUserCommand(), newACLCommand())
 	return root
 }

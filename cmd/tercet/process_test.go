@@ -179,7 +179,7 @@ func TestHelpShowsOnlyWhatWorks(t *testing.T) {
 	if code != 0 || !strings.Contains(help, "--data-dir DIR") {
 		t.Fatalf("exit code %d\n%s", code, help)
 	}
-	if hidden := regexp.MustCompile("join|stdin").FindString(help); hidden != "" {
+	if hidden := regexp.MustCompile("stdin").FindString(help); hidden != "" {
 		t.Errorf("the help mentions %s", hidden)
 	}
 }

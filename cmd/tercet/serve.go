@@ -27,8 +27,10 @@ import (
 )
 
 const (
-	stopTimeout        = 20 * time.Second
-	readyPollInterval  = 10 * time.Millisecond
+	stopTimeout       = 20 * time.Second
+	readyPollInterval = 10 * time.Millisecond
+	// removedLinger lets a `tercet node remove` that is asking this very node see that it is done.
+	removedLinger      = time.Second
 	waitingLogInterval = 5 * time.Second
 
 	// supervisedFlag is how `tercet dev` ties its nodes' lives to its own, even if it is killed.
@@ -122,6 +124,8 @@ func serve(s *settings, supervised bool) error {
 		sv.logger.Warn("--flush async acknowledges before it syncs: if a majority of a partition's nodes " +
 			"lose power together, about the last 100 ms of acknowledged messages and offsets can be lost")
 	}
+	removed := make(chan struct{})
+	env.Removed = func() { close(removed) }
 	manageMemory(s.memory)
 	sv.loop.Post(func() {
 		sv.node = node.Start(sv.config, env)
@@ -144,6 +148,9 @@ func serve(s *settings, supervised bool) error {
 	select {
 	case <-signals:
 	case <-orphaned:
+	case <-removed:
+		sv.logger.Warn("this node has been removed from the cluster; to add it again, empty its data directory and give --join")
+		time.Sleep(removedLinger)
 	}
 	sv.stop(signals)
 	return nil
@@ -254,7 +261,7 @@ func (sv *server) stop(signals <-chan os.Signal) {
 	stopped := make(chan struct{})
 	sv.loop.Post(func() {
 		sv.stopping = true
-		sv.node.Stop(func() { close(stopped) })
+		sv.node.Resign(func() { sv.node.Stop(func() { close(stopped) }) })
 	})
 	select {
 	case <-stopped:

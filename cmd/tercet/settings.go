@@ -33,6 +33,7 @@ const (
 	maxDefaultPartitions = 10_000
 	maxRackBytes         = 255
 	minSegmentBytes      = 64 << 10
+	minRebuildAfter      = 5 * time.Second
 	minRate              = 64 << 10
 	minDiskReserve       = 1 << 20
 	maxScrubInterval     = 365 * 24 * time.Hour
@@ -47,6 +48,8 @@ type settings struct {
 	nodeID                   int
 	cluster                  map[int32]string
 	auditLog                 string
+	join                     []string
+	rebuildAfter             time.Duration
 	rack                     string
 	memory                   int
 	logLevel                 slog.Level
@@ -101,14 +104,25 @@ var nodeOptions = []option{
 		set: func(s *settings, text string) error {
 			return parseInteger(text, 0, maxPortOffset, &s.portOffset)
 		}},
-	{name: "node-id", usage: "this node's number `N` in --cluster (default: 1, without --cluster)",
+	{name: "node-id", usage: "this node's number `N` in the cluster (default: 1, without --cluster or --join)",
 		set: func(s *settings, text string) error {
 			return parseInteger(text, 1, node.MaxNodeID, &s.nodeID)
 		}},
-	{name: "cluster", usage: "the `LIST` of all nodes, as 1=HOST:7400,2=HOST:7400,3=HOST:7400",
+	{name: "cluster", usage: "the `LIST` of the nodes that found the cluster, as 1=HOST:7400,2=HOST:7400,3=HOST:7400",
 		set: func(s *settings, text string) (err error) {
 			s.cluster, err = parseCluster(text)
 			return err
+		}},
+	{name: "join", usage: "the `LIST` of some nodes of a running cluster to join, as HOST:7400,HOST:7400",
+		set: func(s *settings, text string) (err error) {
+			s.join, err = parseSeeds(text)
+			return err
+		}},
+	{name: "rebuild-after", initial: "10m", usage: "the `DURATION` for which a node may be down before its replicas are rebuilt, or never",
+		set: func(s *settings, text string) error {
+			s.rebuildAfter = 0
+			return require(text == "never" || parseDuration(text, minRebuildAfter, maxScrubInterval, &s.rebuildAfter),
+				"give a duration from 5s to 8760h, such as 10m, or never")
 		}},
 	{name: "rack", usage: "the `NAME` of this node's rack or zone",
 		set: func(s *settings, text string) error {
@@ -163,9 +177,6 @@ var nodeOptions = []option{
 			s.autoCreateTopics, err = strconv.ParseBool(text)
 			return require(err == nil, "use true or false")
 		}},
-	{name: "join", set: func(*settings, string) error {
-		return errors.New("joining a running cluster is not built yet; list every node in --cluster")
-	}},
 }
 
 func require(holds bool, advice string) error {
@@ -181,7 +192,7 @@ func (s *settings) check() error {
 		return fmt.Errorf("%s: clients cannot connect to %s; add --advertise with this machine's name or IP",
 			s.origins["host"], s.host)
 	}
-	if err := cmp.Or(s.checkExposure("serve"), s.checkTLS()); err != nil || s.cluster == nil {
+	if err := cmp.Or(s.checkExposure("serve"), s.checkTLS(), s.checkJoin()); err != nil || s.cluster == nil {
 		return err
 	}
 	if s.nodeID == 0 {
@@ -202,6 +213,23 @@ func (s *settings) check() error {
 			return fmt.Errorf("%s: %s is node %d's port for clients; list its peer port, such as %d",
 				s.origins["cluster"], own, s.nodeID, peerPort)
 		}
+	}
+	return nil
+}
+
+func (s *settings) checkJoin() error {
+	isRemote := func(seed string) bool {
+		address, err := netip.ParseAddrPort(seed)
+		return err == nil && !address.Addr().IsLoopback()
+	}
+	switch origin := s.origins["join"]; {
+	case s.join == nil:
+	case s.cluster != nil:
+		return fmt.Errorf("%s: give --join or --cluster, not both; a node that has data needs neither", origin)
+	case s.nodeID == 0:
+		return fmt.Errorf("%s: add --node-id, with a number that no node of the cluster has", origin)
+	case s.host.IsLoopback() && s.advertise == "" && slices.ContainsFunc(s.join, isRemote):
+		return fmt.Errorf("%s: the cluster could not connect back to %s; add --host", origin, s.host)
 	}
 	return nil
 }
@@ -245,6 +273,7 @@ func (s *settings) nodeConfig() node.Config {
 		config.Cluster = map[int32]string{config.NodeID: s.address(advertised, peerPort)}
 	}
 	config.Rack, config.Auth = s.rack, s.authConfig()
+	config.Join, config.RebuildAfter = s.join, s.rebuildAfter
 	config.PeerAddress = s.peerAddress()
 	config.KafkaAddress = s.kafkaAddress()
 	config.KafkaAdvertised = s.address(advertised, kafkaPort)

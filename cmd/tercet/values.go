@@ -93,3 +93,18 @@ func parseCluster(text string) (map[int32]string, error) {
 	}
 	return cluster, nil
 }
+
+func parseSeeds(text string) (seeds []string, _ error) {
+	for entry := range strings.SplitSeq(text, ",") {
+		host, portText, err := net.SplitHostPort(strings.TrimSpace(entry))
+		if err != nil || !isReachableHost(host) {
+			return nil, fmt.Errorf("write %q as HOST:PORT, with a node's peer port, such as %d", entry, peerPort)
+		}
+		var port int
+		if err := parseInteger(portText, 1, maxPort, &port); err != nil {
+			return nil, fmt.Errorf("for the port in %q, %w", entry, err)
+		}
+		seeds = append(seeds, net.JoinHostPort(host, strconv.Itoa(port)))
+	}
+	return seeds, nil
+}

@@ -119,6 +119,8 @@ var requests = []struct {
 	{"GET /metrics", "", auth.Describe, false, 200},
 	{"GET /api/v1/recovery", "", auth.Describe, false, 200},
 	{"POST /api/v1/recovery", `{"shards":[1]}`, auth.Alter, false, 202},
+	{"GET /api/v1/nodes", "", auth.Describe, false, 200},
+	{"PATCH /api/v1/nodes/{id}", `{"state":"serving"}`, auth.Alter, false, 200},
 	{"POST /api/v1/users", `{"name":"subject"}`, auth.Alter, true, 200},
 	{"GET /api/v1/users", "", auth.Describe, true, 200},
 	{"PATCH /api/v1/users/{name}", `{"password":"new"}`, auth.Alter, true, 200},
@@ -132,7 +134,7 @@ var requests = []struct {
 	{"DELETE /api/v1/users/{name}", "", auth.Alter, true, 200},
 }
 
-var fillIn = strings.NewReplacer("{name}", "subject")
+var fillIn = strings.NewReplacer("{name}", "subject", "{id}", "1")
 
 func TestEveryRouteHasARow(t *testing.T) {
 	rows := map[string]bool{}

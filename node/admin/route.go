@@ -11,6 +11,7 @@ import (
 
 	"tercet/node/auth"
 	"tercet/node/broker"
+	"tercet/node/controller"
 )
 
 const (
@@ -38,7 +39,7 @@ type route struct {
 
 // routes lists them all.
 func routes(b *bridge) []route {
-	return slices.Concat(healthRoutes(b), recoveryRoutes, userRoutes, ruleRoutes)
+	return slices.Concat(healthRoutes(b), recoveryRoutes, nodeRoutes, userRoutes, ruleRoutes)
 }
 
 // A request is one call of a route.
@@ -132,6 +133,8 @@ var statuses = map[error]int{
 	auth.ErrBadLogin: http.StatusUnauthorized, auth.ErrDenied: http.StatusForbidden, auth.ErrTooManyConnections: http.StatusTooManyRequests,
 	auth.ErrInvalid: http.StatusBadRequest, auth.ErrUnknownUser: http.StatusNotFound,
 	auth.ErrUserExists: http.StatusConflict, auth.ErrFull: http.StatusConflict, broker.ErrAccessFixed: http.StatusConflict,
+	controller.ErrUnknownNode: http.StatusNotFound, controller.ErrTooFewNodes: http.StatusConflict,
+	broker.ErrNoQuorum: http.StatusConflict, broker.ErrNodesFixed: http.StatusConflict,
 }
 
 func (r *request) refuse(err error) {

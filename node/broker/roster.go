@@ -112,6 +112,7 @@ func (b *Broker) tickEnlistment() {
 		}
 		if errors.Is(err, controller.ErrRemoved) && !b.closed {
 			r.enlisting = true // for good
+			r.nodes = slices.DeleteFunc(r.nodes, func(n controller.Node) bool { return n.ID.Node() == b.NodeID() })
 			b.options.Removed()
 		}
 	})

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tercet/node"
+	"tercet/node/admin"
+	"tercet/node/controller"
+)
+
+const movePollInterval = 250 * time.Millisecond
+
+func newNodeCommand() *cobra.Command {
+	return newGroupCommand("node", "List, drain and remove the cluster's nodes",
+		newNodeListCommand(),
+		newDepartureCommand(controller.Draining, &cobra.Command{
+			Use: "drain ID", Short: "Move every replica off a node, and keep it in the cluster",
+		}),
+		newDepartureCommand(controller.Leaving, &cobra.Command{
+			Use: "remove ID", Short: "Drain a node, and then take it out of the cluster, which stops it",
+		}),
+		newAPICommand(&cobra.Command{Use: "resume ID", Short: "Let a node that was being drained or removed serve again", Args: wantArguments},
+			func(c *apiClient, arguments []string) error {
+				id, list, err := c.editNode(arguments[0], admin.NodeEdit{State: admin.Serving})
+				if err != nil {
+					return err
+				}
+				return c.print(list, fmt.Sprintf("Node %d serves again.\n", id))
+			}))
+}
+
+func newNodeListCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Short: "List the nodes, their replicas, and the moves under way", Args: noArguments}
+	return newAPICommand(command, func(c *apiClient, _ []string) error {
+		var list admin.Nodes
+		if err := c.call(http.MethodGet, admin.NodesPath, nil, &list); err != nil {
+			return err
+		}
+		var rows [][]string
+		for _, m := range list.Nodes {
+			health, vote := "down", "learner"
+			if m.Alive {
+				health = "up"
+			} else if m.Lost {
+				health = "lost"
+			}
+			if m.Voter {
+				vote = "voter"
+			}
+			rows = append(rows, []string{
+				fmt.Sprint(m.ID), m.Address, m.Rack, health, m.State, vote,
+				strconv.Itoa(m.Replicas), strconv.Itoa(m.Leaders), strconv.Itoa(m.Arriving), strconv.Itoa(m.Leaving),
+			})
+		}
+		text := formatTable("ID,ADDRESS,RACK,HEALTH,STATE,CONTROLLER,REPLICAS,LEADERS,ARRIVING,LEAVING", rows)
+		if !list.Balanced {
+			text += "\nReplicas or leaders are moving.\n"
+		}
+		return c.print(list, text)
+	})
+}
+
+func newDepartureCommand(duty controller.Duty, command *cobra.Command) *cobra.Command {
+	var shrink, wait bool
+	command.Args = wantArguments
+	command.Long = command.Short + ".\n\nThe cluster does the work, so interrupting this command does not stop it; `tercet node resume` does."
+	command.Flags().BoolVar(&shrink, "shrink", false, "accept that topics and queues are left with fewer than three replicas")
+	command.Flags().BoolVar(&wait, "wait", true, "show the progress, and return when it is done")
+	return newAPICommand(command, func(c *apiClient, arguments []string) error {
+		id, list, err := c.editNode(arguments[0], admin.NodeEdit{State: string(duty), Shrink: shrink})
+		switch {
+		case err != nil:
+			return err
+		case !wait:
+			return c.print(list, fmt.Sprintf("Node %d is %s; see `tercet node list`.\n", id, duty))
+		}
+		return c.awaitDeparture(id, duty, list)
+	})
+}
+
+func (c *apiClient) editNode(argument string, edit admin.NodeEdit) (id int, list admin.Nodes, err error) {
+	if err := parseInteger(argument, 1, node.MaxNodeID, &id); err != nil {
+		return 0, list, fmt.Errorf("for the node's id, %w", err)
+	}
+	err = c.call(http.MethodPatch, fmt.Sprint(admin.NodesPath, "/", id), edit, &list)
+	return id, list, err
+}
+
+func (c *apiClient) awaitDeparture(id int, duty controller.Duty, list admin.Nodes) error {
+	for shown := ""; ; time.Sleep(movePollInterval) {
+		at := slices.IndexFunc(list.Nodes, func(m admin.Member) bool { return int(m.ID) == id })
+		if at < 0 {
+			return c.print(list, fmt.Sprintf("Node %d has been removed. Its data directory can be deleted.\n", id))
+		}
+		m := list.Nodes[at]
+		switch {
+		case m.State != string(duty):
+			return fmt.Errorf("node %d is now %s, by another command", id, m.State)
+		case duty == controller.Draining && m.Replicas+m.Arriving == 0 && !m.Voter:
+			return c.print(list, fmt.Sprintf("Node %d is drained.\n", id))
+		}
+		progress := fmt.Sprintf("node %d: %d replicas left, %d moving", id, m.Replicas, m.Leaving)
+		if down := slices.IndexFunc(list.Nodes, func(m admin.Member) bool { return !m.Alive && !m.Lost && int(m.ID) != id }); down >= 0 {
+			progress += fmt.Sprintf("; node %d is down, which may hold some up", list.Nodes[down].ID)
+		}
+		if progress != shown {
+			shown = progress
+			fmt.Fprintln(c.prompts, progress)
+		}
+		var next admin.Nodes
+		if err := c.call(http.MethodGet, admin.NodesPath, nil, &next); err != nil {
+			return fmt.Errorf("the cluster carries on, but its progress cannot be read: %w", err)
+		}
+		list = next
+	}
+}
