@@ -218,6 +218,9 @@ func TestDamage(t *testing.T) {
 			report, topics := salvage(t, dir, false)
 			// A flip in the 16 bytes that a batch's checksum leaves out, or in its partition's id, fools surviving.
 			want, a := surviving(t, dir, "a", 0), topics["a"]
+			if a == nil {
+				t.Fatalf("seed %d: the topic is gone: %+v", seed, report)
+			}
 			if !slices.IsSorted(a.labels) || len(slices.Compact(slices.Clone(a.labels))) != len(a.labels) || len(a.labels) < len(want)-1 {
 				t.Errorf("seed %d: got %v, want %v\n%+v", seed, a.labels, want, report)
 			}

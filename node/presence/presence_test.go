@@ -37,7 +37,7 @@ func (p *pair) Later(fn func())       { p.events = append(p.events, fn) }
 
 func newPair() *pair {
 	p := &pair{random: rand.New(rand.NewPCG(1, 2)), fail: func() {}}
-	p.source = New(Options{Loop: p, Self: 1})
+	p.source = New(Options{Loop: p, Self: 1, Peers: func() []int32 { return nil }})
 	p.follower = New(Options{Loop: p, Self: 2, Peers: func() []int32 { return []int32{1} }, Alive: func(int32) bool { return !p.away }, Ask: p.ask})
 	p.follower.Listen(func(name string) { p.heard = append(p.heard, name) })
 	return p
@@ -76,7 +76,7 @@ func (p *pair) settle() {
 }
 
 func (p *pair) restartSource() {
-	p.source = New(Options{Loop: p, Self: 1})
+	p.source = New(Options{Loop: p, Self: 1, Peers: func() []int32 { return nil }})
 	p.Later(p.fail)
 }
 
@@ -239,7 +239,7 @@ func FuzzExchange(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		p := populated(t)
 		p.source.Answer(3, input, func(answer []byte) {
-			if other := newPair().follower; other.learn(other.sources[0], answer) != nil {
+			if other := newPair().follower; other.learn(&source{node: 1, keys: map[key]struct{}{}}, answer) != nil {
 				t.Fatalf("the answer %x is malformed", answer)
 			}
 		})

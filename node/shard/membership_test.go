@@ -36,7 +36,7 @@ func TestMembershipFollowsTheModel(t *testing.T) {
 			id := peer.NewID(rapid.Int32Range(1, 4).Draw(t, "node"), rapid.Uint32Range(1, 2).Draw(t, "incarnation"))
 			before, encoded := m, versioned(m.encode)
 			roles[id] = kinds.Draw(t, "kind")
-			if m.apply(changeOf(roles[id], id)); !slices.Equal(versioned(before.encode), encoded) {
+			if err := m.apply(changeOf(roles[id], id)); err != nil || !slices.Equal(versioned(before.encode), encoded) {
 				t.Fatal("a list that may be shared was changed")
 			}
 			m = decodeMembership(codec.NewReader(versioned(m.encode)[1:]))
@@ -51,7 +51,10 @@ func TestMembershipFollowsTheModel(t *testing.T) {
 					members++
 				}
 			}
-			bySeat := func(a, b int32) int { return slices.Index(seats, a) - slices.Index(seats, b) }
+			bySeat := func(a, b int32) int {
+				ranked := append(slices.Clip(seats), 4) // a voter with no seat comes last
+				return slices.Index(ranked, a) - slices.Index(ranked, b)
+			}
 			if len(m.voters)+len(m.learners) != members || !slices.IsSortedFunc(nodesOf(m.voters), bySeat) {
 				t.Fatalf("%+v repeats a member, or is out of order", m)
 			}

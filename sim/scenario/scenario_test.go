@@ -130,7 +130,7 @@ func TestOnlyMixesTurnProtocolsOnUnasked(t *testing.T) {
 func TestMixPlansAreValidScenarioFiles(t *testing.T) {
 	kinds, sizes := map[Kind]bool{}, map[int]bool{}
 	for seed := range uint64(300) {
-		plan, _ := Mix().Plan(seed)
+		plan, _ := []*Scenario{Mix(), Mix(), MembershipMix()}[seed%3].Plan(seed)
 		source, err := toml.Marshal(plan)
 		if err != nil {
 			t.Fatal(err)
