@@ -59,7 +59,8 @@ func makeBatch(topic string, producer, base int64) batch.Batch {
 // the directory after a clean stop, and a copy as a crash would have left it.
 func populate(t *testing.T) (stopped, crashed string) {
 	stopped, crashed = t.TempDir(), t.TempDir()
-	w := run(t, stopped)
+	// The elections of many shards would fill the first segment, and the restart would then clean it away.
+	w := run(t, stopped, func(config *node.Config) { config.ShardsPerClass = 3 })
 	var outs []*partitionWriter
 	for _, name := range []string{"a", "b", "gone"} {
 		topic, err := w.createTopic(&controller.Topic{
