@@ -31,9 +31,10 @@ type member struct {
 	// onApply, if set, hears of each entry.
 	onApply func()
 
-	node  *node.Node
-	fatal error
-	log   strings.Builder
+	node    *node.Node
+	fatal   error
+	removed bool
+	log     strings.Builder
 }
 
 type dataDir struct {
@@ -65,7 +66,7 @@ func newCluster(t *testing.T, w *world.World, name string, size int32) (members 
 
 func (m *member) start() {
 	process := m.host.Start()
-	m.fatal = nil
+	m.fatal, m.removed = nil, false
 	m.node = node.Start(m.config, node.Env{
 		Loop: process, Network: process, LogDir: m.data.log,
 		OpenIndex: func() (index.Store, error) { return m.data.index, nil },
@@ -73,9 +74,10 @@ func (m *member) start() {
 			m.data.index = m.host.Index(index.NewMemory())
 			return nil
 		},
-		Logger: slog.New(slog.NewTextHandler(&m.log, nil)),
-		Fatal:  func(err error) { m.fatal = err },
-		Probe:  m.probe,
+		Logger:  slog.New(slog.NewTextHandler(&m.log, nil)),
+		Fatal:   func(err error) { m.fatal = err },
+		Removed: func() { m.removed = true },
+		Probe:   m.probe,
 		OnApply: func(uint32, uint64, uint64, uint64) {
 			if m.onApply != nil {
 				m.onApply()

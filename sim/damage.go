@@ -67,7 +67,7 @@ func (m *member) fallSick() {
 
 func (m *member) checkUp() {
 	r, s := m.run, m.sick
-	if r.healed {
+	if r.healed || s == nil {
 		return
 	}
 	r.world.After(checkUpInterval, func() {

@@ -136,7 +136,7 @@ func (r *run) heal() {
 		pending.undo()
 	}
 	r.repairs = nil
-	r.upgradeAll()
+	r.finishChanges()
 	if r.hasRocketMQ() || r.hasAMQP() || r.hasTxn() {
 		r.advanceClocks()
 	}

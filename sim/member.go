@@ -38,6 +38,7 @@ type member struct {
 	// joined is set if it starts with --join, and outdated while it runs the older release.
 	joined, outdated bool
 	relocations      int
+	seeds            []string
 	// duty is what the operator last wanted of it. orders rises with each command, and with each answer.
 	duty   controller.Duty
 	orders int

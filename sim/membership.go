@@ -61,14 +61,20 @@ func (m *member) configurePeers(config *node.Config) {
 		config.FeatureLevel = peer.FeatureLevel - 1
 	}
 	if m.joined = m.joined || m.sick != nil && (r.plan.Nodes == 1 || r.dismissing); m.joined {
-		for _, other := range r.members {
-			config.Join = append(config.Join, other.peerAddress())
-		}
+		m.seeds = r.peerAddresses()
+		config.Join = m.seeds
 		return
 	}
 	for _, founder := range r.everyone[:r.plan.Nodes] {
 		config.Cluster[founder.id] = founder.peerAddress()
 	}
+}
+
+func (r *run) peerAddresses() (all []string) {
+	for _, m := range r.members {
+		all = append(all, m.peerAddress())
+	}
+	return all
 }
 
 func (r *run) addresses() (all workload.Nodes) {
@@ -173,14 +179,14 @@ func (m *member) leave() {
 	m.sick, m.duty, m.joined, r.spares = nil, controller.Serving, true, append(r.spares, m)
 }
 
-// upgradeAll ends a rolling upgrade that the faults have not.
-func (r *run) upgradeAll() {
+// finishChanges ends a rolling upgrade, and corrects the flags of a node that is waiting for seeds that have moved.
+func (r *run) finishChanges() {
+	isGone := func(seed string) bool { return !slices.Contains(r.peerAddresses(), seed) }
 	for _, m := range r.everyone {
-		if m.outdated {
-			if m.outdated = false; m.node != nil && !m.stopping {
-				m.stop()
-				r.noteOutage()
-			}
+		restarts := m.awake() && (m.outdated || m.node.Status().PeersUp == 0 && slices.ContainsFunc(m.seeds, isGone))
+		if m.outdated = false; restarts {
+			m.stop()
+			r.noteOutage()
 		}
 	}
 }

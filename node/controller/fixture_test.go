@@ -188,7 +188,7 @@ func (m *Machine) state() string {
 	for id, topic := range m.topicsByID {
 		byID[id] = *topic
 	}
-	return fmt.Sprint(m.counters, m.shards, string(encode(m.topics)), byID, owners, m.notes, m.topologyState(), m.accessState())
+	return fmt.Sprint(string(encode(m.counters)), m.shards, string(encode(m.topics)), byID, owners, m.notes, m.topologyState(), m.accessState())
 }
 
 // topologyState leaves out the index of each queue, since a restart adds an entry to the log.

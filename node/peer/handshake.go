@@ -50,18 +50,26 @@ func (m *Mesh) admit(in *inbound, h *hello) {
 }
 
 func (m *Mesh) refuse(in *inbound, h *hello, cause error) {
-	last := &m.strangerRefusal
 	if p := m.remote(h.From.Node()); p != nil && !m.Alive(p.node) {
-		last = &p.refusal
+		p.refusal = cause.Error()
 	}
-	if *last != cause.Error() {
-		*last = cause.Error()
+	if m.isNews(cause.Error()) {
 		m.Logger.Error("refused a peer", "from", in.conn.RemoteAddress(), "cause", cause)
 	}
 	if h.level() >= LevelMembership {
 		in.conn.Send(encodeFrame(frameRebuff, fmt.Appendf(nil, "node %d refuses this node: %v", m.Self.Node(), cause)))
 	}
 	in.drop()
+}
+
+// isNews is true once for a refusal, which is otherwise repeated every second.
+func (m *Mesh) isNews(refusal string) bool {
+	const remembered = 32
+	if slices.Contains(m.logged, refusal) {
+		return false
+	}
+	m.logged = append(m.logged[max(len(m.logged)-remembered, 0):], refusal)
+	return true
 }
 
 func (m *Mesh) checkHello(in *inbound, h *hello) error {

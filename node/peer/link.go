@@ -139,6 +139,9 @@ func (l *link) Receive(frame any, size int) {
 	m := l.mesh
 	l.conn.Release(size)
 	if cause, refused := frame.(rebuff); refused {
+		if m.isNews(string(cause)) {
+			m.Logger.Error("a peer refuses this node", "cause", string(cause))
+		}
 		m.rebuff = string(cause)
 		return
 	}

@@ -28,7 +28,7 @@ type remote struct {
 	from [laneCount]*inbound
 	// profile is from its last hello, however old.
 	profile Profile
-	// refusal is why its last hello was refused, kept so that it is logged once.
+	// refusal is why its last hello was refused.
 	refusal string
 	// listed is set while it is on the roster. One that is not is joining, or has been removed, or the roster is old.
 	listed        bool
@@ -120,12 +120,12 @@ func (m *Mesh) checkNewcomer(h *hello) error {
 	case node < 1 || node == m.Self.Node():
 	case p == nil && len(m.peers) >= 2*MaxNodes:
 		return fmt.Errorf("a cluster has at most %d nodes", MaxNodes)
-	case knowsBetter && (m.genesis != nil || m.Joining), mayGrow && (h.Joining || p != nil && p.listed):
+	case h.Genesis != nil && m.Joining, knowsBetter && m.genesis != nil, mayGrow && (h.Joining || p != nil && p.listed):
+		return nil
+	case p != nil && p.listed && (h.Joining || slices.Equal(h.Founders, m.founders)):
 		return nil
 	case h.Joining && m.genesis != nil:
 		return fmt.Errorf("node %d cannot join until every node of the cluster has been upgraded", node)
-	case p != nil && (h.Joining || m.Joining || slices.Equal(h.Founders, m.founders)):
-		return nil
 	case h.Joining:
 		return fmt.Errorf("node %d is in no cluster yet, so node %d cannot join through it", m.Self.Node(), node)
 	}

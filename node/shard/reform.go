@@ -131,7 +131,9 @@ func (r *Replica) electorate() electorate {
 	}
 	nodes := union(own.seats, nodesOf(own.voters))
 	if len(nodes) == 1 {
-		nodes = own.nodes() // no second voter would remember that the shard has grown
+		// No second voter would remember that the shard has grown.
+		p, _ := r.host.observer.Placement(r.id)
+		nodes = union(nodes, except(own.observers, except(r.members.observers, p.Observers)))
 	}
 	return electorate{nodes: nodes, move: own.move}
 }
