@@ -65,7 +65,7 @@ func startClusterOn(t *testing.T, size int32, port tcp.Port, changes ...func(*no
 		for _, change := range changes {
 			change(&config)
 		}
-		nodes = append(nodes, launchOn(t, config, port))
+		nodes = append(nodes, launch(t, config, port))
 	}
 	for _, n := range nodes {
 		eventually(t, "the node is ready", func() (ready bool) {
@@ -76,12 +76,8 @@ func startClusterOn(t *testing.T, size int32, port tcp.Port, changes ...func(*no
 	return nodes
 }
 
-func launch(t *testing.T, config node.Config) *testNode {
-	return launchOn(t, config, tcp.Port{})
-}
-
-// launchOn is launch with a say in what the Kafka port takes.
-func launchOn(t *testing.T, config node.Config, port tcp.Port) *testNode {
+// launch starts a node whose Kafka port is the given one.
+func launch(t *testing.T, config node.Config, port tcp.Port) *testNode {
 	n := &testNode{t: t, address: config.KafkaAddress, loop: realtime.New()}
 	logger := slog.New(slog.NewTextHandler(&n.log, nil))
 	dir, err := disk.OpenDir(t.TempDir())

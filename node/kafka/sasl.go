@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,7 +13,11 @@ import (
 	"tercet/node/auth"
 )
 
-const plainMechanism = "PLAIN"
+const (
+	plainMechanism = "PLAIN"
+	// refusalDelay is Kafka's. It slows a client that tries a wrong password over and over.
+	refusalDelay = 100 * time.Millisecond
+)
 
 var mechanisms = []string{plainMechanism, string(auth.SHA256), string(auth.SHA512)}
 
@@ -97,10 +102,14 @@ func (*Server) bareToken(c *call, request *kmsg.SASLAuthenticateRequest) {
 
 func (c *connection) takeToken(token []byte, done func(reply []byte, err error)) {
 	step := func(reply []byte, finished bool, err error) {
+		if err != nil {
+			c.server.loop.After(refusalDelay, func() { done(nil, err) })
+			return
+		}
 		if c.exchange.finished = finished; finished && !c.closed {
 			c.loggedIn()
 		}
-		done(reply, err)
+		done(reply, nil)
 	}
 	if c.exchange.scram != nil {
 		c.exchange.scram.Step(token, step)
@@ -109,7 +118,7 @@ func (c *connection) takeToken(token []byte, done func(reply []byte, err error))
 	user, password, err := parsePlain(token)
 	if err != nil {
 		c.server.logger.Warn("refusing a Kafka login", "client", c.conn.RemoteAddress(), "cause", err)
-		done(nil, err)
+		step(nil, false, err)
 		return
 	}
 	c.session.Login(user, password, func(err error) { step(nil, err == nil, err) })
