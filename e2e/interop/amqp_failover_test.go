@@ -16,7 +16,7 @@ import (
 
 const (
 	// Queues are dealt out to this many shards in turn, so as many queues have one in each.
-	shardsInClass = 12
+	shardsInClass = 15
 
 	failoverLimit = time.Second
 

@@ -37,7 +37,7 @@ func TestKafkaAdmin(t *testing.T) {
 	want("a node's flag", config(admin.DescribeBrokerConfigs(ctx, 2))["num.partitions"], "5 STATIC_BROKER_CONFIG")
 	internal, err := admin.ListEndOffsets(ctx, "__consumer_offsets")
 	r.must(errors.Join(err, internal.Error()))
-	want("partitions of __consumer_offsets", len(internal["__consumer_offsets"]), 12)
+	want("partitions of __consumer_offsets", len(internal["__consumer_offsets"]), shardsInClass)
 	_, err = admin.DescribeBrokerConfigs(ctx)
 	r.must(err)
 
