@@ -24,6 +24,7 @@ const (
 	fetchSessions     = 7
 	fetchReadReplica  = 11
 	fetchTopicIDs     = 13
+	fetchLeaderHints  = 16
 )
 
 const readCommitted = 1
@@ -56,6 +57,8 @@ type fetchedPartition struct {
 	batches            []partition.Stored
 	// aborted is only for a reader of committed records.
 	aborted partition.Aborts
+	// leader is zero, unless it is a hint.
+	leader, leaderEpoch int32
 }
 
 func unanswered(ref *topicRef, wanted *kmsg.FetchRequestTopicPartition) fetchedPartition {
@@ -272,5 +275,13 @@ func (f *fetching) reply(throttleMillis int32) {
 	if f.session != nil {
 		sessionID, f.partitions = f.session.id, f.session.news(f.request.SessionEpoch, f.partitions)
 	}
-	f.call.answer(encodeFetchReply(f.call.correlationID, sessionID, throttleMillis, f.request, f.partitions))
+	var hints leaderHints
+	for i := range f.partitions {
+		if p := &f.partitions[i]; p.errorCode == kerr.NotLeaderForPartition.Code && f.request.Version >= fetchLeaderHints {
+			hints.want(*p.ref, p.wanted.Partition, func(node, epoch int32) { p.leader, p.leaderEpoch = node, epoch })
+		}
+	}
+	f.hint(hints, func(leaders []kmsg.MetadataResponseBroker) {
+		f.call.answer(encodeFetchReply(f.call.correlationID, sessionID, throttleMillis, f.request, f.partitions, leaders...))
+	})
 }

@@ -14,7 +14,10 @@ import (
 // maxCopiedBytes is the size up to which copying a batch costs less than two more parts to send.
 const maxCopiedBytes = 256
 
-// Upper bounds on the fields around the batches, in any version.
+// The tagged fields of a leader hint: one of a partition, and one of the whole reply.
+const currentLeaderTag, nodeEndpointsTag = 1, 0
+
+// Upper bounds on the fields around the batches, in any version, without hints.
 const (
 	fetchReplyOverhead     = 32
 	fetchTopicOverhead     = 24
@@ -24,7 +27,9 @@ const (
 
 // encodeFetchReply returns a whole frame, in parts. Unlike kmsg's encoder it does not copy the
 // batches: each is sent from the buffer that all its readers share, behind its own prefix.
-func encodeFetchReply(correlationID, sessionID, throttleMillis int32, request *kmsg.FetchRequest, partitions []fetchedPartition) [][]byte {
+func encodeFetchReply(correlationID, sessionID, throttleMillis int32, request *kmsg.FetchRequest, partitions []fetchedPartition,
+	leaders ...kmsg.MetadataResponseBroker,
+) [][]byte {
 	w := newFetchWriter(request, partitions)
 	w.own = appendReplyHeader(w.own, correlationID, w.flexible)
 	w.own = kbin.AppendInt32(w.own, throttleMillis)
@@ -52,7 +57,7 @@ func encodeFetchReply(correlationID, sessionID, throttleMillis int32, request *k
 		}
 		w.noTags()
 	}
-	w.noTags()
+	w.endpoints(leaders)
 	return w.finish()
 }
 
@@ -129,7 +134,29 @@ func (w *fetchWriter) partition(p *fetchedPartition) {
 			w.own = w.own[len(w.own):]
 		}
 	}
-	w.noTags()
+	if p.leader == 0 {
+		w.noTags()
+		return
+	}
+	w.oneTag(currentLeaderTag, append(kbin.AppendInt32(kbin.AppendInt32(nil, p.leader), p.leaderEpoch), 0))
+}
+
+// endpoints ends the reply, with the addresses of the leaders that it hints at.
+func (w *fetchWriter) endpoints(leaders []kmsg.MetadataResponseBroker) {
+	if len(leaders) == 0 {
+		w.noTags()
+		return
+	}
+	list := kbin.AppendCompactArrayLen(nil, len(leaders))
+	for _, node := range leaders {
+		list = kbin.AppendInt32(kbin.AppendCompactString(kbin.AppendInt32(list, node.NodeID), node.Host), node.Port)
+		list = append(kbin.AppendCompactNullableString(list, node.Rack), 0)
+	}
+	w.oneTag(nodeEndpointsTag, list)
+}
+
+func (w *fetchWriter) oneTag(tag byte, value []byte) {
+	w.own = append(kbin.AppendUvarint(append(w.own, 1, tag), uint32(len(value))), value...)
 }
 
 // length writes the length of an array or of a byte string, which are encoded alike.

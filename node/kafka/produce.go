@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,6 +26,7 @@ type production struct {
 	request  *produceRequest
 	response kmsg.ProduceResponse
 	appends  countdown
+	hints    leaderHints
 	// failure is the first error of any partition.
 	failure error
 }
@@ -120,27 +120,22 @@ func (p *production) refuse(ref *topicRef, answer *kmsg.ProduceResponseTopicPart
 		err = partition.ErrOutOfSequence
 	}
 	answer.ErrorCode, answer.ErrorMessage = errorCode(err), errorMessage(err)
-	if answer.ErrorCode == kerr.NotLeaderForPartition.Code && p.request.Version >= produceLeaderHints {
-		p.hintLeader(ref, answer)
-	}
-}
-
-// hintLeader names the leader, which saves the client a back-off and a Metadata request.
-func (p *production) hintLeader(ref *topicRef, answer *kmsg.ProduceResponseTopicPartition) {
-	node, epoch, found := p.otherLeader(*ref, answer.Partition)
-	if !found {
-		return
-	}
-	answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = node.NodeID, epoch
-	if !slices.ContainsFunc(p.response.Brokers, func(b kmsg.ProduceResponseBroker) bool { return b.NodeID == node.NodeID }) {
-		p.response.Brokers = append(p.response.Brokers, kmsg.ProduceResponseBroker(node))
+	if answer.ErrorCode == kerr.NotLeaderForPartition.Code && p.request.Version >= produceLeaderHints && p.request.Acks != 0 {
+		p.hints.want(*ref, answer.Partition, func(node, epoch int32) {
+			answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = node, epoch
+		})
 	}
 }
 
 func (p *production) finish() {
 	switch {
 	case p.request.Acks != 0:
-		p.call.reply(&p.response)
+		p.hint(p.hints, func(leaders []kmsg.MetadataResponseBroker) {
+			for _, node := range leaders {
+				p.response.Brokers = append(p.response.Brokers, kmsg.ProduceResponseBroker(node))
+			}
+			p.call.reply(&p.response)
+		})
 	case p.failure != nil:
 		// Closing is the only way to tell this client to look at its metadata again.
 		p.call.hangUp(fmt.Errorf("a write with acks=0 failed: %w", p.failure))
