@@ -225,7 +225,7 @@ func (s *settings) checkJoin() error {
 	switch origin := s.origins["join"]; {
 	case s.join == nil:
 	case s.cluster != nil:
-		return fmt.Errorf("%s: give --join or --cluster, not both; a node that has data needs neither", origin)
+		return fmt.Errorf("%s: give --join or --cluster, not both", origin)
 	case s.nodeID == 0:
 		return fmt.Errorf("%s: add --node-id, with a number that no node of the cluster has", origin)
 	case s.host.IsLoopback() && s.advertise == "" && slices.ContainsFunc(s.join, isRemote):

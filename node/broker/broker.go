@@ -241,6 +241,8 @@ func (b *Broker) Ready() error {
 	switch {
 	case !b.Formed():
 		return b.options.Mesh.WhyNotJoined()
+	case len(b.roster.nodes) == 1 && b.options.Mesh.SeedRefusal() != nil: // it is a cluster by itself, and was not meant to be
+		return b.options.Mesh.SeedRefusal()
 	case !b.caughtUp && b.options.Mesh.Refusal() != nil:
 		return b.options.Mesh.Refusal()
 	case !b.caughtUp && b.roster.refusal != nil:

@@ -101,8 +101,8 @@ func (m *Mesh) checkMembership(h *hello) error {
 	case m.genesis == nil:
 		return theirs.Check(m.founders)
 	case theirs.ClusterID != m.genesis.ClusterID:
-		return fmt.Errorf("node %d belongs to cluster %q and this node to %q; check --cluster, --join and --data-dir",
-			h.From.Node(), theirs.ClusterID, m.genesis.ClusterID)
+		return fmt.Errorf("node %d belongs to cluster %q and node %d to %q; check --cluster, --join and --data-dir",
+			h.From.Node(), theirs.ClusterID, m.Self.Node(), m.genesis.ClusterID)
 	}
 	return h.Genesis.CheckLevel()
 }
@@ -166,6 +166,14 @@ func (m *Mesh) Refusal() error {
 		return errors.New(m.rebuff)
 	}
 	return nil
+}
+
+// SeedRefusal is why a node that this one was told to join has refused it, or nil.
+func (m *Mesh) SeedRefusal() error {
+	if m.seedRebuff == "" {
+		return nil
+	}
+	return errors.New(m.seedRebuff)
 }
 
 // WhyNotJoined says what an empty node is waiting for.

@@ -142,7 +142,9 @@ func (l *link) Receive(frame any, size int) {
 		if m.isNews(string(cause)) {
 			m.Logger.Error("a peer refuses this node", "cause", string(cause))
 		}
-		m.rebuff = string(cause)
+		if m.rebuff = string(cause); l.to == nil {
+			m.seedRebuff = m.rebuff
+		}
 		return
 	}
 	l.heardAt, l.redialDelay, l.answered, m.rebuff = m.Loop.Uptime(), 0, true, ""

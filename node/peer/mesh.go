@@ -70,10 +70,10 @@ type Mesh struct {
 	inbound  []*inbound
 	// introduction asks the seeds to connect to this node, while it hears no peer.
 	introduction *link
-	// rebuff is why a peer last refused this node. logged holds the last refusals, either way.
-	rebuff string
-	logged []string
-	sent   uint64
+	// rebuff is why a peer last refused this node, and seedRebuff why a seed did. logged holds the last refusals, either way.
+	rebuff, seedRebuff string
+	logged             []string
+	sent               uint64
 
 	// genesis and handler are nil until Join.
 	genesis  *Genesis
