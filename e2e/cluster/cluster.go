@@ -24,7 +24,7 @@ type Broker interface {
 
 // Cluster is a set of nodes and their data. It is for use by one goroutine.
 type Cluster struct {
-	Nodes []*Node // Nodes[i] has id i+1
+	Nodes []*Node // Nodes[i] has id i+1, until one is removed
 	dir   string
 }
 

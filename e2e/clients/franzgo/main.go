@@ -38,9 +38,15 @@ func (f franz) connect(options ...kgo.Opt) *kgo.Client {
 }
 
 func (f franz) with(options []kgo.Opt) []kgo.Opt {
+	// The client's own 5 s only make most tests wait.
+	if os.Getenv("STOCK_METADATA_AGE") == "" {
+		options = append(options, kgo.MetadataMinAge(250*time.Millisecond))
+	}
+	if idle := os.Getenv("CONN_IDLE_TIMEOUT"); idle != "" {
+		options = append(options, kgo.ConnIdleTimeout(driver.Must(time.ParseDuration(idle))))
+	}
 	return append(options,
 		kgo.SeedBrokers(f.brokers...),
-		kgo.MetadataMinAge(250*time.Millisecond),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)),
 	)
 }
