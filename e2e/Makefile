@@ -38,8 +38,8 @@ kgo-suite:
 migration: $(MIRROR)/installed
 	go test -count=1 -v ./interop -run TestMigration -migration $(ARGS)
 
-bench:
-	go build -o $(CACHE)/bench ./bench
+bench: $(JAVA)/Driver.class
+	go build -o $(CACHE)/ ./bench ./clients/franzgo
 	$(CACHE)/bench $(ARGS)
 
 chaos:

@@ -1,5 +1,5 @@
-// Command bench measures start-up, failover, throughput and transactions beside Apache Kafka, retention, large stores,
-// rebuilding, sends and timers beside Apache RocketMQ, and queues beside RabbitMQ. It prints Markdown tables, and
+// Command bench measures start-up, failover, rolling restarts, throughput and transactions beside Apache Kafka, retention,
+// large stores, rebuilding, sends and timers beside Apache RocketMQ, and queues beside RabbitMQ. It prints Markdown tables, and
 // exits with 1 if a target is missed or with 2 if it cannot measure.
 // docs/performance.md has the method. Run it with `make bench`.
 package main
@@ -71,8 +71,8 @@ func main() {
 func parseFlags() (*bench, error) {
 	b := &bench{
 		cases: []string{
-			"startup", "failover", "throughput", "transactions", "retention", "large", "rebuild", "sends", "timers",
-			"queues", "backlog", "queue-failover",
+			"startup", "failover", "rolling", "throughput", "transactions", "retention", "large", "rebuild", "sends",
+			"timers", "queues", "backlog", "queue-failover",
 		},
 		sizes: []int{1, 3},
 	}
@@ -82,7 +82,7 @@ func parseFlags() (*bench, error) {
 	only := flag.String("case", "", fmt.Sprint("run only one of ", b.cases))
 	nodes := flag.Int("nodes", 0, "run start-up, throughput, transactions, sends, queues and idle queues only on 1 or only on 3 nodes")
 	flag.BoolVar(&b.withKafka, "kafka", true, "compare with Kafka; without it, throughput and transactions have no target")
-	flag.IntVar(&b.runs, "runs", 3, "runs of each start-up, throughput, transactions, sends and queues measurement")
+	flag.IntVar(&b.runs, "runs", 3, "runs of each start-up, rolling restart, throughput, transactions, sends and queues measurement")
 	flag.IntVar(&b.trials, "trials", 5, "failovers of each kind; a queue has at least 3")
 	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long a run of throughput, transactions or queues produces")
 	flag.DurationVar(&b.warmup, "warmup", 0,
@@ -137,8 +137,8 @@ func (b *bench) run() (err error) {
 	ctx, stopGuard := guardDisk(ctx, b.dir)
 	defer stopGuard(nil)
 	measure := map[string]func(context.Context) error{
-		"startup": b.startup, "failover": b.failover, "throughput": b.throughput, "transactions": b.transactions,
-		"retention": b.retention, "large": b.large, "rebuild": b.rebuild,
+		"startup": b.startup, "failover": b.failover, "rolling": b.rolling, "throughput": b.throughput,
+		"transactions": b.transactions, "retention": b.retention, "large": b.large, "rebuild": b.rebuild,
 		"sends": b.isolated("sends", b.sends), "timers": b.isolated("timers", b.timers),
 		"queues": b.queues, "backlog": b.backlog, "queue-failover": b.queueFailover,
 	}
