@@ -37,7 +37,8 @@ func newRunCommand() *cobra.Command {
 		Long: "Run each scenario on each seed, on all cores. A scenario is the path of a file, or the name\n" +
 			"of one under " + scenarioDir + "/. With none, the seed draws everything: that is the scenario \"mix\".\n" +
 			"Half of its seeds have RocketMQ clients too, as all of \"rocketmq-mix\" do. A quarter have AMQP\n" +
-			"clients, as all of \"amqp-mix\" do, and a quarter transactions and compaction, as all of \"txn-mix\" do.",
+			"clients, as all of \"amqp-mix\" do, and a quarter transactions and compaction, as all of \"txn-mix\" do.\n" +
+			"In \"membership-mix\", nodes also join, leave and move.",
 		Example: "  tercet-sim run --seeds 1000\n  tercet-sim run leader-crash --seed 7 --trace",
 		RunE: func(command *cobra.Command, names []string) error {
 			if command.Flags().Changed("seed") {

@@ -10,6 +10,7 @@ import (
 	"tercet/node/peer"
 	"tercet/node/shard"
 	"tercet/storage/codec"
+	"tercet/transport/failpoint"
 )
 
 const (
@@ -48,6 +49,9 @@ func (b *Broker) followLayout() {
 	for _, s := range b.metadata.Shards() {
 		r := b.host.Replica(s.ID)
 		switch {
+		case r != nil && s.Moving() && !slices.Contains(s.Nodes(), b.NodeID()) && failpoint.Bug("drop-before-settled"):
+			b.drop(r)
+			continue
 		case !s.Involves(b.NodeID()):
 			if r != nil && b.mayDrop(r, s) {
 				b.drop(r)

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"tercet/node/shard"
+	"tercet/transport/failpoint"
 )
 
 // maxArrivals is how many replicas one node is given to copy at a time.
@@ -45,7 +46,9 @@ func (m *Machine) PlanMoves(weather Weather) []Move {
 	calm := true
 	for _, n := range m.Nodes() {
 		id := n.ID.Node()
-		b.racks[id] = n.rackOrOwn()
+		if b.racks[id] = n.rackOrOwn(); failpoint.Bug("ignore-racks") {
+			b.racks[id] = n.Address
+		}
 		if n.usable() && n.Address != "" && weather.Alive(id) {
 			b.fit = append(b.fit, id)
 		} else if n.usable() {
