@@ -10,7 +10,13 @@ func (p *Plan) addMembership(rng *rand.Rand) {
 	p.SpareNodes, p.Racks = pick(rng, 1, 2, 2), pick(rng, 0, 0, 2, 3)
 	p.Settings.RebuildAfter = millis(rng, 2000, 4000, 600_000)
 	p.OldRelease = percent(rng, 20)
+	// A second costs more with more nodes, and the spares are soon used up.
+	p.Duration, p.MinDuration, p.MinAcked = Duration{35 * time.Second}, Duration{40 * time.Second}, 500
 	w := &p.Workload
+	// An orderly group that has fallen behind replies only to senders that are long gone.
+	if w.RocketMQ.RequestPercent > 0 {
+		w.RocketMQ.Groups = max(w.RocketMQ.Groups, 1)
+	}
 	w.ReplicationFactor = min(w.ReplicationFactor, 3)
 	if percent(rng, 30) {
 		p.Nodes, p.SpareNodes = 1, p.SpareNodes+2
@@ -23,9 +29,9 @@ func (p *Plan) addMembership(rng *rand.Rand) {
 			At: millis(rng, 0, 2000), Every: millis(rng, every/2, every, 2*every), For: millis(rng, span),
 		})
 	}
-	add(Join, 4000, 0)
+	add(Join, 3000, 0)
 	if percent(rng, 75) {
-		add(Remove, 8000, 0)
+		add(Remove, 6000, 0)
 	}
 	if percent(rng, 35) {
 		add(Drain, 8000, pick(rng, 500.0, 5000))
