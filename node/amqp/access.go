@@ -2,13 +2,11 @@ package amqp
 
 import (
 	"errors"
-	"strings"
 
 	"tercet/node/amqp091"
 	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/exchange"
-	"tercet/node/remoting"
 )
 
 // A method needs the rights that it needs in RabbitMQ, and they are checked before it is told what exists. Whatever
@@ -16,15 +14,6 @@ import (
 
 func queueResource(name exchange.Name) auth.Resource    { return auth.Queue(name.Vhost, name.Name) }
 func exchangeResource(name exchange.Name) auth.Resource { return auth.Exchange(name.Vhost, name.Name) }
-
-// topicRight is the right that an action on a topic takes. RocketMQ keeps the messages of any topic in some of its own,
-// and a queue cannot leave out those that its consumer may not read.
-func topicRight(action auth.Action, name string) (auth.Action, auth.Resource) {
-	if strings.HasPrefix(name, remoting.RetryPrefix) || strings.HasPrefix(name, remoting.DeadPrefix) || name == remoting.AbandonedTopic {
-		return auth.Alter, auth.Cluster()
-	}
-	return action, auth.Topic(name)
-}
 
 func (c *connection) check(action auth.Action, r auth.Resource) *amqp091.Error {
 	// As in RabbitMQ, any one right lets a client look.
@@ -61,7 +50,7 @@ func (c *connection) checkVhost(name string) *amqp091.Error {
 func (c *connection) checkContent(action auth.Action, q *controller.Queue) *amqp091.Error {
 	switch {
 	case q.Topic != nil:
-		return c.check(topicRight(action, c.server.topicName(q)))
+		return c.check(action, auth.Topic(c.server.topicName(q)))
 	case q.Name == refusedQueue:
 		return c.check(auth.Alter, auth.Cluster())
 	}
@@ -76,23 +65,22 @@ func (s *Server) topicName(q *controller.Queue) string {
 	return ""
 }
 
-// checkNewTopic takes either of the rights that Kafka does.
 func (c *connection) checkNewTopic(name string) *amqp091.Error {
-	if !c.server.Broker.AutoCreates() || c.session.Allows(auth.Create, auth.Cluster()) {
+	if !c.server.Broker.AutoCreates() || c.session.AllowsTopicOrCluster(auth.Create, name) {
 		return nil
 	}
-	return c.check(topicRight(auth.Create, name))
+	return c.check(auth.Create, auth.Topic(name))
 }
 
 // checkTopics is for the topics that a route names, whether or not they exist.
 func (c *connection) checkTopics(to *destinations) *amqp091.Error {
 	for _, topic := range to.topics {
-		if err := c.check(topicRight(auth.Write, topic.Name)); err != nil {
+		if err := c.check(auth.Write, auth.Topic(topic.Name)); err != nil {
 			return err
 		}
 	}
 	for _, name := range to.missingTopics {
-		if err := c.check(topicRight(auth.Write, name)); err != nil {
+		if err := c.check(auth.Write, auth.Topic(name)); err != nil {
 			return err
 		}
 	}
@@ -150,7 +138,7 @@ func (ch *channel) checkTx() *amqp091.Error {
 func (ch *channel) checkNewQueue(spec *controller.QueueSpec, topic *string) *amqp091.Error {
 	c, route := ch.conn, spec.DeadLetter
 	if topic != nil {
-		if err := c.check(topicRight(auth.Read, *topic)); err != nil {
+		if err := c.check(auth.Read, auth.Topic(*topic)); err != nil {
 			return err
 		}
 	}

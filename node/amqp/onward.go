@@ -94,11 +94,11 @@ func (c *connection) sign(m *message, to *destinations) {
 // leaveTopic is for a dead letter of a queue that reads a topic. It waits there unless the declarer may still read that.
 func (s *Server) leaveTopic(q *controller.Queue, m *message) error {
 	gate, declarer, topic := s.Broker.Gate(), q.DeadLetter.Declarer, s.topicName(q)
-	if action, r := topicRight(auth.Read, topic); !gate.AllowsLater(declarer, action, r) {
+	if !gate.AllowsLater(declarer, auth.Read, auth.Topic(topic)) {
 		if now := s.Loop.Uptime(); now >= s.nextStallReport {
 			s.nextStallReport = now + stallReportInterval
 			s.Logger.Warn("a queue's dead letters wait until its declarer may read its topic", "queue", q.Name.Name,
-				"cause", gate.CheckLater(protocol, declarer, action, r))
+				"cause", gate.CheckLater(protocol, declarer, auth.Read, auth.Topic(topic)))
 		}
 		return errStalled
 	}
@@ -140,9 +140,8 @@ func (s *Server) onward(m *message, to *destinations) ([]broker.Mail, error) {
 }
 
 func (s *Server) checkSenders(m *message, topic string) error {
-	action, r := topicRight(auth.Write, topic)
 	for _, sender := range m.senders.list() {
-		if err := s.Broker.Gate().CheckLater(protocol, sender, action, r); err != nil {
+		if err := s.Broker.Gate().CheckLater(protocol, sender, auth.Write, auth.Topic(topic)); err != nil {
 			return err
 		}
 	}

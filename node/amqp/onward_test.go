@@ -89,15 +89,21 @@ func TestEveryWayOfPublishingToATopicNeedsItsRight(t *testing.T) {
 	}
 }
 
-func TestRocketMQsCopiesOfOtherTopicsAreForAdministrators(t *testing.T) {
-	root := startGuarded(t, 1)
-	ann := root.addTenant("ann", onTopic(auth.All, auth.Any))
+func TestRocketMQsCopiesAreForThoseWhoMayHaveEveryTopic(t *testing.T) {
+	root, every, member := startGuarded(t, 1), onTopic(auth.All, auth.Any), right{auth.Read, auth.Group("g")}
+	ann, bob := root.addTenant("ann", every, member), root.addTenant("bob", every, member)
+	denials := rules("ann", onTopic(auth.Read, "secret"))
+	denials[0].Deny = true
+	root.changeAccess(auth.Change{Add: denials})
 	for _, name := range []string{"%RETRY%g", "%DLQ%g", "TRANS_CHECK_MAX_TIME_TOPIC"} {
 		root.declare(name, "x-topic", name)
-		ann.wantRefused(&wire.QueueDeclare{Queue: "new", Arguments: table("x-topic", name)}, wire.AccessRefused, "may not alter the cluster")
-		ann.wantRefused(&wire.BasicConsume{Queue: name}, wire.AccessRefused, "may not alter the cluster")
+		ann.wantRefused(&wire.QueueDeclare{Queue: "new", Arguments: table("x-topic", name)}, wire.AccessRefused, "it holds copies")
+		ann.wantRefused(&wire.BasicConsume{Queue: name}, wire.AccessRefused, "it holds copies")
 		ann.publishWith(toTopic(name), properties{}, "a")
-		ann.wantClosed(wire.AccessRefused, "may not alter the cluster")
+		ann.wantClosed(wire.AccessRefused, "may not write")
+		bob.publishWith(toTopic(name), properties{}, "b")
+		bob.pass(time.Second)
+		wantEqual(t, "the messages", bob.ready(name), 1)
 	}
 }
 

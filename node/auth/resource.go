@@ -86,6 +86,8 @@ type Resource struct {
 	Kind Kind
 	// Vhost is set for a queue or an exchange.
 	Vhost, Name string
+	// sifted is set by [SiftedTopic].
+	sifted bool
 }
 
 // Topic is the same resource in every protocol.

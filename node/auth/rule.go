@@ -165,7 +165,15 @@ func (m *matcher) covers(other *matcher) bool {
 
 // rights is what the rules let a user do to a resource.
 func (t *Table) rights(user string, host netip.Addr, r Resource) actionSet {
-	var allowed, denied actionSet
+	allowed, denied := t.matching(user, host, r)
+	if r.Kind == KindTopic && HoldsCopies(r.Name) {
+		allowed = t.copyRights(user, host, r, allowed)
+	}
+	return allowed &^ denied
+}
+
+// matching sums the rules that name a resource.
+func (t *Table) matching(user string, host netip.Addr, r Resource) (allowed, denied actionSet) {
 	for _, rules := range [][]*matcher{t.rules[user], t.rules[Any]} {
 		for _, m := range rules {
 			switch {
@@ -177,7 +185,7 @@ func (t *Table) rights(user string, host netip.Addr, r Resource) actionSet {
 			}
 		}
 	}
-	return allowed &^ denied
+	return allowed, denied
 }
 
 func (t *Table) allowsAny(user string, host netip.Addr, action Action, kind Kind) bool {

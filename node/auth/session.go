@@ -188,7 +188,7 @@ func (s *Session) remember(r Resource, rights actionSet) {
 
 func (s *Session) refuse(action Action, r Resource, err error) error {
 	if err == nil {
-		err = fmt.Errorf("%w: user %q may not %s %v", ErrDenied, s.user, action, r)
+		err = fmt.Errorf("%w: user %q may not %s %v%s", ErrDenied, s.user, action, r, r.otherNeeds(action))
 	}
 	s.gate.audit.refusal(s, "access refused", s.user, "action", string(action), "resource", r.String(), "reason", err.Error())
 	return err

@@ -40,26 +40,3 @@ func (s *Session) View() View {
 func (v View) Sees(topic string) bool {
 	return v.gate.Table().rights(v.user, v.host, Topic(topic)).has(Describe)
 }
-
-// CheckEvery is [Session.Check] on all resources of a kind, present and future. Only a rule for [Any] name allows
-// that, and any denial of the action refuses it.
-func (s *Session) CheckEvery(action Action, kind Kind) error {
-	err, every := s.Err(), Resource{Kind: kind, Name: Any}
-	if err == nil && (s.Unlimited() || s.gate.table.allowsEvery(s.user, s.host, action, kind)) {
-		return nil
-	}
-	return s.refuse(action, every, err)
-}
-
-func (t *Table) allowsEvery(user string, host netip.Addr, action Action, kind Kind) (allowed bool) {
-	for _, m := range slices.Concat(t.rules[user], t.rules[Any]) {
-		switch {
-		case !m.concerns(host, kind) || !m.actions.has(action):
-		case m.Deny:
-			return false
-		case m.Match == Literal && m.Name == Any && (m.Vhost == "" || m.Vhost == Any):
-			allowed = true
-		}
-	}
-	return allowed
-}

@@ -3,24 +3,17 @@ package kafka
 import (
 	"errors"
 	"math"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
 	"tercet/node/group"
-	"tercet/node/remoting"
 	"tercet/node/shard"
 )
 
-// These name no topic, since the client may know only its id.
-var (
-	errTopicDenied  = &refusal{kerr.TopicAuthorizationFailed, "access to the topic is denied"}
-	errCopiesDenied = &refusal{
-		kerr.TopicAuthorizationFailed, "the topic holds copies from others, and needs the right to read every topic, and its group",
-	}
-)
+// errTopicDenied names no topic, since the client may know only its id.
+var errTopicDenied = &refusal{kerr.TopicAuthorizationFailed, "access to the topic is denied"}
 
 var denials = map[auth.Kind]*kerr.Error{
 	auth.KindTopic:           kerr.TopicAuthorizationFailed,
@@ -37,29 +30,6 @@ func (c *call) check(action auth.Action, r auth.Resource) error {
 	return nil
 }
 
-// checkTopic also guards the topics into which RocketMQ copies messages. Batches pass here unopened, so their
-// reader or writer must be allowed whatever they could have come from.
-func (c *call) checkTopic(action auth.Action, name string) error {
-	session := c.connection.session
-	if session.Unlimited() {
-		return nil
-	}
-	if c.check(action, auth.Topic(name)) != nil {
-		return errTopicDenied
-	}
-	owner, owned := strings.CutPrefix(name, remoting.RetryPrefix)
-	if !owned {
-		owner, owned = strings.CutPrefix(name, remoting.DeadPrefix)
-	}
-	if !owned && name != remoting.AbandonedTopic || action != auth.Read && action != auth.Write {
-		return nil
-	}
-	if session.CheckEvery(auth.Read, auth.KindTopic) != nil || owned && c.check(auth.Read, auth.Group(owner)) != nil {
-		return errCopiesDenied
-	}
-	return nil
-}
-
 // checkManage is for the requests about users, rules and quotas.
 func (c *call) checkManage(action auth.Action) error {
 	if err := c.connection.session.CheckManage(action); err != nil {
@@ -68,12 +38,11 @@ func (c *call) checkManage(action auth.Action) error {
 	return nil
 }
 
-// checkTopicOrCluster is for the actions that, allowed on the cluster, are allowed on every topic.
-func (c *call) checkTopicOrCluster(action auth.Action, topic string) error {
-	if c.allows(action, auth.Cluster()) {
-		return nil
+func (c *call) checkNewTopic(name string) error {
+	if err := c.connection.session.CheckTopicOrCluster(auth.Create, name); err != nil {
+		return c.deny(auth.KindTopic, err)
 	}
-	return c.check(action, auth.Topic(topic))
+	return nil
 }
 
 // allows is check without the audit, for lists and for the first of two ways to be allowed.

@@ -30,7 +30,7 @@ func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
 		} else if s.showsGroups(spec.Name) {
 			err = fmt.Errorf("%w: %s is built in", controller.ErrTopicExists, spec.Name)
 		}
-		if err = cmp.Or(c.checkTopicOrCluster(auth.Create, wanted.Topic), err); err == nil {
+		if err = cmp.Or(c.checkNewTopic(wanted.Topic), err); err == nil {
 			err = tally.add(s.broker.PartitionsOf(spec))
 		}
 		if err != nil {

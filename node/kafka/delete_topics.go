@@ -14,7 +14,11 @@ var errNameAndID = &refusal{kerr.InvalidRequest, "give the topic's name or its i
 
 // deletionDenied lets a client that may describe a topic hear that it does not exist.
 func deletionDenied(l *lookup, ref topicRef, topic *controller.Topic) error {
-	if l.call.allows(auth.Delete, auth.Cluster()) || topic == nil && l.call.sees(ref.name) {
+	name := ref.name
+	if topic != nil {
+		name = topic.Name
+	}
+	if l.call.connection.session.AllowsTopicOrCluster(auth.Delete, name) || topic == nil && l.call.sees(name) {
 		return nil
 	}
 	return l.denied(ref, topic)

@@ -79,7 +79,10 @@ func (l *lookup) denied(ref topicRef, topic *controller.Topic) error {
 	if l.barred != nil || l.action == noTopicRight || ref.byID && topic == nil {
 		return l.barred
 	}
-	return l.call.checkTopic(l.action, name)
+	if l.call.check(l.action, auth.Topic(name)) != nil {
+		return errTopicDenied
+	}
+	return nil
 }
 
 // refreshNow is refresh for a request that must not act on an old state.

@@ -122,7 +122,7 @@ func (s *Server) checkAutoCreation(c *call, name string) error {
 	if !s.broker.AutoCreates() {
 		return broker.ErrAutoCreateOff
 	}
-	return c.checkTopicOrCluster(auth.Create, name)
+	return c.checkNewTopic(name)
 }
 
 // isFinal tells an answer from the controller from a failure to get one.

@@ -1,5 +1,7 @@
 package remoting
 
+import "tercet/node/auth"
+
 // A Code says what a request asks for, or how it ended.
 type Code int32
 
@@ -117,13 +119,13 @@ const (
 
 // Topics whose names have a meaning to clients.
 const (
-	RetryPrefix = "%RETRY%"
-	DeadPrefix  = "%DLQ%"
+	RetryPrefix = auth.RetryPrefix
+	DeadPrefix  = auth.DeadPrefix
 	// TemplateTopic lends its route to a producer whose topic does not exist yet.
 	TemplateTopic = "TBW102"
 	TraceTopic    = "RMQ_SYS_TRACE_TOPIC"
 	// AbandonedTopic takes the half messages that no check-back has decided.
-	AbandonedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
+	AbandonedTopic = auth.AbandonedTopic
 	// ReplySuffix follows the cluster's name.
 	ReplySuffix = "_REPLY_TOPIC"
 )

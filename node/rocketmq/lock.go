@@ -18,7 +18,7 @@ type lockRequest struct {
 // leaveOutDenied fails only if no queue is left. A client renews all of its locks in one request, and would lose the rest.
 func (l *lockRequest) leaveOutDenied(r *request) (refusal error) {
 	l.Queues = slices.DeleteFunc(l.Queues, func(q queueName) bool {
-		allowed := r.session.Allows(topicRight(auth.Read, q.Topic))
+		allowed := r.session.Allows(auth.Read, auth.SiftedTopic(q.Topic))
 		if !allowed && refusal == nil {
 			refusal = r.checkTopic(auth.Read, q.Topic)
 		}

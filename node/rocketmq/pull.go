@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/group"
@@ -144,7 +145,7 @@ func (p *pulling) checkReset() {
 func (p *pulling) read() {
 	s, found := p.conn.server, &readAhead{subscription: p.subscription}
 	var sources *sourceLog
-	if p.session.User() != "" && holdsCopies(p.queue.topic.Name) {
+	if p.session.User() != "" && auth.HoldsCopies(p.queue.topic.Name) {
 		sources = &sourceLog{}
 	}
 	s.scan(p.queue, p.offset, pullReadBytes, visitorFor(s.translatorFor(p.queue), found, sources), func(scanned scanResult, err error) {

@@ -201,7 +201,7 @@ func (q *search) read(step unreadSpan) {
 // dropDenied leaves out the copies that the user may not have.
 func (q *search) dropDenied() {
 	q.found = slices.DeleteFunc(q.found, func(result searchResult) bool {
-		denied := slices.ContainsFunc(result.sources, func(name string) bool { return !q.session.Allows(topicRight(auth.Read, name)) })
+		denied := slices.ContainsFunc(result.sources, func(name string) bool { return !q.session.Allows(auth.Read, auth.SiftedTopic(name)) })
 		if denied {
 			q.bytes -= len(result.message)
 		}

@@ -31,7 +31,7 @@ func userQualifier(session *auth.Session) string {
 
 // qualifyReplyTo leaves alone a request that is only being passed on.
 func (m *sending) qualifyReplyTo() {
-	if m.replyTo == "" || m.isBatch || holdsCopies(m.topicName) || strings.HasPrefix(m.replyTo, userMark) {
+	if m.replyTo == "" || m.isBatch || auth.HoldsCopies(m.topicName) || strings.HasPrefix(m.replyTo, userMark) {
 		return
 	}
 	m.replyTo = userQualifier(m.session) + m.replyTo

@@ -56,7 +56,7 @@ var apis = map[remoting.Code]*api{
 	remoting.QueryMessage: {smallFrame, nil, onTopic(auth.Read), paced(auth.Out, (*Server).queryMessage)},
 
 	remoting.UpdateTopic:        {smallFrame, nil, inHandler, (*Server).updateTopic},
-	remoting.DeleteTopic:        {smallFrame, nil, onTopic(auth.Delete), (*Server).deleteTopic},
+	remoting.DeleteTopic:        {smallFrame, nil, mayDeleteTopic, (*Server).deleteTopic},
 	remoting.GetTopicConfig:     {smallFrame, nil, onTopic(auth.Describe), (*Server).getTopicConfig},
 	remoting.GetAllTopicConfigs: {smallFrame, nil, inHandler, (*Server).getAllTopicConfigs},
 	remoting.GetTopicStats:      {smallFrame, nil, onTopic(auth.Describe), (*Server).getTopicStats},

@@ -31,11 +31,11 @@ func (s *Server) sendBack(r *request) {
 		if level == 0 {
 			level = firstRetryLevel + max(retries, 0)
 		}
-		if _, owned := groupOwning(failed.topic.Name); !owned && s.isGuarded() {
+		if _, owned := auth.GroupOwning(failed.topic.Name); !owned && s.isGuarded() {
 			// Its producer must not choose whose rights guard the copy.
 			failed.record.Headers = slices.DeleteFunc(failed.record.Headers, func(h batch.Header) bool { return h.Key == remoting.PropertyRetryTopic })
 		}
-		s.groupQueue(name, dead, func(q queue, err error) {
+		s.groupQueue(r, name, dead, func(q queue, err error) {
 			if r.failed(err) {
 				return
 			}
@@ -77,10 +77,14 @@ func (s *Server) maxRetries(group string, asked int64) int64 {
 }
 
 // groupQueue picks a queue of a group's retry topic, or of its dead-letter topic.
-func (s *Server) groupQueue(group string, dead bool, done func(queue, error)) {
+func (s *Server) groupQueue(r *request, group string, dead bool, done func(queue, error)) {
 	name := remoting.RetryPrefix + group
 	if dead {
 		name = remoting.DeadPrefix + group
+	}
+	if err := r.checkTopic(auth.Write, name); err != nil {
+		done(queue{}, err)
+		return
 	}
 	s.ensureTopic(name, 1, func(topic *controller.Topic, err error) {
 		if err != nil {
@@ -102,7 +106,7 @@ func (s *Server) retryDestination(m *sending, group string, done func(queue, err
 		if dead {
 			m.level, m.hold = 0, partition.Hold{}
 		}
-		s.groupQueue(group, dead, done)
+		s.groupQueue(m.request, group, dead, done)
 	}
 	switch limit, err := s.maxRetries(group, m.maxRetries), checkGroupName(group); {
 	case err != nil || m.hold.Undecided:

@@ -78,7 +78,7 @@ func mayLock(r *request) error {
 func mayJoin(session *auth.Session, group string, subscriptions []subscription) error {
 	err := session.Check(auth.Read, auth.Group(group))
 	for i := 0; i < len(subscriptions) && err == nil; i++ {
-		err = session.Check(topicRight(auth.Read, subscriptions[i].Topic))
+		err = session.Check(auth.Read, auth.SiftedTopic(subscriptions[i].Topic))
 	}
 	return err
 }
@@ -93,50 +93,28 @@ func (r *request) authorize() error {
 	return r.api.needs(r)
 }
 
-// groupOwning returns the group whose retry or dead-letter topic this is.
-func groupOwning(topic string) (group string, owned bool) {
-	if group, owned = strings.CutPrefix(topic, remoting.RetryPrefix); owned {
-		return group, true
-	}
-	return strings.CutPrefix(topic, remoting.DeadPrefix)
-}
-
-// topicRight is the right that an action on a topic takes. For a group's own topics that is one on the group.
-func topicRight(action auth.Action, name string) (auth.Action, auth.Resource) {
-	group, owned := groupOwning(name)
-	switch {
-	case !owned:
-		return action, auth.Topic(name)
-	case action == auth.Write:
-		action = auth.Read
-	case action == auth.Create || action == auth.Alter:
-		action = auth.AlterConfigs
-	}
-	return action, auth.Group(group)
-}
-
+// checkTopic leaves the copies in a topic to sources.go.
 func (r *request) checkTopic(action auth.Action, name string) error {
-	return r.session.Check(topicRight(action, name))
+	return r.session.Check(action, auth.SiftedTopic(name))
 }
 
 func (r *request) seesTopic(name string) bool {
-	return r.session.Allows(topicRight(auth.Describe, name))
+	return r.session.Allows(auth.Describe, auth.SiftedTopic(name))
 }
 func (r *request) seesGroup(name string) bool {
 	return r.session.Allows(auth.Describe, auth.Group(name))
 }
 
-// mayCreate takes the right on the cluster for that on every topic, as Kafka does.
 func (r *request) mayCreate(topic string) bool {
-	action, resource := topicRight(auth.Create, topic)
-	return r.session.Allows(action, resource) || resource.Kind == auth.KindTopic && r.session.Allows(auth.Create, auth.Cluster())
+	return r.session.AllowsTopicOrCluster(auth.Create, topic)
 }
 
 func (r *request) checkCreate(topic string) error {
-	if r.mayCreate(topic) {
-		return nil
-	}
-	return r.checkTopic(auth.Create, topic)
+	return r.session.CheckTopicOrCluster(auth.Create, topic)
+}
+
+func mayDeleteTopic(r *request) error {
+	return r.session.CheckTopicOrCluster(auth.Delete, r.Fields["topic"])
 }
 
 // audited records a change if it succeeds, and goes on.

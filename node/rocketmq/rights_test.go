@@ -203,7 +203,7 @@ func TestMakingATopicNeedsTheRightToCreateIt(t *testing.T) {
 	root.change(auth.Change{Add: rulesOf("writer", may(auth.Create, auth.Cluster()))})
 	writer.ok(first("new"))
 	writer.ok(first(remoting.TraceTopic))
-	writer.denied(updateTopic("%DLQ%g", 1, 1, 6), `may not alter-configs group "g"`)
+	writer.denied(updateTopic("%DLQ%g", 1, 1, 6), `needs alter-configs on group "g"`)
 }
 
 func TestListsLeaveOutWhatTheUserMayNotSee(t *testing.T) {

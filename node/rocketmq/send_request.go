@@ -10,6 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"tercet/node/auth"
 	"tercet/node/partition"
 	"tercet/node/remoting"
 	"tercet/storage/batch"
@@ -136,7 +137,7 @@ func checkMessage(topic string, properties remoting.Properties, body []byte) err
 }
 
 func (m *sending) noteSource(properties remoting.Properties) {
-	if _, owned := groupOwning(m.topicName); owned {
+	if _, owned := auth.GroupOwning(m.topicName); owned {
 		if source := properties.Get(remoting.PropertyRetryTopic); source != "" && !slices.Contains(m.sources, source) {
 			m.sources = append(m.sources, source)
 		}

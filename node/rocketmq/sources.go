@@ -14,11 +14,6 @@ import (
 // maxSources bounds those of one read or one batch.
 const maxSources = 64
 
-func holdsCopies(topic string) bool {
-	_, owned := groupOwning(topic)
-	return owned || topic == remoting.AbandonedTopic
-}
-
 // sourcesOf names the other topics that a record of this one came through.
 func sourcesOf(topic string, record batch.Record) (sources []string) {
 	// The last of a name is the one that clients keep, and that this package has added or checked.
@@ -30,7 +25,7 @@ func sourcesOf(topic string, record batch.Record) (sources []string) {
 			}
 		}
 	}
-	if _, owned := groupOwning(topic); owned {
+	if _, owned := auth.GroupOwning(topic); owned {
 		follow(remoting.PropertyRetryTopic)
 	}
 	if topic == remoting.AbandonedTopic {
@@ -67,7 +62,7 @@ func (l *sourceLog) note(topic string, offset int64, record batch.Record) bool {
 // stopAtDenied ends a read before the first copy that its consumer may not have, and refuses a pull that has come to
 // it. To pass over it would lose it for the whole group.
 func (p *pulling) stopAtDenied(l *sourceLog, found *readAhead, scanned *scanResult) error {
-	at := slices.IndexFunc(l.names, func(name string) bool { return !p.session.Allows(topicRight(auth.Read, name)) })
+	at := slices.IndexFunc(l.names, func(name string) bool { return !p.session.Allows(auth.Read, auth.SiftedTopic(name)) })
 	if at < 0 {
 		return nil
 	}

@@ -44,6 +44,24 @@ func TestAGroupsTopicsBelongToIt(t *testing.T) {
 	wantEqual(t, "dead letters", bodies(member.drain(pull("%DLQ%g", 0))), []string{"x", "y"})
 }
 
+func TestADenialOnAGroupsTopicHolds(t *testing.T) {
+	root := startGuarded(t, 1)
+	stored := root.sent(send("t", "x"))
+	root.ok(sendBack(stored, -1, 3))
+	copied := root.drain(pull("%DLQ%g", 0))[0].Locator
+	member, denials := root.newUser("member", readT, readG), rulesOf("member", may(auth.All, auth.Topic("%DLQ%g")))
+	denials[0].Deny = true
+	root.change(auth.Change{Add: denials})
+	for _, attempt := range []*remoting.Command{
+		pull("%DLQ%g", 0), query("k", "topic", "%DLQ%g"), send("%DLQ%g", "y"), sendBack(stored, -1, 3), with(send("%RETRY%g", "y"), "j", 99),
+	} {
+		member.denied(attempt, `topic "%DLQ%g"`)
+	}
+	member.denied(view(copied), "may not read")
+	member.ok(sendBack(stored, 1, 3))
+	wantEqual(t, "dead letters", bodies(root.drain(pull("%DLQ%g", 0))), []string{"x"})
+}
+
 func TestACopyIsHandedOnlyToReadersOfItsSource(t *testing.T) {
 	for topic, level := range map[string]int{"%RETRY%g": 1, "%DLQ%g": -1} {
 		root := startGuarded(t, 1, shortDelays)

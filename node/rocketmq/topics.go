@@ -67,7 +67,7 @@ func (s *Server) findTopic(name string, done topicCallback) {
 // useTopic is findTopic, but makes a topic whose route is given out before it exists.
 func (s *Server) useTopic(r *request, name string, done topicCallback) {
 	switch {
-	case strings.HasPrefix(name, remoting.RetryPrefix) && len(name) <= remoting.MaxTopicBytes && r.session.Allows(topicRight(auth.Read, name)):
+	case strings.HasPrefix(name, remoting.RetryPrefix) && len(name) <= remoting.MaxTopicBytes && r.session.Allows(auth.Read, auth.SiftedTopic(name)):
 		s.ensureTopic(name, 1, done)
 	case name == remoting.TraceTopic && s.Broker.Topic(name) == nil && r.mayCreate(name):
 		s.autoCreate(r, name, 1, done)

@@ -138,7 +138,7 @@ func (c *connection) mayBeAsked(check *remoting.Command) bool {
 	}
 	name := producerPrefix + check.Fields[checkGroupField]
 	held := c.claims[name]
-	return held != nil && held.isAllowed(name) && held.session.Allows(topicRight(auth.Write, check.Fields["topic"]))
+	return held != nil && held.isAllowed(name) && held.session.Allows(auth.Write, auth.SiftedTopic(check.Fields["topic"]))
 }
 
 // abandon keeps a copy where an operator can find it, and only then rolls the message back.
