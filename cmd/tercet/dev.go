@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -59,6 +61,8 @@ func newDevCommand() *cobra.Command {
 type devNode struct {
 	settings  settings
 	arguments []string
+	// scheme is that of its HTTP port.
+	scheme string
 	// firstPID receives the id of the node's first process.
 	firstPID chan int
 }
@@ -119,6 +123,24 @@ func runDev(dataDir string, nodes []*devNode) error {
 	return group.Wait()
 }
 
+// inherit learns what the node will make of this process's variables.
+func (n *devNode) inherit() error {
+	flags := newServeCommand().Flags()
+	if err := flags.Parse(n.arguments[1:]); err != nil {
+		return err
+	}
+	s, err := loadSettings(flags, os.Getenv)
+	switch n.scheme = "http"; {
+	case err != nil:
+		return err
+	case s.requireClientCert:
+		return fmt.Errorf("%s: tercet dev has no certificate with which to see that a node is ready; unset this", s.origins["tls-require-client-cert"])
+	case s.tlsCert != "":
+		n.scheme = "https"
+	}
+	return nil
+}
+
 func prepareDevCluster(dataDir string, nodes []*devNode) error {
 	entries, err := os.ReadDir(dataDir)
 	if err != nil {
@@ -135,7 +157,7 @@ func prepareDevCluster(dataDir string, nodes []*devNode) error {
 			dataDir, existing)
 	}
 	for _, n := range nodes {
-		if err := checkPorts(&n.settings); err != nil {
+		if err := cmp.Or(n.inherit(), checkPorts(&n.settings)); err != nil {
 			return err
 		}
 	}
@@ -210,9 +232,10 @@ func (n *devNode) start(ctx context.Context) (*exec.Cmd, error) {
 
 // awaitDevCluster reports whether every node became ready before ctx ended.
 func awaitDevCluster(ctx context.Context, nodes []*devNode) bool {
-	client := &http.Client{Timeout: devProbeTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	unchecked := &tls.Config{InsecureSkipVerify: true} // The nodes are this process's own, and are sent no secret.
+	client := &http.Client{Timeout: devProbeTimeout, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: unchecked}}
 	isReady := func(n *devNode) bool {
-		response, err := client.Get("http://" + n.settings.httpAddress() + "/readyz")
+		response, err := client.Get(n.scheme + "://" + n.settings.httpAddress() + "/readyz")
 		if err != nil {
 			return false
 		}
@@ -236,8 +259,8 @@ func printDevCluster(nodes []*devNode) {
 	var bootstrap, nameServers, amqp []string
 	for _, n := range nodes {
 		s := &n.settings
-		fmt.Fprintf(&text, "node %d: pid %d, Kafka %s, http://%s\n",
-			s.nodeID, <-n.firstPID, s.kafkaAddress(), s.httpAddress())
+		fmt.Fprintf(&text, "node %d: pid %d, Kafka %s, %s://%s\n",
+			s.nodeID, <-n.firstPID, s.kafkaAddress(), n.scheme, s.httpAddress())
 		bootstrap, nameServers = append(bootstrap, s.kafkaAddress()), append(nameServers, s.nameServerAddress())
 		amqp = append(amqp, s.amqpAddress())
 	}

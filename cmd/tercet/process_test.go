@@ -61,9 +61,11 @@ type process struct {
 	ended chan struct{}
 }
 
-func start(t *testing.T, arguments ...string) *process {
+func start(t *testing.T, arguments ...string) *process { return startWith(t, nil, arguments...) }
+
+func startWith(t *testing.T, variables []string, arguments ...string) *process {
 	p := &process{t: t, command: exec.Command(os.Args[0], arguments...), ended: make(chan struct{})}
-	p.command.Env = []string{asProgram + "=1"}
+	p.command.Env = append([]string{asProgram + "=1"}, variables...)
 	p.command.Dir = t.TempDir()
 	p.command.Stdout, p.command.Stderr = &p.stdout, &p.stderr
 	if err := p.command.Start(); err != nil {

@@ -111,6 +111,23 @@ func TestEveryPortServesTLS(t *testing.T) {
 	}
 }
 
+func TestDevInheritsTLSAndASecret(t *testing.T) {
+	ca, secret := testca.New(t, "ca"), t.TempDir()+"/secret"
+	if err := createSecret(secret); err != nil {
+		t.Fatal(err)
+	}
+	own, arguments := ca.Issue("node"), []string{"dev", "--nodes", "1", "--port-offset", strconv.Itoa(freeOffset(t))}
+	variables := []string{"TERCET_TLS_CERT=" + own.Cert, "TERCET_TLS_KEY=" + own.Key, "TERCET_SECRET_FILE=" + secret}
+	p := startWith(t, variables, arguments...)
+	p.awaitMatch(&p.stdout, `(?s)https://.*ready: `)
+	p.expectCleanStop(syscall.SIGINT)
+
+	p = startWith(t, append(variables, "TERCET_TLS_CLIENT_CA="+ca.Cert, "TERCET_TLS_REQUIRE_CLIENT_CERT=true"), arguments...)
+	if p.awaitMatch(&p.stderr, "TERCET_TLS_REQUIRE_CLIENT_CERT: tercet dev has no certificate"); p.exitCode() != 1 {
+		t.Errorf("the exit code is %d", p.exitCode())
+	}
+}
+
 func TestARunningNodeTakesARenewedCertificate(t *testing.T) {
 	before, after, offset := testca.New(t, "before"), testca.New(t, "after"), freeOffset(t)
 	own, renewed := before.Issue("node"), after.Issue("node")

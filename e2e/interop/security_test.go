@@ -51,7 +51,7 @@ func TestSecurity(t *testing.T) {
 	}
 	v.must(json.Unmarshal(v.run("", "user", "key", alice, "--json"), &key))
 
-	admin := kadm.NewClient(v.kafka(t, v.ca.Client(), kgo.SASL(plain.Auth{User: "admin", Pass: adminPassword}.AsMechanism())))
+	admin := kadm.NewClient(v.kafka(v.rig, v.ca.Client(), kgo.SASL(plain.Auth{User: "admin", Pass: adminPassword}.AsMechanism())))
 	for _, name := range []string{openTopic, closedTopic} {
 		_, err := admin.CreateTopic(t.Context(), 3, 3, nil, name)
 		v.must(err)
@@ -60,7 +60,7 @@ func TestSecurity(t *testing.T) {
 	configs, err := admin.DescribeBrokerConfigs(t.Context(), 1)
 	v.must(err)
 	if !slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool { return c.MaybeValue() == "SASL_SSL://"+v.cluster.Brokers()[0] }) {
-		t.Error("the node does not describe its listener as SASL_SSL")
+		v.Error("the node does not describe its listener as SASL_SSL")
 	}
 
 	subtest(t, "franz-go", v.checkFranzGo)
@@ -84,7 +84,7 @@ func TestSecurity(t *testing.T) {
 	v.must(errors.Join(err, ends.Error()))
 	for partition := range int32(3) {
 		if end, found := ends.Lookup(closedTopic, partition); !found || end.Offset != 0 {
-			t.Errorf("partition %d of the closed topic ends at %+v", partition, end)
+			v.Errorf("partition %d of the closed topic ends at %+v", partition, end)
 		}
 	}
 	v.checkLogs(key.Secret)
@@ -99,13 +99,13 @@ func newVault(t *testing.T) *vault {
 		ca: ca, node: ca.Issue("node"), alice: ca.Issue(alice),
 		secretFile: filepath.Join(dir, "secret"), auditLog: filepath.Join(dir, "audit"),
 	}
-	if output, err := exec.Command(*binary, "secret", "create", v.secretFile).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
 	v.rig = layOutRig(t, cluster.Tercet{Binary: *binary, TLS: ca.Client(), Flags: []string{
 		"--secret-file", v.secretFile, "--tls-cert", v.node.Cert, "--tls-key", v.node.Key, "--tls-client-ca", ca.Cert,
 		"--log-level", "debug", "--audit-log", v.auditLog,
 	}}, 3)
+	if output, err := exec.Command(*binary, "secret", "create", v.secretFile).CombinedOutput(); err != nil {
+		v.Fatalf("%v: %s", err, output)
+	}
 	v.startNodes()
 	return v
 }
@@ -123,34 +123,33 @@ func (v *vault) run(input string, args ...string) []byte {
 	return output
 }
 
-func (v *vault) kafka(t *testing.T, config *tls.Config, options ...kgo.Opt) *kgo.Client {
+func (v *vault) kafka(r *rig, config *tls.Config, options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(v.cluster.Brokers()...), kgo.DialTLSConfig(config))...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(client.Close)
+	r.must(err)
+	r.Cleanup(client.Close)
 	return client
 }
 
 func (v *vault) checkFranzGo(t *testing.T) {
+	r := &rig{T: t, cluster: v.cluster}
 	ctx, cancel := context.WithTimeout(t.Context(), cluster.Patience)
 	defer cancel()
 	use := func(name string, config *tls.Config, options ...kgo.Opt) {
-		client := v.kafka(t, config, append(options, kgo.ConsumeTopics(openTopic))...)
+		client := v.kafka(r, config, append(options, kgo.ConsumeTopics(openTopic))...)
 		if err := client.ProduceSync(ctx, &kgo.Record{Topic: openTopic, Value: []byte(name)}).FirstErr(); err != nil {
-			t.Fatalf("%s: %v", name, err)
+			r.Fatalf("%s: %v", name, err)
 		}
 		for found := false; !found; {
 			fetches := client.PollFetches(ctx)
 			if err := fetches.Err(); err != nil {
-				t.Fatalf("%s: %v", name, err)
+				r.Fatalf("%s: %v", name, err)
 			}
 			found = slices.ContainsFunc(fetches.Records(), func(r *kgo.Record) bool { return string(r.Value) == name })
 		}
 		written := client.ProduceSync(ctx, &kgo.Record{Topic: closedTopic}).FirstErr()
-		read := v.kafka(t, config, append(options, kgo.ConsumeTopics(closedTopic))...).PollFetches(ctx).Err()
+		read := v.kafka(r, config, append(options, kgo.ConsumeTopics(closedTopic))...).PollFetches(ctx).Err()
 		if !errors.Is(written, kerr.TopicAuthorizationFailed) || !errors.Is(read, kerr.TopicAuthorizationFailed) {
-			t.Errorf("%s: writing the closed topic gives %v, and reading it %v", name, written, read)
+			r.Errorf("%s: writing the closed topic gives %v, and reading it %v", name, written, read)
 		}
 	}
 	mechanisms := func(password string) []sasl.Mechanism {
@@ -163,21 +162,22 @@ func (v *vault) checkFranzGo(t *testing.T) {
 	use("certificate", v.ca.Client(v.alice))
 
 	for _, mechanism := range mechanisms("wrong-" + alicePassword) {
-		if err := v.kafka(t, v.ca.Client(), kgo.SASL(mechanism)).Ping(ctx); !errors.Is(err, kerr.SaslAuthenticationFailed) {
-			t.Errorf("%s with a wrong password gives %v", mechanism.Name(), err)
+		if err := v.kafka(r, v.ca.Client(), kgo.SASL(mechanism)).Ping(ctx); !errors.Is(err, kerr.SaslAuthenticationFailed) {
+			r.Errorf("%s with a wrong password gives %v", mechanism.Name(), err)
 		}
 	}
 	for name, config := range map[string]*tls.Config{
 		"no login": v.ca.Client(), "nobody's certificate": v.ca.Client(v.ca.Issue("nobody")),
 		"another CA's certificate": v.ca.Client(testca.New(t, "ca").Issue(alice)),
 	} {
-		if _, err := kadm.NewClient(v.kafka(t, config, kgo.RequestRetries(0))).ListTopics(ctx); err == nil {
-			t.Errorf("%s is enough to list the topics", name)
+		if _, err := kadm.NewClient(v.kafka(r, config, kgo.RequestRetries(0))).ListTopics(ctx); err == nil {
+			r.Errorf("%s is enough to list the topics", name)
 		}
 	}
 }
 
 func (v *vault) checkAMQP(t *testing.T) {
+	r := &rig{T: t, cluster: v.cluster}
 	dial := func(login amqp.Authentication, config *tls.Config) (*amqp.Connection, error) {
 		return amqp.DialConfig("amqps://"+v.cluster.Nodes[1].AMQPAddress(), amqp.Config{SASL: []amqp.Authentication{login}, TLSClientConfig: config})
 	}
@@ -189,7 +189,7 @@ func (v *vault) checkAMQP(t *testing.T) {
 		&amqp.PlainAuth{Username: alice, Password: alicePassword}: v.ca.Client(),
 		&amqp.ExternalAuth{}: v.ca.Client(v.alice),
 	} {
-		r, name := &rig{T: t, cluster: v.cluster}, "amqp-"+login.Mechanism()
+		name := "amqp-" + login.Mechanism()
 		conn, err := dial(login, config)
 		r.must(err)
 		defer conn.Close()
@@ -226,15 +226,15 @@ func (v *vault) checkAMQP(t *testing.T) {
 			}
 		})
 		if written, read := publish(closedTopic), subscribe(closedTopic); !refused(written) || !refused(read) {
-			t.Errorf("%s: writing the closed topic gives %v, and reading it %v", name, written, read)
+			r.Errorf("%s: writing the closed topic gives %v, and reading it %v", name, written, read)
 		}
 	}
 
 	if _, err := dial(&amqp.PlainAuth{Username: alice, Password: "wrong-" + alicePassword}, v.ca.Client()); !refused(err) {
-		t.Errorf("a wrong password gives %v", err)
+		r.Errorf("a wrong password gives %v", err)
 	}
 	if _, err := dial(&amqp.ExternalAuth{}, v.ca.Client(v.ca.Issue("nobody"))); !refused(err) {
-		t.Errorf("nobody's certificate gives %v", err)
+		r.Errorf("nobody's certificate gives %v", err)
 	}
 }
 

@@ -3,12 +3,14 @@
 package admin
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"sync/atomic"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,7 +51,6 @@ type Node struct {
 
 // NewServer returns the server for the caller to run on a listener.
 func NewServer(node Node, logger *slog.Logger) *http.Server {
-	var open atomic.Int64
 	return &http.Server{
 		Handler:        newHandler(node, loopTimeout),
 		MaxHeaderBytes: maxHeaderBytes,
@@ -57,14 +58,35 @@ func NewServer(node Node, logger *slog.Logger) *http.Server {
 		WriteTimeout:   requestTimeout,
 		IdleTimeout:    idleTimeout,
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			switch {
-			case state == http.StateNew && open.Add(1) > maxConnections:
-				_ = conn.Close()
-			case state == http.StateClosed:
-				open.Add(-1)
-			}
-		},
+		ConnState:      new(connectionLimit).note,
+	}
+}
+
+// A connectionLimit has the open connections, by their last change of state. The first gives way to a new one, so that those who
+// only hold connections lock nobody out.
+type connectionLimit struct {
+	mu   sync.Mutex
+	open []net.Conn
+}
+
+func (c *connectionLimit) note(conn net.Conn, state http.ConnState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if at := slices.Index(c.open, conn); at >= 0 {
+		c.open = slices.Delete(c.open, at, at+1)
+	} else if state != http.StateNew {
+		return
+	}
+	if state != http.StateClosed {
+		c.open = append(c.open, conn)
+	}
+	if len(c.open) > maxConnections {
+		oldest := c.open[0]
+		if secure, is := oldest.(*tls.Conn); is {
+			oldest = secure.NetConn() // TLS would wait to say goodbye
+		}
+		_ = oldest.Close()
+		c.open = slices.Delete(c.open, 0, 1)
 	}
 }
 

@@ -80,19 +80,24 @@ func TestAStuckLoopIsAskedOnlyOnce(t *testing.T) {
 	}
 }
 
-func TestTheConnectionLimit(t *testing.T) {
+func TestTheOldestConnectionGivesWayToANewOne(t *testing.T) {
 	server := httptest.NewUnstartedServer(nil)
 	server.Config = NewServer(fakeNode(nil), slog.New(slog.DiscardHandler))
+	server.Config.ReadTimeout = 0
 	server.Start()
 	defer server.Close()
-	for i := range maxConnections + 1 {
+	var conns []net.Conn
+	for range maxConnections + 1 {
 		conn, err := net.Dial("tcp", server.Listener.Addr().String())
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer conn.Close()
-		_, _ = io.WriteString(conn, "GET /readyz HTTP/1.1\r\nHost: tercet\r\n\r\n")
-		if _, err := conn.Read(make([]byte, 512)); (err == nil) != (i < maxConnections) {
+		conns = append(conns, conn)
+	}
+	for _, i := range []int{maxConnections, 1, 0} {
+		_, _ = io.WriteString(conns[i], "GET /readyz HTTP/1.1\r\nHost: tercet\r\n\r\n")
+		if _, err := conns[i].Read(make([]byte, 512)); (err == nil) != (i > 0) {
 			t.Fatalf("connection %d: the error is %v", i+1, err)
 		}
 	}

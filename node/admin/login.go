@@ -77,9 +77,14 @@ func (r *request) admit(to route) error {
 	return err
 }
 
-// enter runs on the loop. The session is closed by the time of the reply, and serves only for the audit log.
+// enter runs on the loop. The session that it replies with serves only for the audit log.
 func (c caller) enter(gate *auth.Gate, to route, reply func(session any, err error)) {
-	session, err := gate.Open(auth.Client{Protocol: "http", Conn: c})
+	client := auth.Client{Protocol: "http", Conn: c}
+	if c.root {
+		reply(gate.OpenAsRoot(client), nil)
+		return
+	}
+	session, err := gate.Open(client)
 	if err != nil {
 		reply(nil, err)
 		return
@@ -104,7 +109,7 @@ func (c caller) enter(gate *auth.Gate, to route, reply func(session any, err err
 	case c.basic:
 		session.Login(c.user, c.password, check)
 	case c.claims:
-		check(session.LoginAsRoot(c.root))
+		check(session.RefuseAsRoot())
 	default:
 		session.LoginByCertificate(check)
 	}

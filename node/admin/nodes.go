@@ -89,9 +89,7 @@ func editNode(r *request) {
 	}
 	r.call(func(b *broker.Broker, reply func(any, error)) {
 		b.AssignDuty(controller.Assignment{Node: int32(id), Duty: duty, Shrink: edit.Shrink}, func(err error) {
-			if err == nil {
-				r.audit("changed a node's state", "peer", id, "state", edit.State)
-			}
+			r.audit(err, "changed a node's state", "peer", id, "state", edit.State)
 			reply(listNodes(b), err)
 		})
 	})

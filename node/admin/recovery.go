@@ -71,7 +71,7 @@ func answerRecovery(r *request, code int, consented []shard.ID) {
 		}
 		if len(consented) > 0 {
 			recoverer.Recover(consented)
-			r.audit("consented to an unclean recovery", "shards", consented)
+			r.audit(nil, "consented to an unclean recovery", "shards", consented)
 		}
 		return describe(recoverer.Outages())
 	})

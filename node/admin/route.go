@@ -100,9 +100,9 @@ func (r *request) call(work func(b *broker.Broker, reply func(answer any, err er
 }
 
 // audit records an administrative change. It is called on the loop.
-func (r *request) audit(what string, details ...any) {
+func (r *request) audit(err error, what string, details ...any) {
 	if r.session != nil {
-		r.session.Audit(what, details...)
+		broker.Audit(r.session, err, what, details...)
 	}
 }
 

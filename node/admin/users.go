@@ -82,9 +82,7 @@ func (r *request) list(from func(*auth.Table) any) {
 func (r *request) change(change auth.Change, answer any) {
 	r.call(func(b *broker.Broker, reply func(any, error)) {
 		b.ChangeAccess(change, func(err error) {
-			if err == nil {
-				r.audit("changed access", "change", change)
-			}
+			r.audit(err, "changed access", "change", change)
 			reply(answer, err)
 		})
 	})

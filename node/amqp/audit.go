@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/exchange"
 )
@@ -51,9 +52,7 @@ func named(kind string, name exchange.Name) []any { return []any{"vhost", name.V
 // createTopic is [broker.Broker.AutoCreateTopic] for a client.
 func (c *connection) createTopic(name string, done func(error)) {
 	c.server.Broker.AutoCreateTopic(name, func(_ *controller.Topic, err error) {
-		if err == nil {
-			c.session.Audit("created a topic", "topic", name)
-		}
+		broker.Audit(c.session, err, "created a topic", "topic", name)
 		done(err)
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"tercet/node/amqp091"
 	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/exchange"
 	"tercet/node/lease"
@@ -282,8 +283,8 @@ func (ch *channel) change(t controller.Topology, next func(error) *amqp091.Error
 	ch.busy = true
 	what, details := ch.server.describeChange(t)
 	ch.server.Broker.ChangeTopology(t, func(err error) {
-		if err == nil && what != "" {
-			ch.conn.session.Audit(what, details...)
+		if what != "" {
+			broker.Audit(ch.conn.session, err, what, details...)
 		}
 		if !ch.closed {
 			ch.orFail(next(err))

@@ -149,7 +149,7 @@ var counters = strings.Fields(`
 	amqp.connections amqp.intake.load amqp.intake.partial amqp.intake.assembling amqp.intake.paused amqp.uncommitted
 	amqp.requesters amqp.fresh.waiting replies.reading replies.outlets broker.publisher.chutes.parcels broker.publisher.chutes.open
 	broker.leases.consumers broker.leases.holdings broker.leases.links.holdings broker.leases.links.sources
-	amqp.awaitingRefusedQueue broker.gate.pending broker.gate.sessions.len amqp.readAhead broker.leases.links.requests broker.leases.links.afterTell broker.led.dispatcher.reads.bytes broker.led.dispatcher.deferred
+	amqp.awaitingRefusedQueue broker.gate.lobbies.pending broker.gate.sessions.len amqp.readAhead broker.leases.links.requests broker.leases.links.afterTell broker.led.dispatcher.reads.bytes broker.led.dispatcher.deferred
 	broker.led.dispatcher.sessions.takers broker.led.dispatcher.backlogs.takers broker.led.dispatcher.backlogs.hungry
 	broker.led.dispatcher.backlogs.asks broker.led.dispatcher.backlogs.lanes.leases broker.led.dispatcher.backlogs.lanes.leased.Count
 	broker.led.dispatcher.backlogs.lanes.leased.Bytes broker.led.dispatcher.backlogs.lanes.doomedBytes`)

@@ -76,7 +76,7 @@ func TestAStrangerGetsLittleTimeAndMemory(t *testing.T) {
 	wantEqual(t, "the code for a large frame", next[*wire.ConnectionClose](zero).Code, wire.FrameError)
 
 	ch := root.dial().greet().channel(1)
-	ch.frameMax = 32 << 10
+	ch.frameMax = auth.MaxFrameBeforeLogin
 	ch.publish("q", strings.Repeat("x", 8<<20))
 	root.pass(time.Second)
 	wantAtMost(t, "what the node holds of a stranger's message", root.sum("amqp.intake.partial"), 2*auth.MaxFrameBeforeLogin)

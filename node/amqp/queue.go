@@ -263,12 +263,12 @@ func (ch *channel) purgeQueue(m *amqp091.QueuePurge) *amqp091.Error {
 	}
 	ch.busy = true
 	ch.server.Broker.Leases().Purge(q, func(purged lease.Census, err error) {
+		if q.Durable {
+			broker.Audit(ch.conn.session, err, "purged a queue", append(named("queue", q.Name), "messages", purged.Messages)...)
+		}
 		if err != nil {
 			ch.fail(queueError(q, err))
 			return
-		}
-		if q.Durable {
-			ch.conn.session.Audit("purged a queue", append(named("queue", q.Name), "messages", purged.Messages)...)
 		}
 		ch.answer(m.NoWait, &amqp091.QueuePurgeOK{Messages: count32(purged.Messages)})
 	})

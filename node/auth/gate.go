@@ -36,8 +36,9 @@ type Config struct {
 // The limits on connections that have yet to log in, where logins are [Required].
 const (
 	LoginTimeout = 10 * time.Second
-	// MaxFrameBeforeLogin is for front ends to enforce.
-	MaxFrameBeforeLogin  = 64 << 10
+	// MaxFrameBeforeLogin is for front ends to enforce. A frame may grow many times over as it is decoded.
+	MaxFrameBeforeLogin = 4 << 10
+	// MaxPending and MaxPendingPerAddress hold for each protocol, so that a flood of one port spares the others.
 	MaxPending           = 2048
 	MaxPendingPerAddress = 256
 )
@@ -74,18 +75,36 @@ type Gate struct {
 	trustedUntil, nextRefresh time.Duration
 
 	// sessions has those of connections, unless the gate is open.
-	sessions  list.List
+	sessions list.List
+	lobbies  []*lobby
+	// hashing counts the passwords that are being hashed, and turn is the lobby that the last came from.
+	hashing, turn int
+	accounts      map[string]*account
+}
+
+// A lobby is one protocol's connections that have yet to log in.
+type lobby struct {
+	protocol  string
 	pending   int
 	pendingAt map[netip.Addr]int
-	accounts  map[string]*account
-	hashing   hashQueue
+	hashes    []hashJob
+}
+
+func (g *Gate) lobbyOf(protocol string) *lobby {
+	for _, l := range g.lobbies {
+		if l.protocol == protocol {
+			return l
+		}
+	}
+	g.lobbies = append(g.lobbies, &lobby{protocol: protocol, pendingAt: map[netip.Addr]int{}})
+	return g.lobbies[len(g.lobbies)-1]
 }
 
 // NewGate makes a gate that trusts no table yet.
 func NewGate(options Options) *Gate {
 	return &Gate{
 		options: options, loop: options.Loop, table: NewTable(), generation: 1, swept: 1,
-		audit: newAuditLog(options), pendingAt: map[netip.Addr]int{}, accounts: map[string]*account{},
+		audit: newAuditLog(options), accounts: map[string]*account{},
 	}
 }
 
@@ -126,17 +145,27 @@ func (g *Gate) Open(client Client) (*Session, error) {
 	host, _, _ := net.SplitHostPort(s.address) // one that has no IP address matches only rules for any host
 	s.host = parseHost(host)
 	if g.Mode() == Required {
-		if g.pending >= MaxPending || g.pendingAt[s.host] >= MaxPendingPerAddress {
+		l := g.lobbyOf(client.Protocol)
+		if l.pending >= MaxPending || l.pendingAt[s.host] >= MaxPendingPerAddress {
 			err := fmt.Errorf("%w have yet to log in", ErrTooManyConnections)
 			g.audit.refusal(s, "connection refused", "", "reason", err.Error())
 			return nil, err
 		}
-		g.pending++
-		g.pendingAt[s.host]++
+		l.pending++
+		l.pendingAt[s.host]++
 		s.loginTimer = g.loop.After(LoginTimeout, func() { s.expel(fmt.Errorf("%w: no login within %v", ErrDenied, LoginTimeout)) })
 	}
 	s.element = g.sessions.PushBack(s)
 	return s, nil
+}
+
+// OpenAsRoot is for a client that holds the cluster's secret, which the caller has checked. Root is under no limit, and
+// may do everything, even on a node that is cut off.
+func (g *Gate) OpenAsRoot(client Client) *Session {
+	s := &Session{gate: g, client: client, address: client.Conn.RemoteAddress(), root: true}
+	s.connection = s
+	g.audit.login(s, byClusterSecret)
+	return s
 }
 
 // stopWaiting takes a connection out of those that have yet to log in.
@@ -146,9 +175,10 @@ func (g *Gate) stopWaiting(s *Session) {
 	}
 	s.loginTimer.Stop()
 	s.loginTimer = nil
-	g.pending--
-	if g.pendingAt[s.host]--; g.pendingAt[s.host] == 0 {
-		delete(g.pendingAt, s.host)
+	l := g.lobbyOf(s.client.Protocol)
+	l.pending--
+	if l.pendingAt[s.host]--; l.pendingAt[s.host] == 0 {
+		delete(l.pendingAt, s.host)
 	}
 }
 

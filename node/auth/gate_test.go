@@ -68,8 +68,7 @@ func TestANodeThatIsCutOffServesUsersOnlyForAWhile(t *testing.T) {
 	r.change(addUser("alice"), allow("alice", Read, "a"))
 	want(t, "a login before the first refresh", r.connect().login("alice", password), ErrUnavailable)
 	r.cutOff = false
-	c, root := r.as("alice"), r.connect()
-	must(t, root.LoginAsRoot(true))
+	c, root := r.as("alice"), r.OpenAsRoot(Client{Conn: &testConn{}})
 
 	r.cutOff = true
 	cutAt := r.world.Now()
@@ -84,7 +83,7 @@ func TestANodeThatIsCutOffServesUsersOnlyForAWhile(t *testing.T) {
 	want(t, "readiness", r.Ready(), ErrUnavailable)
 	r.pass(2 * time.Second)
 	want(t, "the connection", c.closedFor, ErrUnavailable)
-	must(t, errors.Join(root.closedFor, root.CheckManage(Alter)))
+	must(t, root.CheckManage(Alter))
 
 	r.cutOff = false
 	must(t, errors.Join(r.as("alice").Check(Read, Topic("a")), r.Ready()))
@@ -112,8 +111,8 @@ func TestTheLimitsBeforeLogin(t *testing.T) {
 	must(t, err)
 	r.pass(LoginTimeout + time.Second)
 	want(t, "an idle connection", idle.closedFor, ErrDenied)
-	if user.closedFor != nil || last.closedFor != nil || r.pending+len(r.pendingAt) != 0 || r.sessions.Len() != 1 {
-		t.Errorf("%d sessions are left, %d of them waiting", r.sessions.Len(), r.pending)
+	if l := r.lobbyOf("test"); user.closedFor != nil || last.closedFor != nil || l.pending+len(l.pendingAt) != 0 || r.sessions.Len() != 1 {
+		t.Errorf("%d sessions are left, %d of them waiting", r.sessions.Len(), l.pending)
 	}
 }
 
@@ -126,16 +125,41 @@ func TestHashingIsBoundedAndSkipsClosedConnections(t *testing.T) {
 		c.Login("alice", password, func(err error) { answers[err]++ })
 		r.loop.After(2*time.Millisecond, c.Close)
 	}
-	r.hashing.running = maxHashing
+	r.hashing = maxHashing
 	r.pass(time.Second)
 	if answers[errBusy] != 10 || len(answers) != 1 {
 		t.Fatalf("while no hash ends, the answers are %v", answers)
 	}
-	r.hashing.running = 0
+	r.hashing = 0
 	r.startHashing()
 	r.pass(time.Second)
 	if answers[errClosed] != maxWaitingHashes {
 		t.Errorf("the answers are %v", answers)
+	}
+}
+
+func TestAFloodOfOneProtocolSparesTheOthersAndRoot(t *testing.T) {
+	r := newRig(t, Required)
+	r.change(addUser("alice"))
+	var flood []*testConn
+	answered := 0
+	for i := range MaxPending {
+		c, err := r.dial(fmt.Sprintf("10.0.0.%d:1", i/MaxPendingPerAddress))
+		must(t, err)
+		c.Login("alice", "wrong", func(error) { answered++ })
+		flood = append(flood, c)
+	}
+	r.hashing = maxHashing
+	r.pass(time.Second)
+	must(t, r.OpenAsRoot(Client{Protocol: "test", Conn: flood[0]}).CheckManage(Alter))
+	other, err := r.Open(Client{Protocol: "other", Conn: flood[0]})
+	must(t, err)
+	must(t, r.await(func(done func(error)) {
+		other.Login("alice", password, done)
+		r.loop.After(time.Second, func() { r.hashing = 0; r.startHashing() })
+	}))
+	if answered > MaxPending/10 {
+		t.Errorf("the login waited for %d of the flood", answered)
 	}
 }
 

@@ -15,9 +15,10 @@ var errBusy = fmt.Errorf("%w: too many logins are waiting", ErrUnavailable)
 
 // The ways to log in, besides the mechanisms of SCRAM.
 const (
-	byPassword    = "password"
-	byCertificate = "certificate"
-	bySignature   = "signature"
+	byPassword      = "password"
+	byCertificate   = "certificate"
+	bySignature     = "signature"
+	byClusterSecret = "cluster secret"
 )
 
 // A proof is what a login was checked against. The login lasts while the user still has that.
@@ -161,17 +162,9 @@ func (s *Session) LoginByCertificate(done func(error)) {
 	})
 }
 
-// LoginAsRoot is for a client that claims to hold the cluster's secret, which the caller has checked. Root may do
-// everything, even on a node that is cut off.
-func (s *Session) LoginAsRoot(proven bool) error {
-	const method = "cluster secret"
-	if !proven {
-		return attempt{session: s, proof: proof{method: method}}.fail(ErrBadLogin)
-	}
-	s.root = true
-	s.gate.stopWaiting(s)
-	s.gate.audit.login(s, method)
-	return nil
+// RefuseAsRoot records that the client has wrongly claimed to hold the cluster's secret, and returns [ErrBadLogin].
+func (s *Session) RefuseAsRoot() error {
+	return attempt{session: s, proof: proof{method: byClusterSecret}}.fail(ErrBadLogin)
 }
 
 type hashJob struct {
@@ -179,33 +172,35 @@ type hashJob struct {
 	work, done func()
 }
 
-// A hashQueue keeps a flood of logins from taking every core.
-type hashQueue struct {
-	running int
-	waiting []hashJob
-}
-
+// hash keeps a flood of logins from taking every core.
 func (g *Gate) hash(job hashJob) (accepted bool) {
-	if len(g.hashing.waiting) >= maxWaitingHashes {
+	l := g.lobbyOf(job.session.client.Protocol)
+	if len(l.hashes) >= maxWaitingHashes {
 		return false
 	}
-	g.hashing.waiting = append(g.hashing.waiting, job)
+	l.hashes = append(l.hashes, job)
 	g.startHashing()
 	return true
 }
 
+// startHashing serves the protocols in turn.
 func (g *Gate) startHashing() {
-	q := &g.hashing
-	for q.running < maxHashing && len(q.waiting) > 0 {
-		job := q.waiting[0]
-		q.waiting[0], q.waiting = hashJob{}, q.waiting[1:]
+	for idle := 0; g.hashing < maxHashing && idle < len(g.lobbies); {
+		g.turn = (g.turn + 1) % len(g.lobbies)
+		l := g.lobbies[g.turn]
+		if len(l.hashes) == 0 {
+			idle++
+			continue
+		}
+		job := l.hashes[0]
+		l.hashes[0], l.hashes, idle = hashJob{}, l.hashes[1:], 0
 		if job.session.closed {
 			g.loop.Later(job.done)
 			continue
 		}
-		q.running++
+		g.hashing++
 		g.loop.Offload(job.work, func() {
-			q.running--
+			g.hashing--
 			job.done()
 			g.startHashing()
 		})

@@ -12,7 +12,8 @@ import (
 const (
 	// MaxSigners is how many users may sign on one connection.
 	MaxSigners = 64
-	// maxSignedOnLoop is the most content that is hashed on the loop.
+	// maxSignedOnLoop is the most content that is hashed on the loop. That takes tens of microseconds, and to offload
+	// it would hold up the connection for a turn of the loop.
 	maxSignedOnLoop = 32 << 10
 )
 

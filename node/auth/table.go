@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-// The limits on a table.
+// The limits on a table. The first three decide whether a change applies, so to raise one takes a feature level.
 const (
 	MaxUsers  = 10_000
 	MaxRules  = 20_000

@@ -7,6 +7,7 @@ import (
 	"tercet/node/auth"
 	"tercet/node/controller"
 	"tercet/node/peer"
+	"tercet/node/shard"
 )
 
 const accessTimeout = 10 * time.Second
@@ -30,9 +31,19 @@ func (b *Broker) openGate() {
 	b.OnChange(b.gate.NoteChange)
 }
 
+// Audit is [auth.Session.Audit] for a change that ended with the error. It records one that was made, or may have been.
+func Audit(session *auth.Session, err error, what string, details ...any) {
+	if errors.Is(err, shard.ErrTimeout) {
+		err, details = nil, append(details, "outcome", "unknown")
+	}
+	if err == nil {
+		session.Audit(what, details...)
+	}
+}
+
 // ChangeAccess changes users, rules and quotas, and answers once this node has applied that. It fails with one of the
 // refusals of an [auth.Change], with [ErrAccessFixed], or as any change of the metadata does. The caller first asks
-// [auth.Session.CheckManage], and afterwards calls [auth.Session.Audit] with the change as a value.
+// [auth.Session.CheckManage], and afterwards calls [Audit] with the change as a value.
 func (b *Broker) ChangeAccess(change auth.Change, done func(error)) {
 	b.CheckAccess(change, func(err error) {
 		if err != nil {

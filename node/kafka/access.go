@@ -1,15 +1,14 @@
 package kafka
 
 import (
-	"errors"
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/group"
-	"tercet/node/shard"
 )
 
 // errTopicDenied names no topic, since the client may know only its id.
@@ -78,14 +77,8 @@ func (c *call) coordinator(action auth.Action, name string) (*group.Coordinator,
 	return c.connection.server.broker.Coordinator(name)
 }
 
-// audit records an administrative change that was made, or that may have been.
 func (c *call) audit(err error, what string, details ...any) {
-	if errors.Is(err, shard.ErrTimeout) {
-		err, details = nil, append(details, "outcome", "unknown")
-	}
-	if err == nil {
-		c.connection.session.Audit(what, details...)
-	}
+	broker.Audit(c.connection.session, err, what, details...)
 }
 
 // unreportedOperations stands in a field of authorized operations that has no value.

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"tercet/node/auth"
 )
 
 // Limits on a request's size, after its 4-byte length. Decoding can take 90 times a frame's
@@ -14,8 +16,7 @@ const (
 	defaultFrameBytes = 1 << 20
 	// produceFrameBytes is Kafka's own limit, up to which franz-go and sarama fill one request.
 	produceFrameBytes = 100 << 20
-	// loginFrameBytes is the limit for a client that has yet to log in.
-	loginFrameBytes = 4 << 10
+	loginFrameBytes   = auth.MaxFrameBeforeLogin
 )
 
 // An api is one kind of request that the server answers.

@@ -79,10 +79,10 @@ func (g *groupState) reset(r *request, queues []queue, targets []group.Offset, f
 			notice.Uint(uint64(target.Partition))
 		}
 		g.core.Reset(targets, func(_ []group.Offset, err error) {
+			broker.Audit(r.session, err, "reset a group's offsets", "group", g.name, "topic", r.Fields["topic"])
 			if next(); r.failed(err) {
 				return
 			}
-			r.session.Audit("reset a group's offsets", "group", g.name, "topic", r.Fields["topic"])
 			// A node that misses this learns it from its consumers' next commits.
 			for _, node := range g.server.Broker.Nodes() {
 				g.server.Broker.Call(node.ID, broker.ProcNoteReset, notice.Buf, adminTimeout, func([]byte, error) {})

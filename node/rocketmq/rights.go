@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/remoting"
 )
 
@@ -117,12 +118,10 @@ func mayDeleteTopic(r *request) error {
 	return r.session.CheckTopicOrCluster(auth.Delete, r.Fields["topic"])
 }
 
-// audited records a change if it succeeds, and goes on.
+// audited records a change, and goes on.
 func (r *request) audited(next func(error), what string, details ...any) func(error) {
 	return func(err error) {
-		if err == nil {
-			r.session.Audit(what, details...)
-		}
+		broker.Audit(r.session, err, what, details...)
 		next(err)
 	}
 }

@@ -84,8 +84,8 @@ func (s *Server) autoCreate(r *request, name string, queues int32, done topicCal
 	}
 	first := len(s.creations[name]) == 0
 	s.ensureTopic(name, queues, func(topic *controller.Topic, err error) {
-		if err == nil && first {
-			r.session.Audit("created a topic", "topic", name)
+		if first {
+			broker.Audit(r.session, err, "created a topic", "topic", name)
 		}
 		done(topic, err)
 	})
