@@ -169,6 +169,9 @@ func (c *apiClient) call(method, path string, body, answer any) error {
 		c.authorize(request)
 	}
 	response, err := c.client.Do(request)
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+		return fmt.Errorf("%w; give --tls-ca the authority of the node's certificate", err)
+	}
 	if err != nil {
 		return fmt.Errorf("%w; give --server the HTTP address of a live node", err)
 	}

@@ -19,6 +19,9 @@ const (
 	maxSecretFileBytes = 1024
 )
 
+// errSecretAsPath must not be shown with the path.
+var errSecretAsPath = errors.New("this looks like the secret itself; give the name of a file that holds it")
+
 type secretSettings struct {
 	// secret is the cluster's, or nil. It is visible ASCII, so it fits in an HTTP header.
 	secret         []byte
@@ -84,6 +87,9 @@ func createSecret(path string) error {
 func readSecret(path string) ([]byte, error) {
 	const advice = "make one with 'tercet secret create FILE'"
 	text, err := readAtMost(path, maxSecretFileBytes)
+	if raw, _ := hex.DecodeString(path); err != nil && len(raw) == secretRandomBytes {
+		return nil, errSecretAsPath
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; %s", err, advice)
 	}

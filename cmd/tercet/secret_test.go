@@ -52,6 +52,13 @@ func TestABadSecretIsRefusedAndNotQuoted(t *testing.T) {
 	}
 }
 
+func TestASecretInPlaceOfItsFileIsNotQuoted(t *testing.T) {
+	_, err := load(t, "--secret-file "+strings.Repeat("ab", secretRandomBytes), "", "")
+	if err == nil || !strings.Contains(err.Error(), "--secret-file: this looks like the secret") || strings.Contains(err.Error(), "abab") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // Only settings are loaded, so a broken refusal opens no port.
 func TestAHostBeyondLoopbackNeedsASecretOrConsent(t *testing.T) {
 	for _, host := range []string{"--host 192.0.2.1", "--host 0.0.0.0 --advertise a", "--host :: --advertise a"} {

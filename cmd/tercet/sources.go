@@ -103,7 +103,9 @@ func givenValues(options []option, flags *pflag.FlagSet, getenv func(string) str
 func assign(assignments []assignment) (*settings, error) {
 	s := &settings{origins: map[string]string{}}
 	for _, a := range assignments {
-		if err := a.option.set(s, a.text); err != nil {
+		if err := a.option.set(s, a.text); errors.Is(err, errSecretAsPath) {
+			return nil, fmt.Errorf("%s: %w", a.origin, err)
+		} else if err != nil {
 			return nil, fmt.Errorf("%s: cannot use %q: %w", a.origin, a.text, err)
 		}
 		s.origins[a.option.name] = a.origin

@@ -116,10 +116,12 @@ func TestDevInheritsTLSAndASecret(t *testing.T) {
 	if err := createSecret(secret); err != nil {
 		t.Fatal(err)
 	}
-	own, arguments := ca.Issue("node"), []string{"dev", "--nodes", "1", "--port-offset", strconv.Itoa(freeOffset(t))}
+	own, offset := ca.Issue("node"), freeOffset(t)
+	arguments := []string{"dev", "--nodes", "1", "--port-offset", strconv.Itoa(offset)}
 	variables := []string{"TERCET_TLS_CERT=" + own.Cert, "TERCET_TLS_KEY=" + own.Key, "TERCET_SECRET_FILE=" + secret}
 	p := startWith(t, variables, arguments...)
 	p.awaitMatch(&p.stdout, `(?s)https://.*ready: `)
+	expectRefusal(t, "give --tls-ca", "user", "list", "--server", "https://"+local(httpPort+offset))
 	p.expectCleanStop(syscall.SIGINT)
 
 	p = startWith(t, append(variables, "TERCET_TLS_CLIENT_CA="+ca.Cert, "TERCET_TLS_REQUIRE_CLIENT_CERT=true"), arguments...)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -89,7 +90,17 @@ func OpenPebble(dir string, options PebbleOptions) (*Pebble, error) {
 		}
 		return nil, fmt.Errorf("open the index in %s: %w", dir, err)
 	}
+	if options.FS == nil {
+		keepFromOthers(dir)
+	}
 	return &Pebble{db: db}, nil
+}
+
+// keepFromOthers closes the directory to other accounts, as the log's is. Pebble leaves it open, and it holds users' keys.
+func keepFromOthers(dir string) {
+	if info, err := os.Stat(dir); err == nil {
+		_ = os.Chmod(dir, info.Mode()&^0o007) // Some file systems have no modes.
+	}
 }
 
 // Commit implements [Store].
