@@ -41,9 +41,9 @@ type Node struct {
 	// condemning is set once the index has been found damaged, and asideGone once no old files are kept.
 	condemning, asideGone bool
 	// rebuilding is set by recovery if the node is empty, and has files that were set aside.
-	rebuilding bool
-	// grown is set once the directory says that the cluster's nodes have changed.
-	grown bool
+	rebuilding    bool
+	company       storage.Company
+	notingCompany bool
 	// stopped is set by Stop, and called once everything is closed.
 	stopped func()
 }
@@ -81,7 +81,7 @@ func (n *Node) recovered(host *shard.Host) {
 			Rack: config.Rack, PeerAddress: config.Cluster[config.NodeID],
 			KafkaAddress: config.KafkaAdvertised, RocketMQAddress: config.RocketMQAdvertised,
 		},
-		Addresses: config.Cluster, Joining: n.mayHaveGrown(), Seeds: config.Join, Level: config.FeatureLevel,
+		Addresses: config.Cluster, NeverFounds: n.mayHaveGrown(), Seeds: config.Join, Level: config.FeatureLevel,
 		ShardsPerClass: config.ShardsPerClass,
 		Decode:         shard.DecodeMessage, Adopt: n.join, Raise: host.SetGenesis, Rebuilding: n.rebuilding,
 	})
@@ -97,7 +97,7 @@ func (n *Node) recovered(host *shard.Host) {
 			ConsumerSessionTimeout: config.ConsumerSessionTimeout, OffsetRetention: config.OffsetRetention,
 			LockLife: config.LockLife, SubscribedTopics: kafka.SubscribedTopics,
 		},
-		RebuildAfter: config.RebuildAfter, NoteGrowth: n.noteGrowth, Removed: env.Removed,
+		RebuildAfter: config.RebuildAfter, NoteCompany: n.noteCompany, Removed: env.Removed,
 		MaxHeld: config.MaxHeld, HasRoomToDeliver: n.replies.HasRoom, Auth: config.Auth, Audit: env.Audit,
 	})
 	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, n.replies, kafka.Settings{

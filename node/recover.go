@@ -21,26 +21,9 @@ var ErrRestart = errors.New("the node must restart")
 
 const minSegmentBytes = 256 << 10
 
-func (n *Node) mayHaveGrown() bool { return n.grown || len(n.config.Join) > 0 }
-
-// hasPeers reports whether there is anyone to repair this node from.
-func (n *Node) hasPeers() bool { return len(n.config.Cluster) > 1 || n.mayHaveGrown() }
-
 // mustRebuild reports whether a running node's failure is a damaged index that its peers can replace.
 func (n *Node) mustRebuild(failure error) bool {
 	return errors.Is(failure, index.ErrCorrupt) && n.hasPeers()
-}
-
-func (n *Node) noteGrowth(done func(error)) {
-	if n.grown {
-		done(nil)
-		return
-	}
-	var err error
-	n.env.Loop.Offload(func() { err = storage.NoteGrown(n.env.LogDir) }, func() {
-		n.grown = n.grown || err == nil
-		done(err)
-	})
 }
 
 // recover blocks. A node with peers gets past any damage: it keeps what is intact if it can, and
@@ -54,7 +37,7 @@ func (n *Node) recover(fresh commitlog.Identity) (*shard.Host, error) {
 		// On a small disk, the cleaner must still be able to copy a segment within the reserve.
 		n.segmentBytes = min(n.segmentBytes, max(int(n.space.Reserve/4), minSegmentBytes))
 	}
-	if n.grown, err = storage.HasGrown(env.LogDir); err != nil {
+	if n.company, err = storage.ReadCompany(env.LogDir); err != nil {
 		return nil, err
 	}
 	host, err := n.open(fresh)
@@ -167,8 +150,8 @@ func Diagnose(config Config, logDir disk.Dir, failure error) error {
 	case !errors.Is(failure, index.ErrCorrupt):
 		return failure
 	default:
-		grown, _ := storage.HasGrown(logDir) // without it, the failure stands as it is
-		if n := (Node{config: config, grown: grown}); !n.hasPeers() {
+		company, _ := storage.ReadCompany(logDir) // without it, the failure stands as it is
+		if n := (Node{config: config, company: company}); !n.hasPeers() {
 			return failure
 		}
 		if err := storage.Condemn(logDir); err != nil {

@@ -183,7 +183,7 @@ func (m *member) leave() {
 func (r *run) finishChanges() {
 	isGone := func(seed string) bool { return !slices.Contains(r.peerAddresses(), seed) }
 	for _, m := range r.everyone {
-		restarts := m.awake() && (m.outdated || m.node.Status().PeersUp == 0 && slices.ContainsFunc(m.seeds, isGone))
+		restarts := m.awake() && (m.outdated || m.node.Ready() != nil && slices.ContainsFunc(m.seeds, isGone))
 		if m.outdated = false; restarts {
 			m.stop()
 			r.noteOutage()

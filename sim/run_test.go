@@ -77,6 +77,8 @@ func TestAMQPMix(t *testing.T) { mustPass(t, scenario.AMQPMix(), 12) }
 
 func TestTxnMix(t *testing.T) { mustPass(t, scenario.TxnMix(), 8) }
 
+func TestMembershipMix(t *testing.T) { mustPass(t, scenario.MembershipMix(), 10) }
+
 func TestASeedNamesOneRun(t *testing.T) {
 	t.Parallel()
 	kafka := planOf(t, scenario.Mix(), 1)
@@ -151,12 +153,12 @@ func TestPebbleGivesTheSameRunAsMemory(t *testing.T) {
 
 func TestEveryKindOfFaultFiresAndHeals(t *testing.T) {
 	t.Parallel()
-	keys := "nodes = 3\nduration = '90s'\nmin_duration = '0s'\nmin_acked = 100\n"
+	keys := "nodes = 3\nspare_nodes = 1\nold_release = true\nduration = '100s'\nmin_duration = '0s'\nmin_acked = 100\n"
 	// An unclean recovery would excuse losses.
 	kinds := slices.DeleteFunc(slices.Clone(scenario.Kinds), func(k scenario.Kind) bool { return k == scenario.Recover })
 	for i, kind := range kinds {
 		keys += fmt.Sprintf("[[fault]]\nkind = '%s'\ntarget = 'any'\nat = '%ds'\n", kind, 3+3*i)
-		if kind != scenario.Reset {
+		if kind != scenario.Reset && kind != scenario.Join && kind != scenario.Remove {
 			keys += "for = '1500ms'\n"
 		}
 		if kind == scenario.SlowDisk {

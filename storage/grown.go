@@ -1,20 +1,39 @@
 package storage
 
 import (
+	"errors"
+	"io/fs"
 	"slices"
 
 	"tercet/storage/disk"
 )
 
-// An empty file says that the cluster's nodes are no longer those that founded it. A node must know that before it
-// reads its log, and even if that is damaged.
-const grownName = "GROWN"
+// Empty files say what has become of the cluster's nodes. A node must know that before it reads its log, and even if
+// that is damaged.
+const (
+	grownName = "GROWN"
+	aloneName = "ALONE"
+)
 
-// NoteGrown durably marks the directory, for [HasGrown]. It blocks.
-func NoteGrown(dir disk.Dir) error { return mark(dir, grownName) }
+// Company is what a directory says of its node's peers.
+type Company struct {
+	// Grown is set for good once the nodes are not those that founded the cluster. Alone is set while this is the only one left.
+	Grown, Alone bool
+}
 
-// HasGrown blocks.
-func HasGrown(dir disk.Dir) (bool, error) {
+// ReadCompany blocks.
+func ReadCompany(dir disk.Dir) (Company, error) {
 	names, err := dir.List()
-	return slices.Contains(names, grownName), err
+	return Company{Grown: slices.Contains(names, grownName), Alone: slices.Contains(names, aloneName)}, err
+}
+
+// NoteCompany durably marks the directory as grown, and as alone or not. It blocks.
+func NoteCompany(dir disk.Dir, alone bool) error {
+	if alone {
+		return errors.Join(mark(dir, grownName), mark(dir, aloneName))
+	}
+	if err := dir.Remove(aloneName); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return mark(dir, grownName)
 }

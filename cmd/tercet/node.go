@@ -45,9 +45,12 @@ func newNodeListCommand() *cobra.Command {
 		var rows [][]string
 		for _, m := range list.Nodes {
 			health, vote := "down", "learner"
-			if m.Alive {
+			switch {
+			case m.Alive && m.Full:
+				health = "full"
+			case m.Alive:
 				health = "up"
-			} else if m.Lost {
+			case m.Lost:
 				health = "lost"
 			}
 			if m.Voter {
@@ -60,7 +63,7 @@ func newNodeListCommand() *cobra.Command {
 		}
 		text := formatTable("ID,ADDRESS,RACK,HEALTH,STATE,CONTROLLER,REPLICAS,LEADERS,ARRIVING,LEAVING", rows)
 		if !list.Balanced {
-			text += "\nReplicas or leaders are moving.\n"
+			text += "\nReplicas are moving.\n"
 		}
 		return c.print(list, text)
 	})
@@ -106,8 +109,8 @@ func (c *apiClient) awaitDeparture(id int, duty controller.Duty, list admin.Node
 			return c.print(list, fmt.Sprintf("Node %d is drained.\n", id))
 		}
 		progress := fmt.Sprintf("node %d: %d replicas left, %d moving", id, m.Replicas, m.Leaving)
-		if down := slices.IndexFunc(list.Nodes, func(m admin.Member) bool { return !m.Alive && !m.Lost && int(m.ID) != id }); down >= 0 {
-			progress += fmt.Sprintf("; node %d is down, which may hold some up", list.Nodes[down].ID)
+		if down := slices.IndexFunc(list.Nodes, func(m admin.Member) bool { return (!m.Alive || m.Full) && int(m.ID) != id }); down >= 0 {
+			progress += fmt.Sprintf("; node %d is down or full, which may hold some up", list.Nodes[down].ID)
 		}
 		if progress != shown {
 			shown = progress

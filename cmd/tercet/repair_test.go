@@ -101,10 +101,10 @@ func TestRecoverPromotesTheSurvivorOfAPair(t *testing.T) {
 
 	other.signal(syscall.SIGKILL)
 	survivor.await("every shard to lose its leader", func() bool {
-		return strings.Count(survivor.awaitHTTP(offset, admin.RecoveryPath, http.StatusOK), `"shard"`) == 13
+		return strings.Count(survivor.awaitHTTP(offset, admin.RecoveryPath, http.StatusOK), `"shard"`) == 16
 	})
 	expectOutput(t, 1, "nothing was changed", command...)
-	expectOutput(t, 0, "Recovered: shards 0-12.", append(command, "--yes")...)
+	expectOutput(t, 0, "Recovered: shards 0-15.", append(command, "--yes")...)
 	produce(t, offset, 2, 4)
 	expectMessages(t, offset, 0, 1, 2, 3)
 

@@ -20,7 +20,7 @@ type Nodes struct {
 	Nodes []Member `json:"nodes"`
 	// Self is the node that answers.
 	Self int32 `json:"self"`
-	// Balanced is set when no replica is moving, or due to.
+	// Balanced is set when no replica is moving, or due to. Leaders follow within seconds.
 	Balanced bool `json:"balanced"`
 }
 
@@ -32,6 +32,8 @@ type Member struct {
 	// State is [Serving], "draining" or "leaving".
 	State string `json:"state"`
 	Alive bool   `json:"alive"`
+	// Full is set while its disk has no room for new messages or replicas.
+	Full bool `json:"full"`
 	// Lost is set once it has been down for so long that its replicas are rebuilt elsewhere.
 	Lost bool `json:"lost"`
 	// Voter is set if it votes in the controller.
@@ -64,7 +66,7 @@ func listNodes(b *broker.Broker) Nodes {
 	list := Nodes{Self: b.NodeID(), Balanced: b.Balanced()}
 	for _, m := range b.Members() {
 		member := Member{
-			ID: m.ID.Node(), Address: m.Address, Rack: m.Rack, State: string(m.Duty), Alive: m.Alive, Lost: m.Lost, Voter: m.Voter,
+			ID: m.ID.Node(), Address: m.Address, Rack: m.Rack, State: string(m.Duty), Alive: m.Alive, Full: m.Full, Lost: m.Lost, Voter: m.Voter,
 			Replicas: m.Replicas, Leaders: m.Leaders, Arriving: m.Arriving, Leaving: m.Leaving,
 		}
 		if m.Duty == controller.Serving {

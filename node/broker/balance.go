@@ -57,10 +57,6 @@ func (b *Broker) nextStaffing(now time.Duration) (_ controller.Staffing, due boo
 	}
 	for _, n := range b.roster.nodes {
 		switch id := n.ID.Node(); {
-		case n.Duty == controller.Leaving && !b.metadata.Hosts(id):
-			logger.Info("a node has left the cluster", "peer", id)
-			s.plannedAt = now
-			return controller.Staffing{Assign: &controller.Assignment{Node: id, Duty: controller.Removed}}, true
 		case n.Lost && b.Alive(id):
 			logger.Info("a node that was given up is back", "peer", id)
 			return controller.Staffing{Find: id}, true
@@ -80,13 +76,19 @@ func (b *Broker) nextStaffing(now time.Duration) (_ controller.Staffing, due boo
 	}
 	moves := b.planMoves()
 	if s.plannedAt, s.idle = now, (outlook{}); len(moves) == 0 {
+		for _, n := range b.roster.nodes {
+			if id := n.ID.Node(); n.Duty == controller.Leaving && !b.metadata.Hosts(id) {
+				logger.Info("a node has left the cluster", "peer", id)
+				return controller.Staffing{Assign: &controller.Assignment{Node: id, Duty: controller.Removed}}, true
+			}
+		}
 		s.idle = seen
 	}
 	return controller.Staffing{Moves: moves}, len(moves) > 0
 }
 
 func (b *Broker) planMoves() []controller.Move {
-	return b.metadata.PlanMoves(controller.Weather{Alive: b.Alive, Led: b.isLed})
+	return b.metadata.PlanMoves(controller.Weather{Alive: b.Alive, Full: b.host.Full, Led: b.isLed})
 }
 
 // Balanced reports whether no shard is moving or due to, as far as this node knows.

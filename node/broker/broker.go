@@ -57,8 +57,9 @@ type Options struct {
 	HasRoomToDeliver func() bool
 	// RebuildAfter is how long a node may be silent before its replicas are rebuilt elsewhere. At zero they never are.
 	RebuildAfter time.Duration
-	// NoteGrowth records on this node's disk that the cluster's nodes have changed, or are about to.
-	NoteGrowth func(done func(error))
+	// NoteCompany records on this node's disk that it is the only one left, or else that the cluster's nodes have changed,
+	// or are about to.
+	NoteCompany func(alone bool, done func(error))
 	// Removed is called once, if the cluster says that this node is no longer a member.
 	Removed func()
 
@@ -178,6 +179,7 @@ func (b *Broker) Tick() {
 	b.catchUp()
 	b.followLayout()
 	b.tickEnlistment()
+	b.tickSearch()
 	b.tickBalancer()
 	b.finishChanges()
 	b.checkElections()
@@ -243,6 +245,8 @@ func (b *Broker) Ready() error {
 		return b.options.Mesh.WhyNotJoined()
 	case len(b.roster.nodes) == 1 && b.options.Mesh.SeedRefusal() != nil: // it is a cluster by itself, and was not meant to be
 		return b.options.Mesh.SeedRefusal()
+	case b.options.Mesh.Usurping() != nil:
+		return b.options.Mesh.Usurping()
 	case !b.caughtUp && b.options.Mesh.Refusal() != nil:
 		return b.options.Mesh.Refusal()
 	case !b.caughtUp && b.roster.refusal != nil:

@@ -47,6 +47,7 @@ const (
 	procAbort
 	procOutcome
 	procEnlist
+	procLocate
 
 	// Front ends serve the rest, through [Broker.Handle].
 	ProcRegister  Procedure = 64
@@ -168,6 +169,7 @@ func (b *Broker) handleOwnProcedures() {
 	b.handleLeases()
 	b.handleTransactions()
 	b.Handle(procEnlist, b.serveEnlist)
+	b.Handle(procLocate, b.serveLocate)
 	b.Handle(procLife, b.serveLife)
 	b.Handle(procHandBack, b.serveHandBack)
 	b.Handle(procReadHeld, b.serveReadHeld)

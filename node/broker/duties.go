@@ -18,7 +18,7 @@ var (
 // A Member is a node, and its share of the work, as this node knows them.
 type Member struct {
 	controller.Node
-	Alive bool
+	Alive, Full bool
 	// Voter is set if it has a seat in the controller. The rest counts the other shards.
 	Voter             bool
 	Replicas, Leaders int
@@ -31,7 +31,7 @@ func (b *Broker) Members() []Member {
 	members := make([]Member, len(b.roster.nodes))
 	for i, n := range b.roster.nodes {
 		id := n.ID.Node()
-		m := Member{Node: n, Voter: slices.Contains(b.metadata.Council().Nodes(), id)}
+		m := Member{Node: n, Voter: b.metadata.Council().Involves(id), Full: b.host.Full(id)}
 		var profile peer.Profile
 		if profile, m.Alive = b.options.Mesh.ProfileOf(id); m.Alive {
 			m.Address, m.Rack = profile.PeerAddress, profile.Rack // a lone node has not enlisted
@@ -78,9 +78,13 @@ func (b *Broker) AssignDuty(a controller.Assignment, done func(error)) {
 
 // checkCanSpare refuses to start moves that could not end.
 func (b *Broker) checkCanSpare(node int32) error {
+	if !b.metadata.Hosts(node) {
+		return nil
+	}
 	for _, s := range b.metadata.Shards() {
 		if s.Involves(node) && !b.isLed(s.ID) {
-			return fmt.Errorf("%w: shard %d, on nodes %v, has no leader to move it; start its nodes first", ErrNoQuorum, s.ID, s.Nodes())
+			return fmt.Errorf("%w: shard %d, on nodes %v, has no leader to move it; start its nodes first, "+
+				"with empty directories if theirs are gone", ErrNoQuorum, s.ID, s.Nodes())
 		}
 	}
 	var live int

@@ -26,9 +26,9 @@ type roster struct {
 	// layout is the [controller.Machine.Layout] that the mesh and the replicas follow, or zero.
 	layout int
 
-	enlisting           bool
-	enlistAt, currentAt time.Duration
-	refusal             error
+	enlisting                     bool
+	enlistAt, currentAt, searchAt time.Duration
+	refusal                       error
 }
 
 // followLayout makes and drops this node's replicas, and tells the mesh who its peers are.
@@ -43,8 +43,11 @@ func (b *Broker) followLayout() {
 		members[i] = peer.Member{Node: n.ID.Node(), Address: n.Address}
 	}
 	b.options.Mesh.SetRoster(members)
-	if !slices.Equal(b.members(), b.host.Genesis().Nodes()) {
-		b.options.NoteGrowth(func(error) {}) // the next change tries again
+	// If either fails, the next change tries again.
+	if b.isAlone() {
+		b.options.NoteCompany(true, func(error) {})
+	} else if b.caughtUp && !slices.Equal(b.members(), b.host.Genesis().Nodes()) {
+		b.options.NoteCompany(false, func(error) {})
 	}
 	for _, s := range b.metadata.Shards() {
 		r := b.host.Replica(s.ID)
@@ -57,7 +60,7 @@ func (b *Broker) followLayout() {
 				b.drop(r)
 			}
 			continue
-		case b.metadata.MayBeRunning(s):
+		case b.metadata.MayBeRunning(s, b.controller.Reform()):
 			r = b.host.EnsureBlank(s.ID, s.Move)
 		default:
 			r = b.host.Ensure(s.ID, s.Replicas, nil)
@@ -84,6 +87,10 @@ func (b *Broker) drop(r *shard.Replica) {
 
 func (b *Broker) members() []int32 { return controller.NodeIDs(b.roster.nodes) }
 
+func (b *Broker) isAlone() bool {
+	return b.caughtUp && len(b.roster.nodes) == 1 && b.roster.nodes[0].ID.Node() == b.NodeID()
+}
+
 // tickEnlistment keeps the controller's record of this node true. A node that is not on the roster cannot reach the
 // controller's leader, so it asks through any peer.
 func (b *Broker) tickEnlistment() {
@@ -92,17 +99,18 @@ func (b *Broker) tickEnlistment() {
 		r.currentAt = now
 	}
 	own := controller.Enlistment{
-		ID: b.host.Self(), Address: mesh.Profile.PeerAddress, Rack: mesh.Profile.Rack, Empty: b.controller.Applied() == 0,
+		ID: b.host.Self(), Address: mesh.Profile.PeerAddress, Rack: mesh.Profile.Rack,
+		Empty: b.controller.Applied() == 0 && !mesh.Rebuilding,
 	}
-	if r.enlisting || now < r.enlistAt || !b.Supports(peer.LevelMembership) || slices.Equal(b.members(), []int32{b.NodeID()}) && b.caughtUp {
+	if r.enlisting || now < r.enlistAt || !b.Supports(peer.LevelMembership) || b.isAlone() {
 		return
 	}
 	if changes, err := b.metadata.CheckEnlistment(own); !changes && err == nil && now-r.currentAt < strandedAfter {
 		return
 	}
 	through := b.host.Leader(shard.ControllerID).Node
-	if live := slices.DeleteFunc(mesh.Peers(), func(node int32) bool { return !mesh.Alive(node) }); through == 0 && len(live) > 0 {
-		through = live[b.loop.Rand().IntN(len(live))]
+	if through == 0 {
+		through = b.livePeer()
 	}
 	if through == 0 {
 		return
@@ -140,7 +148,7 @@ func (b *Broker) serveEnlist(_ int32, args []byte, reply func([]byte, error)) {
 		case slices.Contains(b.members(), e.ID.Node()):
 			b.staff(controller.Staffing{Enlist: &e}, finish)
 		default:
-			b.options.NoteGrowth(func(err error) {
+			b.options.NoteCompany(false, func(err error) {
 				if err != nil {
 					finish(err)
 					return

@@ -74,6 +74,9 @@ func checkSize(topic *controller.Topic, size int) error {
 
 // admitTo judges a shard that is led elsewhere by what its leader last announced.
 func (b *Broker) admitTo(id shard.ID, needed int) error {
+	if err := b.options.Mesh.Usurping(); err != nil {
+		return fmt.Errorf("%w: %w", ErrNoLeader, err)
+	}
 	var inSync int
 	var full int32
 	switch led, leader := b.led[id], b.host.Leader(id); {

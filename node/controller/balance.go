@@ -14,7 +14,7 @@ const maxArrivals = 4
 
 // A Weather is what the controller's leader knows besides the metadata.
 type Weather struct {
-	Alive func(node int32) bool
+	Alive, Full func(node int32) bool
 	// Led reports whether a shard has a leader. One that has none cannot move.
 	Led func(shard.ID) bool
 }
@@ -49,10 +49,12 @@ func (m *Machine) PlanMoves(weather Weather) []Move {
 		if b.racks[id] = n.rackOrOwn(); failpoint.Bug("ignore-racks") {
 			b.racks[id] = n.Address
 		}
-		if n.usable() && n.Address != "" && weather.Alive(id) {
-			b.fit = append(b.fit, id)
-		} else if n.usable() {
+		switch {
+		case !n.usable():
+		case n.Address == "" || !weather.Alive(id):
 			calm = false // what is even without it would not be once it is back
+		case !weather.Full(id):
+			b.fit = append(b.fit, id)
 		}
 	}
 	classes := [][]Shard{{m.Council()}}
@@ -150,9 +152,14 @@ func (b *balancer) best(s Shard, seats []int32, inClass map[int32]int) int32 {
 	if len(others) == 0 {
 		return 0
 	}
-	isNew := func(node int32) int { return min(1, -min(slices.Index(s.Former, node), 0)) }
+	copies := func(node int32) int {
+		if slices.Contains(s.Former, node) {
+			return 0
+		}
+		return 1
+	}
 	return slices.MinFunc(others, func(x, y int32) int {
-		return cmp.Or(cmp.Compare(b.sharingRack(seats, x), b.sharingRack(seats, y)), cmp.Compare(isNew(x), isNew(y)),
+		return cmp.Or(cmp.Compare(b.sharingRack(seats, x), b.sharingRack(seats, y)), cmp.Compare(copies(x), copies(y)),
 			cmp.Compare(inClass[x], inClass[y]), cmp.Compare(b.replicas[x], b.replicas[y]))
 	})
 }
@@ -190,11 +197,13 @@ func (b *balancer) mend(shards []Shard, at int, calm bool) {
 	}
 	for i, node := range seats {
 		crowded := calm && !s.Assigned && !s.Moving() && b.sharingRack(seats, node) > 0 && node == worst()
-		if b.isUsable(node) && !crowded {
+		// A node that is full would never finish its copy.
+		hopeless := !b.isUsable(node) || s.ID != shard.ControllerID && s.Moving() && !slices.Contains(s.Former, node) && b.Full(node)
+		if !hopeless && !crowded {
 			continue
 		}
 		rest := without(seats, node)
-		if other := best(rest); other != 0 && (!b.isUsable(node) || b.sharingRack(rest, other) < b.sharingRack(rest, node)) {
+		if other := best(rest); other != 0 && (hopeless || b.sharingRack(rest, other) < b.sharingRack(rest, node)) {
 			seats[i] = other
 		}
 	}

@@ -29,7 +29,10 @@ func (m *Machine) run(command Command) error {
 
 // balance has every move finish at once, and returns how many replicas were copied.
 func balance(t tester, m *Machine, do func(Command) error) (copied int) {
-	weather := Weather{Alive: func(node int32) bool { n, _ := m.Node(node); return !n.Lost }, Led: func(shard.ID) bool { return true }}
+	weather := Weather{
+		Alive: func(node int32) bool { n, _ := m.Node(node); return !n.Lost },
+		Full:  func(int32) bool { return false }, Led: func(shard.ID) bool { return true },
+	}
 	for round := 0; ; round++ {
 		for _, s := range append([]Shard{m.Council()}, m.Shards()...) {
 			if s.Moving() {

@@ -51,9 +51,10 @@ func (s Shard) Involves(node int32) bool {
 	return slices.Contains(s.Nodes(), node) || slices.Contains(s.Former, node)
 }
 
-// MayBeRunning reports whether a replica that is made now may not be the shard's first on its node.
-func (m *Machine) MayBeRunning(s Shard) bool {
-	return s.Move > 0 || m.counters.Nodes != nil && uint64(s.ID>>positionBits) != m.counters.Reform&(1<<(32-positionBits)-1)
+// MayBeRunning reports whether a replica that is made now may not be the shard's first on its node. A reform
+// of the controller since the shard was made may have lost its moves.
+func (m *Machine) MayBeRunning(s Shard, reform uint64) bool {
+	return s.Move > 0 || m.counters.Nodes != nil && s.ID>>positionBits != shard.ID(reform<<positionBits)>>positionBits
 }
 
 // Nodes lists where the shard belongs, the preferred leader first. The caller must not change the list.

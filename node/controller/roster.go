@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"tercet/node/peer"
@@ -18,6 +19,9 @@ var (
 	// ErrOvertaken refuses a change that was planned from an earlier state.
 	ErrOvertaken = errors.New("the cluster has changed meanwhile")
 )
+
+// maxNodeTextBytes bounds an address and a rack together.
+const maxNodeTextBytes = 1024
 
 // A Duty is what an operator wants of a node. It is stored.
 type Duty string
@@ -139,7 +143,7 @@ func (m *Machine) putNode(n Node) {
 // CheckEnlistment says why it would be refused, and whether it would change anything.
 func (m *Machine) CheckEnlistment(e Enlistment) (changes bool, _ error) {
 	switch n, known := m.Node(e.ID.Node()); {
-	case e.ID.Node() < 1 || e.Address == "":
+	case e.ID.Node() < 1 || e.ID.Node() > math.MaxUint16 || e.Address == "" || len(e.Address)+len(e.Rack) > maxNodeTextBytes:
 		return false, errMalformed
 	case n.Duty == Removed && (!e.Empty || e.ID == n.ID):
 		return false, ErrRemoved
@@ -167,7 +171,7 @@ func (m *Machine) CheckAssignment(a Assignment) error {
 	case left == 0:
 		return fmt.Errorf("%w: node %d is the last that serves", ErrTooFewNodes, a.Node)
 	case left < maxDefaultReplication && !a.Shrink:
-		return fmt.Errorf("%w: %d, for topics that have %d replicas; add a node first, or give --shrink to keep fewer",
+		return fmt.Errorf("%w: %d, and data is kept on %d; add a node first, or give --shrink to keep fewer replicas",
 			ErrTooFewNodes, left, left+1)
 	}
 	for _, topic := range m.Topics() {

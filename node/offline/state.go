@@ -54,12 +54,22 @@ func (s *state) newMachines(id shard.ID, genesis *peer.Genesis) (machines shard.
 		return machines
 	}
 	if genesis == nil {
-		genesis = &peer.Genesis{Members: []peer.ID{peer.NewID(1, 1)}, ShardsPerClass: node.DefaultConfig().ShardsPerClass}
+		genesis = &peer.Genesis{Members: []peer.ID{peer.NewID(1, 1)}, ShardsPerClass: s.guessShardsPerClass()}
 		s.controllerLossy = true
 	}
 	s.controller = controller.NewMachine(genesis)
 	machines[shard.KindController] = s.controller
 	return machines
+}
+
+// guessShardsPerClass is for a log that has lost its genesis. A lone node has one class, or two with unclean topics.
+func (s *state) guessShardsPerClass() int {
+	const beforeLevel5 = 12
+	present := node.DefaultConfig().ShardsPerClass
+	if highest := int(s.HighestShard()); highest > beforeLevel5 && highest <= present || highest > 2*beforeLevel5 {
+		return present
+	}
+	return beforeLevel5
 }
 
 func (s *state) lost(id shard.ID, _, _ uint64) {

@@ -51,7 +51,7 @@ type hello struct {
 	Founders []int32 `json:"founders"`
 	// Genesis is nil while the sender is empty.
 	Genesis *Genesis `json:"genesis,omitempty"`
-	// Joining is [Options.Joining].
+	// Joining is [Options.NeverFounds].
 	Joining bool `json:"joining,omitempty"`
 	// Rebuilding is set by an empty node that once had data.
 	Rebuilding bool    `json:"rebuilding,omitempty"`

@@ -59,7 +59,7 @@ func FuzzHello(f *testing.F) {
 		if m.checkHello(new(inbound), h) != nil {
 			return
 		}
-		if node, g := h.From.Node(), h.Genesis; node != 1 && node != 3 || h.Lane >= laneCount ||
+		if node, g := h.From.Node(), h.Genesis; node != 1 && node != 3 && (g == nil || node == 2) || h.Lane >= laneCount ||
 			g != nil && (!slices.Equal(g.Nodes(), []int32{1, 2, 3}) || g.ShardsPerClass < 1) {
 			t.Fatalf("%s was accepted", payload)
 		}

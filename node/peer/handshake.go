@@ -16,6 +16,7 @@ func (m *Mesh) admit(in *inbound, h *hello) {
 		return
 	}
 	if err := m.checkHello(in, h); err != nil {
+		m.noteRival(h)
 		m.refuse(in, h, err)
 		return
 	}
@@ -96,7 +97,7 @@ func (m *Mesh) checkMembership(h *hello) error {
 			h.From.Node(), h.level(), m.genesis.FeatureLevel)
 	case theirs == nil:
 		return nil
-	case m.genesis == nil && m.Joining:
+	case m.genesis == nil && m.NeverFounds:
 		return theirs.Check(theirs.Nodes())
 	case m.genesis == nil:
 		return theirs.Check(m.founders)
@@ -127,7 +128,7 @@ const MaxShardsPerClass = 64
 // considerFounding writes the genesis on the lowest node, once every founder is connected and
 // empty. A majority would not do: a wiped node and a new one could then erase a live cluster.
 func (m *Mesh) considerFounding() {
-	if m.genesis != nil || m.adopting || m.Rebuilding || m.Joining || m.founders[0] != m.Self.Node() {
+	if m.genesis != nil || m.adopting || m.Rebuilding || m.NeverFounds || m.founders[0] != m.Self.Node() {
 		return
 	}
 	members := []ID{m.Self}
@@ -188,7 +189,7 @@ func (m *Mesh) WhyNotJoined() error {
 		}
 	}
 	switch {
-	case m.Joining && !m.Rebuilding:
+	case m.NeverFounds && !m.Rebuilding:
 		return fmt.Errorf("waiting for a node at %v to connect back to %s; check --join and --advertise", m.Seeds, m.Profile.PeerAddress)
 	case m.Rebuilding:
 		return errors.New("this node has set its damaged data aside, and no peer that it hears has any to rebuild " +

@@ -97,7 +97,7 @@ func (l *link) dial() {
 func (l *link) greet() {
 	m := l.mesh
 	h := hello{
-		Protocol: m.protocol(), From: m.Self, To: l.node(), Lane: l.lane, Level: m.Level, Joining: m.Joining,
+		Protocol: m.protocol(), From: m.Self, To: l.node(), Lane: l.lane, Level: m.Level, Joining: m.NeverFounds,
 		Founders: m.founders, Genesis: m.genesis, Rebuilding: m.Rebuilding, Profile: m.Profile,
 	}
 	l.send(h.encode())

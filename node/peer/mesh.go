@@ -43,9 +43,9 @@ type Options struct {
 	Profile Profile
 	// Addresses holds the nodes that found the cluster if all are empty, this one included.
 	Addresses map[int32]string
-	// A node that is Joining founds no cluster. It asks any of its Seeds for theirs.
-	Joining bool
-	Seeds   []string
+	// NeverFounds is set for a node that joins a cluster, or whose cluster has grown. It introduces itself to any Seeds.
+	NeverFounds bool
+	Seeds       []string
 	// Level, unless it is zero, is the highest feature level that this node admits to.
 	Level int
 	// ShardsPerClass goes into the genesis, if this node writes it.
@@ -68,12 +68,15 @@ type Mesh struct {
 	founders []int32
 	peers    []*remote // sorted by node id
 	inbound  []*inbound
-	// introduction asks the seeds to connect to this node, while it hears no peer.
+	// introduction asks the seeds to connect to this node, while it misses a peer.
 	introduction *link
 	// rebuff is why a peer last refused this node, and seedRebuff why a seed did. logged holds the last refusals, either way.
 	rebuff, seedRebuff string
-	logged             []string
-	sent               uint64
+	// rival is the node that last showed this one to be usurping.
+	rival   int32
+	rivalAt time.Duration
+	logged  []string
+	sent    uint64
 
 	// genesis and handler are nil until Join.
 	genesis  *Genesis
@@ -108,7 +111,7 @@ func (m *Mesh) Tick() {
 	for i := len(m.inbound) - 1; i >= 0; i-- {
 		m.inbound[i].tick(now)
 	}
-	if len(m.Seeds) > 0 && m.PeersUp() == 0 || m.introduction.conn != nil {
+	if len(m.Seeds) > 0 && m.missesAnyone() || m.introduction.conn != nil {
 		m.introduction.tick(now)
 	}
 	m.forgetVisitors(now)

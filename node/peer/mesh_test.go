@@ -127,7 +127,7 @@ func TestHandshakeRefusals(t *testing.T) {
 		{"lists nodes [1 2] and", nil, func(h *hello) { h.Founders = []int32{1, 2} }},
 		{"node 2 lists nodes", founded(), func(h *hello) { h.From = NewID(2, 7) }},
 		{"node 9 lists nodes", founded(), func(h *hello) { h.From, h.Genesis = NewID(9, 7), nil }},
-		{"node 9 lists nodes", nil, func(h *hello) { h.From = NewID(9, 7) }},
+		{"node 9 lists nodes", nil, func(h *hello) { h.From, h.Genesis.FeatureLevel = NewID(9, 7), LevelTransactions }},
 		{"node 2 is already running", founded(), func(h *hello) { h.From, h.Genesis, h.Joining = NewID(2, 7), nil, true }},
 		{"is in no cluster yet", nil, func(h *hello) { h.From, h.Genesis, h.Joining = NewID(9, 7), nil, true }},
 		{"malformed hello", founded(), func(h *hello) { h.Lane = laneCount }},

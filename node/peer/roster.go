@@ -31,14 +31,15 @@ type remote struct {
 	// refusal is why its last hello was refused.
 	refusal string
 	// listed is set while it is on the roster. One that is not is joining, or has been removed, or the roster is old.
-	listed        bool
-	listedAddress string
-	heardAt       time.Duration
+	listed bool
+	// listedAddress is from the roster, and suggested from a peer that hears it.
+	listedAddress, suggested string
+	heardAt                  time.Duration
 }
 
 // addresses lists where the node may be. Any of them can be out of date, so they are tried in turn.
 func (m *Mesh) addresses(p *remote) (all []string) {
-	for _, address := range []string{m.Addresses[p.node], p.profile.PeerAddress, p.listedAddress} {
+	for _, address := range []string{m.Addresses[p.node], p.profile.PeerAddress, p.listedAddress, p.suggested} {
 		if address != "" && !slices.Contains(all, address) {
 			all = append(all, address)
 		}
@@ -93,6 +94,37 @@ func (m *Mesh) noteProfile(p *remote, profile Profile) {
 	}
 }
 
+// Suggest adds an address at which to look for a node.
+func (m *Mesh) Suggest(node int32, address string) {
+	if p := m.remote(node); p != nil {
+		p.suggested = address
+	}
+}
+
+// missesAnyone reports whether the seeds may know of a node that this one should hear.
+func (m *Mesh) missesAnyone() bool {
+	return m.PeersUp() == 0 || slices.ContainsFunc(m.peers, func(p *remote) bool { return p.listed && !m.Alive(p.node) })
+}
+
+// noteRival is for a hello from another cluster. If that one was founded by this node's id alone, as this one was, then
+// this node has been wiped and has started over.
+func (m *Mesh) noteRival(h *hello) {
+	own := []int32{m.Self.Node()}
+	if m.genesis != nil && h.Genesis != nil && h.To == own[0] && len(m.peers) == 0 && !m.NeverFounds &&
+		h.Genesis.ClusterID != m.genesis.ClusterID && slices.Equal(h.Genesis.Nodes(), own) {
+		m.rival, m.rivalAt = h.From.Node(), m.Loop.Uptime()
+	}
+}
+
+// Usurping is nil unless the nodes of a cluster that this one founded, before it was wiped, are calling it.
+func (m *Mesh) Usurping() error {
+	if m.rival == 0 || m.Loop.Uptime()-m.rivalAt > visitorPatience {
+		return nil
+	}
+	return fmt.Errorf("node %d expects this node to be part of its cluster, but it has founded a new one; "+
+		"stop it, empty its data directory, and start it with --join", m.rival)
+}
+
 func (m *Mesh) forgetVisitors(now time.Duration) {
 	m.peers = slices.DeleteFunc(m.peers, func(p *remote) bool {
 		if p.from != [laneCount]*inbound{} {
@@ -120,7 +152,7 @@ func (m *Mesh) checkNewcomer(h *hello) error {
 	case node < 1 || node == m.Self.Node():
 	case p == nil && len(m.peers) >= 2*MaxNodes:
 		return fmt.Errorf("a cluster has at most %d nodes", MaxNodes)
-	case h.Genesis != nil && m.Joining, knowsBetter && m.genesis != nil, mayGrow && (h.Joining || p != nil && p.listed):
+	case h.Genesis != nil && m.NeverFounds, knowsBetter, mayGrow && (h.Joining || p != nil && p.listed):
 		return nil
 	case p != nil && p.listed && (h.Joining || slices.Equal(h.Founders, m.founders)):
 		return nil

@@ -22,8 +22,14 @@ func (h *Host) noteClock(node int32, wallMillis int64) {
 	h.clocks.set(node, time.Duration(wallMillis)*time.Millisecond-h.Loop.Uptime())
 }
 
-// tickClock counts the nodes that have gone too. Of two middle clocks it takes the earlier, which deletes less.
+// tickClock counts the nodes that are down too. Of two middle clocks it takes the earlier, which deletes less.
 func (h *Host) tickClock() {
+	if h.ticks%lagTicks == lagTicks-1 {
+		for _, removed := range except(h.clocks.keys, h.mesh.Peers()) {
+			h.clocks.remove(removed)
+			h.conditions.remove(removed)
+		}
+	}
 	h.noteClock(h.self.Node(), h.Loop.Now().UnixMilli())
 	h.medianClock = slices.Sorted(slices.Values(h.clocks.values))[(len(h.clocks.values)-1)/2]
 }

@@ -14,8 +14,8 @@ const smallAppendBytes = 64 << 10
 
 // A condition is what ails a node. It travels with the node's announcements.
 type condition struct {
-	// stalled is also set by a node that is about to stop. Either is unfit to lead.
-	full, stalled bool
+	// unfit is set by a node whose disk has stalled, or that is about to stop.
+	full, unfit bool
 	// repairing lists the shards whose messages it is copying from peers.
 	repairing []ID
 }
@@ -35,7 +35,7 @@ func (r *Replica) SetRepairing(repairing bool) { r.repairing = repairing }
 func (r *Replica) Repairing() bool { return r.repairing }
 
 func (h *Host) ownCondition() condition {
-	own := condition{full: h.full, stalled: h.stalled || h.resigning}
+	own := condition{full: h.full, unfit: h.stalled || h.resigning}
 	for _, r := range h.replicas.values {
 		if r.repairing {
 			own.repairing = append(own.repairing, r.id)
@@ -67,10 +67,15 @@ func (r *Replica) FullNode() int32 {
 	return 0
 }
 
+// Full reports whether a node last said that its disk is too full for new messages.
+func (h *Host) Full(node int32) bool {
+	return node == h.self.Node() && h.full || h.conditions.get(node).full
+}
+
 // FullNode is [Replica.FullNode] for any shard, by what its leader last announced.
 func (h *Host) FullNode(id ID) int32 {
 	for _, node := range h.Leader(id).InSync {
-		if node == h.self.Node() && h.full || h.conditions.get(node).full {
+		if h.Full(node) {
 			return node
 		}
 	}

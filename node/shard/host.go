@@ -69,7 +69,7 @@ type Observer interface {
 	// Settled is told now and then of a shard that is led here, and has finished a move that the metadata has not.
 	Settled(id ID, move uint64, seats []int32)
 	// Missing counts the messages that a replica lacks and no peer could give. It is not known while any are being
-	// counted or copied.
+	// counted, or have yet to be asked for.
 	Missing(*Replica) (count int64, known bool)
 	// Room is how many bytes of backlog the disk can take.
 	Room() int64
@@ -232,11 +232,13 @@ func (h *Host) Receive(from int32, message any) {
 	}
 	switch m := message.(type) {
 	case *raftMessage:
-		if r := h.Replica(m.shard); r != nil && peer.ID(m.to) == h.self && peer.ID(m.from).Node() == from {
+		if r := h.Replica(m.shard); r != nil && peer.ID(m.to) == h.self && peer.ID(m.from).Node() == from && (m.epoch <= r.members.epoch || !h.disowns(m.shard, from)) {
 			r.receive(&m.message, m.epoch)
 		}
 	case *envelope:
-		h.offer(m)
+		if isOutbox := peer.ID(m.sender).Node() == 0; !isOutbox || m.boot == 0 || !h.disowns(ID(m.sender>>32), from) {
+			h.offer(m)
+		}
 	case *receipt:
 		h.settle(m)
 	case *announcement:
@@ -244,15 +246,15 @@ func (h *Host) Receive(from int32, message any) {
 		h.noteClock(from, m.wallMillis)
 		h.learnLeaders(from, m.claims)
 	case *snapshotPart:
-		if r := h.Replica(m.shard); r != nil && m.to == h.self {
+		if r := h.Replica(m.shard); r != nil && m.to == h.self && !h.disowns(m.shard, from) {
 			r.receivePart(m)
 		}
 	case *epochNotice:
-		if r := h.Replica(m.shard); r != nil {
+		if r := h.Replica(m.shard); r != nil && (m.epoch <= r.members.epoch || !h.disowns(m.shard, from)) {
 			r.receiveEpochNotice(m)
 		}
 	case *blankNotice:
-		if r := h.Replica(m.shard); r != nil && r.office != nil {
+		if r := h.Replica(m.shard); r != nil && r.office != nil && m.from == h.mesh.IDOf(from) {
 			r.follower(m.from).outdatedTick = h.ticks
 		}
 	case *exchange:

@@ -126,7 +126,10 @@ func (h *Host) learnLeader(node int32, c claim) {
 	if c.term < record.Term && record.claimant.Node() == node && record.claimant != claimant {
 		record.Term = 0 // the node was started on another directory, whose terms mean nothing now
 	}
-	if c.term < record.Term {
+	if c.term+reformTermGap/2 <= record.Term && h.disowns(c.shard, record.claimant.Node()) {
+		record.Term = 0
+	}
+	if c.term < record.Term || c.term >= record.Term+reformTermGap/2 && h.disowns(c.shard, node) {
 		return
 	}
 	record.claimant = claimant

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -23,6 +24,8 @@ import (
 const (
 	rollEveryTicks   = 2
 	reportEveryTicks = 5
+	// A seat is kept for this long while messages are missing on all that stay. Its node may yet read them.
+	gapPatienceTicks = 3000
 )
 
 // A Placement is where the controller wants a shard.
@@ -41,6 +44,8 @@ type mover struct {
 	roll                         *roll
 	calling                      bool
 	nextRollTick, nextReportTick uint64
+	// gapTick is since when every roll has found messages missing, or zero.
+	gapTick uint64
 }
 
 // A roll is how the live nodes of a move stand, each at some moment after it was called.
@@ -64,6 +69,17 @@ func (c *roll) whole(nodes []int32) []int32 {
 		missing, known := c.missing[node]
 		return (!known || missing > least) && !failpoint.Bug("move-before-copied")
 	})
+}
+
+// leavesNothing reports whether the nodes lack no message, or only those that all have lacked for a long time.
+func (r *Replica) leavesNothing(c *roll, nodes []int32) bool {
+	o := r.office
+	if !slices.ContainsFunc(nodes, func(node int32) bool { return c.missing[node] > 0 }) {
+		o.gapTick = 0
+		return true
+	}
+	o.gapTick = cmp.Or(o.gapTick, r.host.ticks)
+	return len(c.missing) == len(c.present) && r.host.ticks-o.gapTick >= gapPatienceTicks
 }
 
 // nextSeating is the next step towards the shard's placement, or nil.
@@ -114,7 +130,8 @@ func (r *Replica) nextSeats(want Placement, c *roll) (seats, observers []int32) 
 	voting := slices.DeleteFunc(c.whole(want.Seats), func(node int32) bool { return !slices.Contains(m.voters, h.mesh.IDOf(node)) })
 	// A live node keeps its seat while any that stays is unfit, since its copy may be needed yet.
 	allGone := len(slices.DeleteFunc(slices.Clone(leaving), isAway)) == 0
-	if len(arriving) == 0 && (len(voting) == len(want.Seats) || allGone && len(voting) > len(want.Seats)/2) {
+	if len(arriving) == 0 && (len(voting) == len(want.Seats) || allGone && len(voting) > len(want.Seats)/2) &&
+		(len(leaving) == 0 || r.leavesNothing(c, voting)) {
 		seats = want.Seats
 	}
 	absent := except(except(arriving, c.present), m.observers)
@@ -187,6 +204,15 @@ func (r *Replica) askForSnapshot(m *pb.Message) {
 		f.Uint(uint64(r.id))
 		f.Uint(uint64(r.host.self))
 	}
+}
+
+// disowns reports whether the shard has moved away from the node. Such a node may not know that, and if the shard allows
+// unclean reforms it may have started a history of its own, which must not replace the real one.
+func (h *Host) disowns(id ID, node int32) bool {
+	p, known := h.observer.Placement(id)
+	r := h.Replica(id)
+	return known && id != ControllerID && p.Move > 0 && !slices.Contains(p.Seats, node) && !slices.Contains(p.Former, node) &&
+		(r == nil || r.members.move <= p.Move)
 }
 
 // Move is that of the last placement that the replica knows its shard to have followed.

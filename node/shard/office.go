@@ -192,7 +192,7 @@ func (r *Replica) tickFollower(id peer.ID, f *follower, progress tracker.Progres
 // fitToLead reports whether another voter would serve the shard well.
 func (r *Replica) fitToLead(id peer.ID) bool {
 	h := r.host
-	return id != h.self && slices.Contains(r.members.seats, id.Node()) && r.inSync(id) && !h.conditions.get(id.Node()).stalled
+	return id != h.self && slices.Contains(r.members.seats, id.Node()) && r.inSync(id) && !h.conditions.get(id.Node()).unfit
 }
 
 // yield hands the shard to any voter that is fit for it.

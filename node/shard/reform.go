@@ -158,7 +158,7 @@ func (r *Replica) survey() {
 func (r *Replica) poll(certain bool) {
 	h, voting := r.host, r.electorate()
 	others := voting.nodes
-	if r.id == ControllerID {
+	if r.id == ControllerID && h.genesis.FeatureLevel >= peer.LevelMembership {
 		others = h.mesh.Peers()
 	}
 	others = slices.DeleteFunc(slices.Clone(others), func(node int32) bool { return node == h.self.Node() || !h.mesh.Alive(node) })
@@ -198,7 +198,7 @@ func (r *Replica) considerReform(others []standing, voting electorate, certain b
 	h, f, own := r.host, r.reformer, r.standing()
 	all := append(slices.Clone(others), own)
 	counts := slices.Contains(voting.nodes, h.self.Node())
-	if !counts && (r.id != ControllerID || own.lastIndex == 0) {
+	if !counts && (r.id != ControllerID || own.lastIndex == 0 || h.genesis.FeatureLevel < peer.LevelMembership) {
 		return
 	}
 	if r.AwaitsWitness() && !failpoint.Bug("reform-as-founded") {

@@ -195,3 +195,8 @@ func (p *Replayer) applyEntry(r *Replica, find commitlog.Find, rescue func([]Com
 	}
 	p.skipTo(r, find.Index)
 }
+
+// HighestShard is the highest of those that the preview has found entries of.
+func (p *Replayer) HighestShard() ID {
+	return slices.Max(append(slices.Sorted(maps.Keys(p.previewed)), ControllerID))
+}

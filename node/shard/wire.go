@@ -117,7 +117,7 @@ func decodeRaftMessage(r *codec.Reader) (*raftMessage, error) {
 func (a *announcement) send(f *peer.Frame) {
 	f.Byte(messageAnnouncement)
 	f.Bool(a.full)
-	f.Bool(a.stalled)
+	f.Bool(a.unfit)
 	encodeNumbers(&f.Writer, a.repairing)
 	f.Int(a.wallMillis)
 	f.Count(len(a.claims))
@@ -130,7 +130,7 @@ func (a *announcement) send(f *peer.Frame) {
 }
 
 func decodeAnnouncement(r *codec.Reader) *announcement {
-	a := &announcement{condition: condition{full: r.Bool(), stalled: r.Bool(), repairing: decodeNumbers[ID](r)}}
+	a := &announcement{condition: condition{full: r.Bool(), unfit: r.Bool(), repairing: decodeNumbers[ID](r)}}
 	a.wallMillis = r.Int()
 	for count := r.Count(); len(a.claims) < count && r.Err() == nil; {
 		a.claims = append(a.claims,

@@ -67,7 +67,7 @@ func drawMessage(t *rapid.T) (encoded []byte, want any) {
 		a.encode(&frame.Writer)
 		want = a
 	case messageAnnouncement:
-		a := &announcement{condition: condition{full: rapid.Bool().Draw(t, "full"), stalled: rapid.Bool().Draw(t, "stalled")}}
+		a := &announcement{condition: condition{full: rapid.Bool().Draw(t, "full"), unfit: rapid.Bool().Draw(t, "stalled")}}
 		if rapid.Bool().Draw(t, "repairing") {
 			a.repairing = []ID{id, 3}
 		}

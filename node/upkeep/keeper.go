@@ -145,12 +145,14 @@ func (k *Keeper) Dropped(r *shard.Replica) {
 
 // Missing is [shard.Observer.Missing].
 func (k *Keeper) Missing(r *shard.Replica) (count int64, known bool) {
-	if k.cleaner.urgent || k.cleaner.counting || k.cleaner.failure != nil || r.Repairing() {
+	if k.cleaner.urgent || k.cleaner.counting || k.cleaner.failure != nil {
 		return 0, false
 	}
 	for _, id := range slices.Sorted(maps.Keys(k.wants.all)) {
 		if w := k.wants.all[id]; w.replica == r {
-			count += w.countedOffsets
+			if count += w.countedOffsets; len(w.missing.without(w.reported...)) > 0 {
+				return 0, false
+			}
 		}
 	}
 	return count, true

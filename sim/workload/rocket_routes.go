@@ -56,12 +56,17 @@ type routeBody struct {
 	Queues  []queueData  `json:"queueDatas"`
 }
 
-func (c *client) newRouting(topics []string) routing {
+// listedNameServers follows the nodes, as an operator keeps the clients' settings up to date.
+func (c *client) listedNameServers() []string {
 	env := c.w.env.RocketMQ
-	servers := env.Standalone
-	if len(servers) == 0 || c.w.rocket.ListEmbedded {
-		servers = slices.Concat(servers, env.Embedded)
+	if len(env.Standalone) == 0 || c.w.rocket.ListEmbedded {
+		return slices.Concat(env.Standalone, env.Embedded)
 	}
+	return env.Standalone
+}
+
+func (c *client) newRouting(topics []string) routing {
+	servers := c.listedNameServers()
 	return routing{
 		nameServers: servers, chosen: c.rng.IntN(len(servers)),
 		watched: topics, routes: map[string]topicRoute{}, masters: map[string]string{},
@@ -96,6 +101,8 @@ func (t thread) route(topic string) topicRoute {
 
 func (t thread) refreshRoute(topic string) {
 	var x *exchange
+	t.nameServers = t.listedNameServers()
+	t.chosen %= len(t.nameServers)
 	// A refused connection makes a client try the next at once. Any other failure costs it this poll.
 	for tries := 0; tries < len(t.nameServers) && (x == nil || !x.written); tries++ {
 		asked := t.chosen
