@@ -75,6 +75,13 @@ func (b *Broker) tickLife() {
 	}
 }
 
+// arriveWithOthers does not wait for a tick. Until a second node has arrived, a restart of the first looks like one of all.
+func (b *Broker) arriveWithOthers() {
+	if !b.life.arrived && len(b.metadata.Lives()) > 0 && b.metadata.LastLife(b.NodeID()) == 0 && b.caughtUp {
+		b.arrive()
+	}
+}
+
 func (b *Broker) arrive() {
 	l := &b.life
 	lacksPeers := b.PeersUp()+1 < len(b.roster.nodes)

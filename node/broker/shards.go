@@ -46,6 +46,7 @@ func (b observer) Applied(r *shard.Replica) {
 		b.followLayout()
 		b.finishChanges()
 		b.noteChange()
+		b.arriveWithOthers()
 		b.leases.NoteChange()
 		b.leases.FollowLeaders()
 		b.pumpLater()

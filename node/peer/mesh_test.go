@@ -124,7 +124,7 @@ func TestHandshakeRefusals(t *testing.T) {
 	}{
 		{"speaks peer protocol 3", founded(), func(h *hello) { h.Protocol = protocolRaised + 1 }},
 		{"expects node 3 at this address", founded(), func(h *hello) { h.To = 3 }},
-		{"lists nodes [1 2] and", nil, func(h *hello) { h.Founders = []int32{1, 2} }},
+		{"lists nodes [1 2] and", nil, func(h *hello) { h.Founders, h.Genesis = []int32{1, 2}, nil }},
 		{"node 2 lists nodes", founded(), func(h *hello) { h.From = NewID(2, 7) }},
 		{"node 9 lists nodes", founded(), func(h *hello) { h.From, h.Genesis = NewID(9, 7), nil }},
 		{"node 9 lists nodes", nil, func(h *hello) { h.From, h.Genesis.FeatureLevel = NewID(9, 7), LevelTransactions }},
