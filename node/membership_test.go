@@ -156,6 +156,20 @@ func TestADeadNodesReplicasAreRebuilt(t *testing.T) {
 	wantEqual(t, "the messages after a second death", atLeader(members[2:], "orders").consume("orders", 0), []int64{1, 2})
 }
 
+// It still hears the leaders' announcements afterwards, and no term changes.
+func TestANodeThatWasRemovedWhileCutOffFindsOut(t *testing.T) {
+	members := grownCluster(t, 4)
+	gone := members[3]
+	heal := gone.world.Partition([]*world.Host{gone.host}, []*world.Host{members[0].host, members[1].host, members[2].host})
+	gone.pass(2 * time.Second)
+	must(t, members[0].assign(gone, controller.Leaving, false))
+	awaitBalance(members[:3]...)
+	gone.pass(time.Second)
+	gone.host.Process().ResetConnections([]*world.Host{members[0].host, members[1].host, members[2].host})
+	heal()
+	gone.await("it has been told", func() bool { return gone.removed })
+}
+
 func TestANodeComesBackOnANewAddress(t *testing.T) {
 	members := grownCluster(t, 3)
 	moved := members[1]

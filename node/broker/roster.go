@@ -95,7 +95,7 @@ func (b *Broker) isAlone() bool {
 // controller's leader, so it asks through any peer.
 func (b *Broker) tickEnlistment() {
 	r, mesh, now := &b.roster, b.options.Mesh, b.loop.Uptime()
-	if b.controller.Current() {
+	if b.controller.HearsLeader() {
 		r.currentAt = now
 	}
 	own := controller.Enlistment{

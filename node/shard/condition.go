@@ -111,6 +111,9 @@ func (r *Replica) repairingOn(node int32) bool {
 // Seats lists the nodes that should have a voting replica. The caller must not change the list.
 func (r *Replica) Seats() []int32 { return r.members.seats }
 
+// HearsLeader reports whether the replica leads, or has had a Raft message from its leader just now.
+func (r *Replica) HearsLeader() bool { return r.leader != 0 }
+
 // Current reports whether the replica holds its node's place in the shard, and has applied what was
 // committed when this node first heard of the shard's leader.
 func (r *Replica) Current() bool {

@@ -19,6 +19,8 @@ const (
 // routing is what an app has learnt from name servers. It changes only at a poll, however wrong it has become.
 type routing struct {
 	nameServers []string
+	// pinned keeps nameServers as it is.
+	pinned bool
 	// chosen is the name server that it asks until that one fails.
 	chosen int
 
@@ -101,8 +103,10 @@ func (t thread) route(topic string) topicRoute {
 
 func (t thread) refreshRoute(topic string) {
 	var x *exchange
-	t.nameServers = t.listedNameServers()
-	t.chosen %= len(t.nameServers)
+	if !t.pinned {
+		t.nameServers = t.listedNameServers()
+		t.chosen %= len(t.nameServers)
+	}
 	// A refused connection makes a client try the next at once. Any other failure costs it this poll.
 	for tries := 0; tries < len(t.nameServers) && (x == nil || !x.written); tries++ {
 		asked := t.chosen

@@ -128,7 +128,7 @@ func (t thread) listTopics(server string) (topics []string) {
 	}
 	for _, name := range list.Names {
 		topics = append(topics, t.w.describeTopic(name, func() int {
-			t.nameServers, t.chosen = []string{server}, 0
+			t.nameServers, t.chosen, t.pinned = []string{server}, 0, true
 			delete(t.routes, name)
 			return len(t.route(name).readable)
 		}))
