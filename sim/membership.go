@@ -60,7 +60,7 @@ func (m *member) configurePeers(config *node.Config) {
 	if m.outdated {
 		config.FeatureLevel = peer.FeatureLevel - 1
 	}
-	if m.joined = m.joined || m.sick != nil && (r.plan.Nodes == 1 || r.dismissing); m.joined {
+	if m.joined = m.joined || m.sick != nil && (r.plan.Nodes == 1 && len(r.members) > 1 || r.dismissing); m.joined {
 		m.seeds = r.peerAddresses()
 		config.Join = m.seeds
 		return
@@ -174,7 +174,9 @@ func (m *member) leave() {
 		m.crash()
 	}
 	r.noteOutage()
-	m.host.Disk().Wipe()
+	disk := m.host.Disk()
+	disk.Wipe()
+	disk.ReadErrorChance, disk.FailNextSync = 0, false // it is no longer sick
 	m.index.discard()
 	m.sick, m.duty, m.joined, r.spares = nil, controller.Serving, true, append(r.spares, m)
 }
