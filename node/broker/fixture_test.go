@@ -82,7 +82,8 @@ func (b *testBroker) start() {
 	_, err = process.Listen(b.addresses[b.id], mesh.Accept)
 	must(b.t, err)
 	b.Broker = New(Options{
-		Loop: process, Logger: logger, Host: host, Mesh: mesh, AutoCreateTopics: true, DefaultPartitions: 2, MaxHeld: 1000,
+		Loop: process, Logger: logger, Host: host, Mesh: mesh, NoteCompany: func(_ bool, done func(error)) { done(nil) },
+		AutoCreateTopics: true, DefaultPartitions: 2, MaxHeld: 1000,
 		Groups: group.Config{LockLife: lockLife},
 		Upkeep: upkeep.Options{Dir: b.machine.Disk(), SegmentBytes: 64 << 10, Config: upkeep.Config{
 			RepairRate: 1 << 20, ScrubRate: 1 << 20, ScrubInterval: time.Hour, CleanInterval: time.Minute,
