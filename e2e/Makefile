@@ -58,12 +58,16 @@ drivers: $(VENV)/installed $(AMQP_VENV)/installed $(SCRIPTS) $(CLASSES) $(CONNEC
 	go build -o $(CACHE)/ ./clients/franzgo ./clients/sarama ./clients/rocketmqgo ./crossprotocol
 
 # Three of amqp091-go's tests pass without checking anything unless the product is RabbitMQ. In this copy they check.
-$(SUITE)/suite.test: go.mod
+# Its Channel.call also has a race: it looks for its answer only after sending, and so can take one that is meant for the
+# channel's recovery, or miss an error. In this copy it looks first.
+$(SUITE)/suite.test: go.mod Makefile
 	rm -rf $(@D)
 	mkdir -p $(@D)
 	go mod download $(SUITE_MODULE)
 	cp -r --no-preserve=mode "$$(go list -m -f '{{.Dir}}' $(SUITE_MODULE))/." $(@D)
 	sed -i 's/ == "RabbitMQ" {/ != "" {/' $(@D)/integration_test.go
+	sed -i -e '/^func (ch \*Channel) call(/,/^}/{/ch\.m\.[LU]/d;/ := ch\.\(errors\|rpc\)$$/d' \
+		-e 's/^func .*/& ch.m.Lock(); errors, rpc := ch.errors, ch.rpc; ch.m.Unlock()/}' $(@D)/channel.go
 	go test -C $(@D) -c -vet=off -tags integration -o $@
 
 $(VENV)/installed $(AMQP_VENV)/installed: $(CACHE)/%/installed: clients/%/requirements.txt

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,10 +18,6 @@ const (
 	managedSubtests   = partlyManagedTest + "/.*/ConnectionDrop"
 )
 
-// missedError is a race in the library. A call looks for its answer only after it has sent the request, and waits for ever
-// if the channel has failed and recovered by then.
-var missedError = regexp.MustCompile(`(?s)panic: test timed out.*/ChannelError \(.*\(\*Channel\)\.QueueDeclarePassive`)
-
 // suiteDir is where the Makefile copies amqp091-go, and builds its tests.
 var suiteDir = filepath.Join(cache, "amqp091-go")
 
@@ -32,17 +27,10 @@ func TestAMQPLibrarySuite(t *testing.T) {
 	tests, managed := libraryTests(t)
 	t.Logf("%d tests; %d more call rabbitmqctl or the management API: %v", len(tests), len(managed), managed)
 	onEachAMQPCluster(t, func(r *rig, addresses []string) {
-		run := func() ([]byte, error) {
-			cmd := exec.CommandContext(r.Context(), filepath.Join(suiteDir, "suite.test"), "-test.v", "-test.timeout=2m",
-				"-test.run=^("+strings.Join(tests, "|")+")$", "-test.skip="+managedSubtests)
-			cmd.Env = append(os.Environ(), "AMQP_URL="+amqpURL(addresses[0]))
-			return cmd.CombinedOutput()
-		}
-		output, err := run()
-		if missedError.Match(output) {
-			r.Log("the library missed a channel error, so the suite runs again")
-			output, err = run()
-		}
+		cmd := exec.CommandContext(r.Context(), filepath.Join(suiteDir, "suite.test"), "-test.v", "-test.timeout=2m",
+			"-test.run=^("+strings.Join(tests, "|")+")$", "-test.skip="+managedSubtests)
+		cmd.Env = append(os.Environ(), "AMQP_URL="+amqpURL(addresses[0]))
+		output, err := cmd.CombinedOutput()
 		if err != nil {
 			r.Error(err)
 		}
