@@ -10,6 +10,7 @@ import (
 	"tercet/node/egress"
 	"tercet/node/group"
 	"tercet/node/kafka"
+	"tercet/node/operator"
 	"tercet/node/peer"
 	"tercet/node/shard"
 	"tercet/node/upkeep"
@@ -35,6 +36,7 @@ type Node struct {
 	kafka     *kafka.Server
 	amqp      *amqp.Server
 	rocketMQ  rocketMQ
+	operator  *operator.Operator
 	listeners []transport.Listener
 	ticker    transport.Timer
 
@@ -108,6 +110,12 @@ func (n *Node) recovered(host *shard.Host) {
 		Config: config.AMQP, Loop: env.Loop, Logger: env.Logger, Broker: n.broker, Replies: n.replies, PendingBytes: config.PendingBytes / 4,
 	})
 	n.assembleRocketMQ()
+	n.operator = operator.New(operator.Options{
+		Loop:   env.Loop,
+		Logger: env.Logger,
+		Broker: n.broker,
+		AMQP:   n.amqp,
+	})
 	if !n.listen("peers", config.PeerAddress, n.mesh.Accept) ||
 		!n.listen("Kafka clients", config.KafkaAddress, n.kafka.Accept) || !n.listenForRocketMQ() ||
 		config.AMQPAddress != "" && !n.listen("AMQP clients", config.AMQPAddress, n.amqp.Accept) {

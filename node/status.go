@@ -8,6 +8,7 @@ import (
 	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/exchange"
+	"tercet/node/operator"
 	"tercet/node/partition"
 	"tercet/node/shard"
 	"tercet/node/upkeep"
@@ -139,3 +140,6 @@ func (n *Node) Audit(done func([]ShardAudit, error)) {
 		return partitions.Audit(store, digest)
 	}, done)
 }
+
+// Operator may be used while [Node.Broker] is not nil.
+func (n *Node) Operator() *operator.Operator { return n.operator }

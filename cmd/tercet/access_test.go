@@ -15,13 +15,13 @@ import (
 	"tercet/node/admin"
 )
 
-// An operator runs commands in the test's process. Their words are parted by spaces.
-type operator struct {
+// A shell runs commands in the test's process. Their words are parted by spaces.
+type shell struct {
 	t     *testing.T
 	flags string
 }
 
-func (o operator) try(input, line string) (string, error) {
+func (o shell) try(input, line string) (string, error) {
 	var out strings.Builder
 	root := newRootCommand()
 	root.SetArgs(strings.Split(line+" "+o.flags, " "))
@@ -31,7 +31,7 @@ func (o operator) try(input, line string) (string, error) {
 	return regexp.MustCompile(" +").ReplaceAllString(out.String(), " "), err
 }
 
-func (o operator) does(line, want string) string {
+func (o shell) does(line, want string) string {
 	o.t.Helper()
 	out, err := o.try("sesame\n", line)
 	if err != nil || !strings.HasSuffix(out, want) {
@@ -40,7 +40,7 @@ func (o operator) does(line, want string) string {
 	return out
 }
 
-func (o operator) fails(line, want string) {
+func (o shell) fails(line, want string) {
 	o.t.Helper()
 	if _, err := o.try("", line); err == nil || !strings.Contains(err.Error(), want) {
 		o.t.Fatalf("%s gave %v, want %q", line, err, want)
@@ -58,8 +58,8 @@ func TestUsersAndRulesFromTheCommandLine(t *testing.T) {
 	}
 	p, server := serve(), "--server http://"+local(httpPort+offset)
 	t.Setenv(passwordVariable, "sesame")
-	nobody, root, alice, bob := operator{t, server}, operator{t, server + " --secret-file " + secret},
-		operator{t, server + " --user alice"}, operator{t, server + " --user bob"}
+	nobody, root, alice, bob := shell{t, server}, shell{t, server + " --secret-file " + secret},
+		shell{t, server + " --user alice"}, shell{t, server + " --user bob"}
 
 	nobody.fails("user list", "a login is required; log in with --user or --secret-file")
 	nobody.fails("cluster recover", "a login is required")

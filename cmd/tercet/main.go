@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(withUsageHint)
 	root.AddCommand(newServeCommand(), newNameServerCommand(), newDevCommand(), newClusterCommand(), newNodeCommand(), newStorageCommand())
 	root.AddCommand(newSecretCommand(), newUserCommand(), newACLCommand())
+	root.AddCommand(slices.Concat(healthCommands(), topicCommands(), consumerCommands(), messageCommands(), managementCommands(), shippingCommands())...)
 	return root
 }
 

@@ -20,6 +20,7 @@ import (
 	"tercet/node/admin"
 	"tercet/node/auth"
 	"tercet/node/broker"
+	"tercet/node/operator"
 	"tercet/storage/disk"
 	"tercet/storage/index"
 	"tercet/transport/realtime"
@@ -227,6 +228,7 @@ func (sv *server) view() admin.Node {
 	return admin.Node{
 		Post: sv.loop.Post, Ready: sv.ready, Status: sv.status, Recoverer: sv.recoverer, Auth: sv.config.Auth,
 		Broker: func() *broker.Broker { return sv.node.Broker() }, Gate: func() *auth.Gate { return sv.node.Gate() },
+		Operator: func() *operator.Operator { return sv.node.Operator() },
 	}
 }
 

@@ -64,6 +64,7 @@ func startNode(t *testing.T, mode auth.Mode) *testNode {
 	})
 	view := fakeNode(nil)
 	view.Post, view.Ready, view.Broker, view.Gate, view.Auth = loop.Post, running.Ready, running.Broker, running.Gate, config.Auth
+	view.Operator = running.Operator
 	view.Recoverer = func() Recoverer { return running.Broker() }
 	n.handler, n.bridge = newHandler(view, time.Minute), &bridge{node: view, timeout: time.Minute, posted: make(chan struct{}, 1)}
 	for deadline := time.Now().Add(time.Minute); n.send(nobody, "GET /readyz", "").Code != http.StatusOK; time.Sleep(5 * time.Millisecond) {
@@ -140,6 +141,11 @@ func TestEveryRouteHasARow(t *testing.T) {
 	rows := map[string]bool{}
 	for _, row := range requests {
 		rows[row.pattern] = true
+	}
+	for _, table := range resourceTables {
+		for _, row := range table.rows {
+			rows[row.pattern] = true
+		}
 	}
 	for _, r := range routes(&bridge{}) {
 		if !rows[r.pattern] {

@@ -19,6 +19,7 @@ import (
 
 	"tercet/node/auth"
 	"tercet/node/broker"
+	"tercet/node/operator"
 )
 
 const (
@@ -43,6 +44,8 @@ type Node struct {
 	Recoverer func() Recoverer
 	// Broker is like Recoverer.
 	Broker func() *broker.Broker
+	// Operator is called on the loop, while there is a broker.
+	Operator func() *operator.Operator
 	// Gate is called on the loop. It returns nil while the node reads its data directory.
 	Gate func() *auth.Gate
 	// Auth is what the gate was given.

@@ -53,6 +53,9 @@ func (b *bridge) guard(to route) http.Handler {
 			r.refuse(err)
 			return
 		}
+		if to.needs == byResource {
+			defer b.node.Post(r.session.Close)
+		}
 		to.serve(r)
 	}))
 }
@@ -62,7 +65,7 @@ func (r *request) admit(to route) error {
 	c := callerOf(r.Request, node.Auth.Secret)
 	unlimited := node.Auth.Mode == auth.Open || c.root || node.Auth.Mode == auth.Optional && c.nobody() && !to.manages
 	// What needs no table and no audit must work while the node starts, or its loop is stuck.
-	if to.needs == "" || unlimited && strings.HasPrefix(to.pattern, http.MethodGet) && !to.manages {
+	if to.needs == "" || unlimited && strings.HasPrefix(to.pattern, http.MethodGet) && !to.manages && to.needs != byResource {
 		return nil
 	}
 	admitted, err := await(r.bridge, func(reply func(any, error)) {
@@ -77,7 +80,8 @@ func (r *request) admit(to route) error {
 	return err
 }
 
-// enter runs on the loop. The session that it replies with serves only for the audit log.
+// enter runs on the loop. The session that it replies with is closed, and serves only for the audit log, unless the
+// route needs [byResource].
 func (c caller) enter(gate *auth.Gate, to route, reply func(session any, err error)) {
 	client := auth.Client{Protocol: "http", Conn: c}
 	if c.root {
@@ -92,6 +96,13 @@ func (c caller) enter(gate *auth.Gate, to route, reply func(session any, err err
 	check := func(err error) {
 		switch {
 		case err != nil:
+		case to.needs == byResource && session.NeedsLogin():
+			err = errNoLogin
+		case to.needs == byResource:
+			if err = session.Err(); err == nil {
+				reply(session, nil)
+				return
+			}
 		case to.manages:
 			err = session.CheckManage(to.needs)
 		default:

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"tercet/node/api"
 	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
@@ -29,7 +30,7 @@ var (
 type route struct {
 	// pattern is as for [http.ServeMux], with a method.
 	pattern string
-	// needs is the action on the cluster. A route that needs none is open to all.
+	// needs is the action on the cluster, or [byResource]. A route that needs none is open to all.
 	needs auth.Action
 	// manages marks a route for users, rules or quotas, which an anonymous client never may use once logins exist.
 	manages bool
@@ -39,7 +40,19 @@ type route struct {
 
 // routes lists them all.
 func routes(b *bridge) []route {
-	return slices.Concat(healthRoutes(b), recoveryRoutes, nodeRoutes, userRoutes, ruleRoutes)
+	return slices.Concat(
+		healthRoutes(b),
+		recoveryRoutes,
+		nodeRoutes,
+		userRoutes,
+		ruleRoutes,
+		clusterRoutes,
+		topicRoutes,
+		consumerRoutes,
+		messageRoutes,
+		managementRoutes,
+		consoleRoutes,
+	)
 }
 
 // A request is one call of a route.
@@ -47,7 +60,8 @@ type request struct {
 	*http.Request
 	w      http.ResponseWriter
 	bridge *bridge
-	// session belongs to the loop. It is nil if the client was let in without the gate.
+	// session belongs to the loop. It is nil if the client was let in without the gate, and open only if the route
+	// needs [byResource].
 	session *auth.Session
 }
 
@@ -84,19 +98,22 @@ func (r *request) decode(body any, advice string) (ok bool) {
 // call runs work on the loop, and answers with what that passes to reply, then or later. The loop must not go on to
 // change the answer. An error gets the status that [statuses] gives it.
 func (r *request) call(work func(b *broker.Broker, reply func(answer any, err error))) {
+	if answer, err := r.await(work); err != nil {
+		r.refuse(err)
+	} else {
+		r.answer(http.StatusOK, answer)
+	}
+}
+
+func (r *request) await(work func(b *broker.Broker, reply func(answer any, err error))) (any, error) {
 	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(callTimeout + requestTimeout)) // else the server's holds
-	answer, err := await(r.bridge, func(reply func(any, error)) {
+	return await(r.bridge, func(reply func(any, error)) {
 		if b := r.bridge.node.Broker(); b != nil {
 			work(b, reply)
 		} else {
 			reply(nil, errNoCluster)
 		}
 	})
-	if err != nil {
-		r.refuse(err)
-		return
-	}
-	r.answer(http.StatusOK, answer)
 }
 
 // audit records an administrative change. It is called on the loop.
@@ -130,6 +147,7 @@ func await(b *bridge, work func(reply func(any, error))) (any, error) {
 
 // statuses has the errors that are the client's doing. Any other is 503.
 var statuses = map[error]int{
+	api.ErrInvalid: http.StatusBadRequest, api.ErrNotFound: http.StatusNotFound, api.ErrConflict: http.StatusConflict,
 	auth.ErrBadLogin: http.StatusUnauthorized, auth.ErrDenied: http.StatusForbidden, auth.ErrTooManyConnections: http.StatusTooManyRequests,
 	auth.ErrInvalid: http.StatusBadRequest, auth.ErrUnknownUser: http.StatusNotFound,
 	auth.ErrUserExists: http.StatusConflict, auth.ErrFull: http.StatusConflict, broker.ErrAccessFixed: http.StatusConflict,

@@ -54,6 +54,9 @@ const (
 	ProcRelay     Procedure = 65
 	ProcNoteReset Procedure = 66
 	ProcReply     Procedure = 67
+
+	// ProcOperator is the first of those of package operator.
+	ProcOperator Procedure = 128
 )
 
 const (

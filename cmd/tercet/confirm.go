@@ -1,0 +1,31 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+// addConfirmation gives a destructive command --yes. The function asks a question unless that is set.
+func addConfirmation(command *cobra.Command) (confirm func(question string) error) {
+	yes := command.Flags().BoolP("yes", "y", false, "do not ask first")
+	return func(question string) error {
+		if *yes {
+			return nil
+		}
+		if input, isFile := command.InOrStdin().(*os.File); isFile && !term.IsTerminal(int(input.Fd())) {
+			return fmt.Errorf("%s There is no terminal to ask on; give --yes", question)
+		}
+		fmt.Fprint(command.ErrOrStderr(), question, " [y/N] ")
+		answer, _ := bufio.NewReader(command.InOrStdin()).ReadString('\n') // no answer is no
+		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+			return errors.New("nothing was changed")
+		}
+		return nil
+	}
+}

@@ -1,0 +1,101 @@
+package api
+
+// Messages are below a topic or a queue: TopicsPath/{name}/messages and QueuesPath/{vhost}/{name}/messages. A GET
+// takes a [Browse] as parameters, answers with [Messages], and consumes nothing. A POST takes a [Produce].
+
+// TracePath takes a [TraceQuestion] as parameters, and answers with a [Trace].
+const TracePath = Root + "/trace"
+
+// A Browse chooses messages. Those of a queue are the ones that are not done, oldest first.
+type Browse struct {
+	// Partition is all of them if nil.
+	Partition *int32 `json:"partition"`
+	// Offset and Time say where to begin, and Last begins Limit messages before the end. The default is the start.
+	Offset *int64 `json:"offset"`
+	Time   *int64 `json:"time"`
+	Last   bool   `json:"last"`
+	// Cursor goes on from an earlier answer.
+	Cursor string `json:"cursor"`
+	Limit  int    `json:"limit"`
+	// MaxBody cuts each body to so many bytes, unless it is 0.
+	MaxBody int `json:"max_body"`
+}
+
+// Messages is a page of them.
+type Messages struct {
+	Messages []Message `json:"messages"`
+	// Cursor is where the next page begins. More is set if that has messages already.
+	Cursor string `json:"cursor"`
+	More   bool   `json:"more"`
+}
+
+// A Message is one, whichever protocol wrote it.
+type Message struct {
+	Partition int32 `json:"partition"`
+	Offset    int64 `json:"offset"`
+	// Time is the message's own, and StoredAt is when the cluster took it.
+	Time     int64    `json:"time"`
+	StoredAt int64    `json:"stored_at"`
+	ID       string   `json:"id,omitempty"`
+	Key      *Bytes   `json:"key"`
+	Headers  []Header `json:"headers"`
+	Body     *Bytes   `json:"body"`
+	// Size is the whole body's, even if that was cut.
+	Size int `json:"size"`
+}
+
+// Bytes are Text if they are UTF-8, and otherwise Base64.
+type Bytes struct {
+	Text   string `json:"text,omitempty"`
+	Base64 []byte `json:"base64,omitempty"`
+}
+
+// A Header is a Kafka header, a RocketMQ property, or an AMQP header or property.
+type Header struct {
+	Name  string `json:"name"`
+	Value *Bytes `json:"value"`
+}
+
+// A Produce is messages to write, in order.
+type Produce struct {
+	Messages []NewMessage `json:"messages"`
+}
+
+// A NewMessage with no partition goes where Kafka's clients would put its key.
+type NewMessage struct {
+	Partition *int32   `json:"partition,omitempty"`
+	Key       *Bytes   `json:"key,omitempty"`
+	Headers   []Header `json:"headers,omitempty"`
+	Body      *Bytes   `json:"body"`
+}
+
+// A TraceQuestion names a topic or a queue, and one of a key, an id or an offset.
+type TraceQuestion struct {
+	Ref
+	Key       string `json:"key"`
+	ID        string `json:"id"`
+	Partition int32  `json:"partition"`
+	Offset    *int64 `json:"offset"`
+}
+
+// A Trace has the messages that match, newest first.
+type Trace struct {
+	Found []Traced `json:"found"`
+	// Incomplete says what was not searched.
+	Incomplete string `json:"incomplete,omitempty"`
+}
+
+// A Traced is a message, and what each of its readers has done with it.
+type Traced struct {
+	Message Message `json:"message"`
+	Fates   []Fate  `json:"fates"`
+}
+
+// A Fate is a message's state in one group or queue.
+type Fate struct {
+	Ref
+	// State is "waiting", "held", "done" or "dead-lettered".
+	State string `json:"state"`
+	// Detail says who holds it, or where it went and why.
+	Detail string `json:"detail,omitempty"`
+}

@@ -1,0 +1,5 @@
+package operator
+
+type clusterState struct{}
+
+func (o *Operator) serveCluster() {}

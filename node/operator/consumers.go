@@ -1,0 +1,5 @@
+package operator
+
+type consumerState struct{}
+
+func (o *Operator) serveConsumers() {}

@@ -1,0 +1,3 @@
+package operator
+
+func (o *Operator) serveManagement() {}

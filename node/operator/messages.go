@@ -1,0 +1,5 @@
+package operator
+
+type messageState struct{}
+
+func (o *Operator) serveMessages() {}
