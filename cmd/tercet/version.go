@@ -1,5 +1,50 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"runtime/debug"
 
-func shippingCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+)
+
+// release and commit are set by the Makefile, through the linker.
+var release, commit string
+
+func shippingCommands() []*cobra.Command { return []*cobra.Command{newVersionCommand()} }
+
+// version names this build: by the Makefile's stamp, or else by what Go made of the checkout.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
+		return cmp.Or(release, info.Main.Version, "dev")
+	}
+	return cmp.Or(release, "dev")
+}
+
+type buildFacts struct {
+	Version  string `json:"version"`
+	Commit   string `json:"commit,omitempty"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func newVersionCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:     "version",
+		Short:   "Print this binary's version",
+		Example: "  tercet version\n  tercet version --json",
+		Args:    noArguments,
+		RunE: func(command *cobra.Command, _ []string) error {
+			facts := buildFacts{version(), commit, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			if asJSON {
+				return printJSON(command.OutOrStdout(), facts)
+			}
+			_, err := fmt.Fprintf(command.OutOrStdout(), "tercet %s (%s, %s)\n", facts.Version, facts.Go, facts.Platform)
+			return err
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print it as JSON")
+	return command
+}
