@@ -99,7 +99,7 @@ func newHandler(node Node, timeout time.Duration) http.Handler {
 	for _, to := range routes(b) {
 		mux.Handle(to.pattern, b.guard(to))
 	}
-	return mux
+	return hideSlashes(mux)
 }
 
 func healthRoutes(b *bridge) []route {
