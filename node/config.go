@@ -42,6 +42,7 @@ type Env struct {
 	// shard must report the same digest for an epoch and an index, in every life.
 	OnApply func(shard uint32, epoch, index, digest uint64)
 	Probe   probe.Probe
+	Outside Outside
 }
 
 // Config is a node's settings. Start from [DefaultConfig].

@@ -115,6 +115,8 @@ func (n *Node) recovered(host *shard.Host) {
 		Logger: env.Logger,
 		Broker: n.broker,
 		AMQP:   n.amqp,
+
+		Process: n.process(),
 	})
 	if !n.listen("peers", config.PeerAddress, n.mesh.Accept) ||
 		!n.listen("Kafka clients", config.KafkaAddress, n.kafka.Accept) || !n.listenForRocketMQ() ||

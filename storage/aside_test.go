@@ -85,7 +85,7 @@ func TestTheBallastGoesWhenSpaceIsShortAndReturnsWhenThereIsPlenty(t *testing.T)
 			free := rapid.SampledFrom([]int64{0, reserve/2 - 1, reserve / 2, 2 * reserve, 2*reserve + 1}).Draw(t, "free")
 			present = free > 2*reserve || present && free >= reserve/2
 			space, err := storage.CheckSpace(measuredDir{r.host.Disk(), free, total}, 32<<10, 0)
-			if err != nil || space != (storage.Space{Free: free, Reserve: reserve}) {
+			if err != nil || space != (storage.Space{Free: free, Reserve: reserve, Total: total}) {
 				t.Fatalf("got %+v, %v; want a reserve of %d", space, err, reserve)
 			}
 			if names := r.names(); present != (len(names) == 1) || present && int64(len(r.read(names[0]))) != reserve/2 {

@@ -16,8 +16,8 @@ const (
 	maxNegligibleBytes = 1 << 20
 )
 
-// Space is what a disk has left, and how much of it is kept from messages.
-type Space struct{ Free, Reserve int64 }
+// Space is what a disk has left, how much of that is kept from messages, and its size.
+type Space struct{ Free, Reserve, Total int64 }
 
 // CheckSpace measures the disk, and drops or restores the ballast. The reserve is at most an eighth
 // of the disk. It blocks.
@@ -30,7 +30,7 @@ func CheckSpace(dir disk.Dir, reserve, expected int64) (Space, error) {
 	if err != nil {
 		return Space{}, err
 	}
-	space := Space{Free: free, Reserve: min(reserve, total/8)}
+	space := Space{Free: free, Reserve: min(reserve, total/8), Total: total}
 	negligible := min(space.Reserve/16, maxNegligibleBytes)
 	filling := free >= negligible && free < expected-negligible
 	switch {

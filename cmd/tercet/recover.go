@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tercet/node/admin"
+	"tercet/node/doctor"
 	"tercet/node/exchange"
 	"tercet/node/shard"
 )
@@ -50,7 +51,7 @@ func newClusterCommand() *cobra.Command {
 		return r.run()
 	})
 	command.Flags().BoolVar(&r.yes, "yes", false, "accept the loss without being asked")
-	return newGroupCommand("cluster", "Operate on a running cluster", command)
+	return newGroupCommand("cluster", "Operate on a running cluster", newClusterStatusCommand(), command)
 }
 
 // A recoverer is one run of `tercet cluster recover`.
@@ -217,25 +218,7 @@ func describeShards(title string, outages []admin.Outage) string {
 	return fmt.Sprintf("%s: %s.\n%s", title, named("shard", shards), &text)
 }
 
-// named writes rising numbers after a noun, as in "shards 0-3, 7".
-func named[N ~int32 | ~uint32](noun string, numbers []N) string {
-	if len(numbers) > 1 {
-		noun += "s"
-	}
-	var parts []string
-	for len(numbers) > 0 {
-		run := 1
-		for run < len(numbers) && numbers[run] == numbers[0]+N(run) {
-			run++
-		}
-		part := fmt.Sprint(numbers[0])
-		if run > 1 {
-			part += fmt.Sprint("-", numbers[run-1])
-		}
-		parts, numbers = append(parts, part), numbers[run:]
-	}
-	return noun + " " + strings.Join(parts, ", ")
-}
+func named[N ~int32 | ~uint32](noun string, numbers []N) string { return doctor.Named(noun, numbers) }
 
 func printJSON(out io.Writer, value any) error {
 	encoder := json.NewEncoder(out)

@@ -119,7 +119,7 @@ func serve(s *settings, supervised bool) error {
 		env.Audit = audit.With("node", sv.config.NodeID)
 	}
 	network := newNetwork(sv.loop, s, security, divideMemory(s.memory).requests, sv.logger)
-	env.Network, env.MayRegister = network, security.mayRegister()
+	env.Network, env.MayRegister, env.Outside = network, security.mayRegister(), sv.outside(s, security)
 	httpListener = network.SecureHTTP(httpListener, security.clients)
 	if s.asyncFlush {
 		sv.logger.Warn("--flush async acknowledges before it syncs: if a majority of a partition's nodes " +

@@ -1,3 +1,3 @@
 package admin
 
-var clusterRequests resourceTable
+var clusterRequests = resourceTable{rows: []resourceRow{{pattern: "GET /api/v1/cluster"}, {pattern: "GET /api/v1/doctor"}}}

@@ -67,7 +67,27 @@ type Shard struct {
 type Checkup struct {
 	Health   Health    `json:"health"`
 	Findings []Finding `json:"findings"`
+	// Addresses are those of the nodes that answered, for the caller to try from where it is.
+	Addresses []Address `json:"addresses"`
+	// Time is the median of the nodes' clocks as the answer left, or 0 if the node is in no cluster.
+	Time int64 `json:"time"`
 }
+
+// An Address is one that a node advertises. Service is a key of [ClusterNode.Addresses].
+type Address struct {
+	Node    int32  `json:"node"`
+	Service string `json:"service"`
+	Address string `json:"address"`
+}
+
+// The checks.
+const (
+	CheckQuorums      = "quorums"
+	CheckDisks        = "disks"
+	CheckClocks       = "clocks"
+	CheckCertificates = "certificates"
+	CheckAddresses    = "addresses"
+)
 
 // A Finding is the outcome of a check.
 type Finding struct {
@@ -76,4 +96,6 @@ type Finding struct {
 	Health  Health `json:"health"`
 	Summary string `json:"summary"`
 	Advice  string `json:"advice,omitempty"`
+	// Nodes are those that it is about, if it is about any.
+	Nodes []int32 `json:"nodes,omitempty"`
 }

@@ -19,6 +19,8 @@ type Options struct {
 	Logger *slog.Logger
 	Broker *broker.Broker
 	AMQP   *amqp.Server
+
+	Process Process
 }
 
 // An Operator is one node's.

@@ -67,8 +67,9 @@ type Stats struct {
 	Scrubs, CompactedRecords                             uint64
 	// MissingOffsets counts those that this node cannot read from its own disk.
 	MissingOffsets int64
-	FreeBytes      int64
-	Full           bool
+	// These are of the disk, when it was last measured.
+	FreeBytes, TotalBytes, ReserveBytes int64
+	Full                                bool
 }
 
 // A Keeper does nothing until its first Tick, which must follow the host's start.

@@ -77,6 +77,7 @@ func (k *Keeper) checkSpace() {
 		}
 		if measured != (storage.Space{}) {
 			s.Space, s.logBytes, k.stats.FreeBytes = measured, logBytes, measured.Free
+			k.stats.TotalBytes, k.stats.ReserveBytes = measured.Total, measured.Reserve
 			k.Full()
 		}
 	})

@@ -32,13 +32,38 @@ type Files struct {
 type Certificates struct {
 	files   Files
 	current atomic.Pointer[material]
+	// failure is that of the last attempt to reload.
+	failure atomic.Pointer[error]
+}
+
+// InUse describes what [Certificates] have loaded. The caller must change none of it.
+type InUse struct {
+	// Chain begins with the leaf.
+	Chain []*x509.Certificate
+	// Authority is the last to expire of those in the CA file, and if the files are Mutual of those that sign the chain.
+	// It is nil without a CA.
+	Authority *x509.Certificate
+	// Failure says why the files, as they are now, are not in use.
+	Failure error
+}
+
+// InUse does not block.
+func (c *Certificates) InUse() InUse {
+	m := c.current.Load()
+	used := InUse{Chain: m.chain, Authority: m.authority}
+	if failure := c.failure.Load(); failure != nil {
+		used.Failure = *failure
+	}
+	return used
 }
 
 type material struct {
 	texts pemTexts
 	own   tls.Certificate
 	// roots is nil without a CA.
-	roots *x509.CertPool
+	roots     *x509.CertPool
+	chain     []*x509.Certificate
+	authority *x509.Certificate
 }
 
 type pemTexts struct{ cert, key, ca, otherCA string }
@@ -64,7 +89,7 @@ func (c *Certificates) Watch(ctx context.Context, interval time.Duration, logger
 		case <-ticker.C:
 		}
 		changed, err := c.reload()
-		if err != nil {
+		if c.failure.Store(&err); err != nil {
 			if err.Error() != complaint {
 				logger.Warn("keeping the old certificates", "cause", err)
 			}
@@ -120,14 +145,14 @@ func (f Files) parse(texts pemTexts) (*material, error) {
 		return nil, fmt.Errorf("%s is valid only from %s to %s", f.Cert,
 			leaf.NotBefore.Format(time.RFC3339), leaf.NotAfter.Format(time.RFC3339))
 	}
-	m := &material{texts: texts}
+	m := &material{texts: texts, chain: chain}
 	if m.own, err = tls.X509KeyPair([]byte(texts.cert), []byte(texts.key)); err != nil {
 		return nil, fmt.Errorf("%s is not the unencrypted PEM key of %s: %w", f.Key, f.Cert, err)
 	}
 	if m.own.Leaf = chain[0]; f.CA == "" {
 		return m, nil
 	}
-	if m.roots, err = f.parseRoots(texts); err != nil || !f.Mutual {
+	if err = f.parseRoots(m); err != nil || !f.Mutual {
 		return m, err
 	}
 	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
@@ -138,26 +163,30 @@ func (f Files) parse(texts pemTexts) (*material, error) {
 	return m, nil
 }
 
-func (f Files) parseRoots(texts pemTexts) (*x509.CertPool, error) {
-	authorities, err := parseCertificates(f.CA, texts.ca)
+func (f Files) parseRoots(m *material) error {
+	authorities, err := parseCertificates(f.CA, m.texts.ca)
 	var others []*x509.Certificate
 	if err == nil && f.OtherCA != "" {
-		others, err = parseCertificates(f.OtherCA, texts.otherCA)
+		others, err = parseCertificates(f.OtherCA, m.texts.otherCA)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	roots := x509.NewCertPool()
+	m.roots = x509.NewCertPool()
 	for _, a := range authorities {
 		if slices.ContainsFunc(others, func(o *x509.Certificate) bool {
 			return bytes.Equal(o.RawSubjectPublicKeyInfo, a.RawSubjectPublicKeyInfo)
 		}) {
-			return nil, fmt.Errorf("%s and %s both have the authority %q, so a client could pass as a node; give the nodes their own",
+			return fmt.Errorf("%s and %s both have the authority %q, so a client could pass as a node; give the nodes their own",
 				f.CA, f.OtherCA, a.Subject.CommonName)
 		}
-		roots.AddCert(a)
+		m.roots.AddCert(a)
+		needed := !f.Mutual || m.chain[len(m.chain)-1].CheckSignatureFrom(a) == nil
+		if needed && (m.authority == nil || a.NotAfter.After(m.authority.NotAfter)) {
+			m.authority = a
+		}
 	}
-	return roots, nil
+	return nil
 }
 
 // parseCertificates refuses a broken block, which the standard library would skip: the file may be half written.
