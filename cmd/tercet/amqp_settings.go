@@ -25,7 +25,7 @@ var amqpOptions = []option{
 			s.withoutAMQP = !on
 			return require(err == nil, "use true or false")
 		}},
-	{name: "amqp-vhosts", usage: "the `LIST` of vhosts that AMQP clients may open, as '/,orders'; by default any",
+	{name: "amqp-vhosts", separator: ",", usage: "the `LIST` of vhosts that AMQP clients may open, as '/,orders'; by default any",
 		set: func(s *settings, text string) error {
 			valid := true
 			s.amqp.Vhosts = nil

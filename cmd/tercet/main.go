@@ -12,6 +12,7 @@ import (
 )
 
 func main() {
+	warnOfUnknownVariables(os.Stderr, os.Environ())
 	if err := newRootCommand().Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "tercet:", strings.ReplaceAll(err.Error(), "\n", " "))
 		os.Exit(1)
@@ -28,7 +29,8 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.SetFlagErrorFunc(withUsageHint)
+	root.SetFlagErrorFunc(explainFlagError)
+	addVersionFlag(root)
 	root.AddCommand(newServeCommand(), newNameServerCommand(), newDevCommand(), newClusterCommand(), newNodeCommand(), newStorageCommand())
 	root.AddCommand(newSecretCommand(), newUserCommand(), newACLCommand())
 	root.AddCommand(slices.Concat(healthCommands(), topicCommands(), consumerCommands(), messageCommands(), managementCommands(), shippingCommands())...)

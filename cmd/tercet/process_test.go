@@ -167,7 +167,7 @@ func freeOffset(t *testing.T) int {
 }
 
 func TestABadCommandLineGivesOneLine(t *testing.T) {
-	expectRefusal(t, "unknown flag: --prot; see 'tercet serve --help'", "serve", "--prot")
+	expectRefusal(t, "unknown flag: --port-ofset; the nearest is --port-offset; see 'tercet serve --help'", "serve", "--port-ofset")
 	expectRefusal(t, `--memory: cannot use "a\nb"`, "serve", "--memory", "a\nb")
 	expectRefusal(t, "--auto-create-topics=false", "serve", "--auto-create-topics", "false")
 	expectRefusal(t, `unknown command "broker"`, "broker")

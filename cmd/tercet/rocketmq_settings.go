@@ -24,7 +24,11 @@ const (
 	resolveTimeout = 2 * time.Second
 )
 
-var clusterNamePattern = regexp.MustCompile(`^[\w-]{1,64}$`)
+var (
+	clusterNamePattern = regexp.MustCompile(`^[\w-]{1,64}$`)
+	// levelPattern is a word, or a number and its unit with a space between.
+	levelPattern = regexp.MustCompile(`[\d.]+ \pL+|\S+`)
+)
 
 type rocketMQSettings struct {
 	withoutRocketMQ     bool
@@ -40,7 +44,7 @@ var rocketMQOptions = []option{
 			s.withoutRocketMQ = !on
 			return require(err == nil, "use true or false")
 		}},
-	{name: "nameservers", usage: "the `LIST` of name servers besides the nodes' own, as 'HOST:9876;HOST:9876'",
+	{name: "nameservers", separator: ";", usage: "the `LIST` of name servers besides the nodes' own, as 'HOST:9876;HOST:9876'",
 		set: func(s *settings, text string) (err error) {
 			s.nameServers, err = parseNameServers(text)
 			return err
@@ -60,10 +64,10 @@ var rocketMQOptions = []option{
 			s.rocketMQ.Alias, err = strconv.ParseBool(text)
 			return require(err == nil, "use true or false")
 		}},
-	{name: "rocketmq-delay-levels", initial: "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h",
+	{name: "rocketmq-delay-levels", separator: " ", initial: "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h",
 		usage: "the `LIST` of the delays of RocketMQ's levels",
 		set: func(s *settings, text string) error {
-			words := strings.Fields(text)
+			words := levelPattern.FindAllString(text, -1)
 			s.rocketMQ.DelayLevels = make([]time.Duration, len(words))
 			valid := len(words) > 0 && len(words) <= maxDelayLevels
 			for i, word := range words {

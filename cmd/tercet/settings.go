@@ -68,6 +68,8 @@ type settings struct {
 
 	// origins says where each option that was given got its value, as an error would name it.
 	origins map[string]string
+	// texts has the value of each option that has one, as it was written.
+	texts map[string]string
 }
 
 // An option is a flag, a variable and a key of the file, all at once.
@@ -78,7 +80,9 @@ type option struct {
 	// usage puts the name of the value in backquotes. Without one the option is hidden.
 	usage    string
 	isSwitch bool
-	set      func(s *settings, text string) error
+	// separator stands between the items of a list, which the file may also give as an array.
+	separator string
+	set       func(s *settings, text string) error
 }
 
 var options = slices.Concat(nodeOptions, secretOptions, tlsOptions, accessOptions, groupOptions, amqpOptions, rocketMQOptions)
@@ -108,12 +112,12 @@ var nodeOptions = []option{
 		set: func(s *settings, text string) error {
 			return parseInteger(text, 1, node.MaxNodeID, &s.nodeID)
 		}},
-	{name: "cluster", usage: "the `LIST` of the nodes that found the cluster, as 1=HOST:7400,2=HOST:7400,3=HOST:7400",
+	{name: "cluster", separator: ",", usage: "the `LIST` of the nodes that found the cluster, as 1=HOST:7400,2=HOST:7400,3=HOST:7400",
 		set: func(s *settings, text string) (err error) {
 			s.cluster, err = parseCluster(text)
 			return err
 		}},
-	{name: "join", usage: "the `LIST` of some nodes of a running cluster to join, as HOST:7400,HOST:7400",
+	{name: "join", separator: ",", usage: "the `LIST` of some nodes of a running cluster to join, as HOST:7400,HOST:7400",
 		set: func(s *settings, text string) (err error) {
 			s.join, err = parseSeeds(text)
 			return err
@@ -144,9 +148,9 @@ var nodeOptions = []option{
 				require(s.segmentSize <= commitlog.MaxSegmentBytes, "give at most 1GiB"))
 		}},
 	{name: "repair-rate", initial: "256MiB", usage: "the `SIZE` that repair and cleaning may copy each second",
-		set: func(s *settings, text string) error { return parseSizeFrom(text, minRate, "64KiB", &s.repairRate) }},
+		set: func(s *settings, text string) error { return parseRate(text, &s.repairRate) }},
 	{name: "scrub-rate", initial: "32MiB", usage: "the `SIZE` that a scrub reads each second",
-		set: func(s *settings, text string) error { return parseSizeFrom(text, minRate, "64KiB", &s.scrubRate) }},
+		set: func(s *settings, text string) error { return parseRate(text, &s.scrubRate) }},
 	{name: "scrub-interval", initial: "24h", usage: "the `DURATION` between two scrubs of the stored messages",
 		set: func(s *settings, text string) error {
 			return require(parseDuration(text, time.Second, maxScrubInterval, &s.scrubInterval),

@@ -114,11 +114,12 @@ func TestMistakesAreRefusedWithTheirSource(t *testing.T) {
 		{arguments: "--memory 255MiB", want: "at least 256MiB"},
 		{arguments: "--memory 1parsec", want: "such as 512MiB"},
 		{arguments: "--memory 99999999999TiB", want: "such as 512MiB"},
+		{arguments: "--memory 1,5GiB", want: "with no comma"},
 		{arguments: "--segment-size 2GiB", want: "at most 1GiB"},
 		{arguments: "--segment-size 1KiB", want: "at least 64KiB"},
 		{arguments: "--repair-rate 0", want: "such as 512MiB"},
 		{arguments: "--disk-reserve 1", want: "at least 1MiB"},
-		{arguments: "--scrub-interval 1d", want: "such as 24h"},
+		{arguments: "--scrub-interval 1M", want: "such as 24h"},
 		{arguments: "--flush never", want: "use sync"},
 		{arguments: "--join a:1", want: "add --node-id"},
 		{arguments: "--node-id 4 --join a", want: "as HOST:PORT"},
@@ -129,8 +130,8 @@ func TestMistakesAreRefusedWithTheirSource(t *testing.T) {
 		{arguments: "--rebuild-after 1s", want: "from 5s"},
 		{arguments: "--nameservers a:1,b:2", want: "with ';' between"},
 		{arguments: "--nameserver-heartbeat 1ms", want: "from 100ms to 10m"},
-		{arguments: "--rocketmq-delay-levels 1d", want: "such as '1s 30s 2m 24h'"},
-		{arguments: "--offset-retention 7d", want: "such as 168h"},
+		{arguments: "--rocketmq-delay-levels 367d", want: "such as '1s 30s 2m 24h'"},
+		{arguments: "--offset-retention 7", want: "such as 168h"},
 		{arguments: "--offset-retention 5ms", want: "from 1s"},
 		{arguments: "--consumer-session-timeout 0", want: "from 1s to 30m"},
 		{arguments: "--amqp-ack-timeout 0s", want: "from 1s"},
@@ -144,9 +145,9 @@ func TestMistakesAreRefusedWithTheirSource(t *testing.T) {
 		{file: "\nnode-id = 0", arguments: "--node-id 1", want: "t.toml:2: node-id"},
 		{file: "\nhost = '::'", want: "t.toml:2: host: clients cannot"},
 		{file: "rack = 'a'\ndata_dir = 'b'", want: `t.toml:2: unknown key "data_dir"`},
-		{file: "\n[serve]\nrack = 'a'", want: `t.toml:2: unknown key "serve"`},
-		{file: "\ncluster = ['1=a:1']", want: "t.toml:2: cluster: give a string"},
-		{file: "\nrack.name = 'a'", want: "t.toml:2: rack: give a string"},
+		{file: "\n[serve]\nrack = 'a'", want: `t.toml:2: the file has no tables, so remove "[serve]"`},
+		{file: "\nrack = ['a']", want: "t.toml:2: rack: give a string"},
+		{file: "\nrack.name = 'a'", want: `t.toml:2: unknown key "rack.name"; the nearest is rack`},
 		{file: "rack = 'a'\nrack = 'b'", want: "t.toml:2: "},
 		{file: "\n\nrack = a", want: "t.toml:3: "},
 		{file: strings.Repeat("#", maxConfigBytes+1), want: "is larger than"},
@@ -154,15 +155,6 @@ func TestMistakesAreRefusedWithTheirSource(t *testing.T) {
 		_, err := load(t, test.arguments, test.variables, test.file)
 		if err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, want %q", err, test.want)
-		}
-	}
-}
-
-func TestSizes(t *testing.T) {
-	sizes := map[string]int{"1.5GiB": 3 << 29, "512 mib": 512 << 20, "2GB": 2e9, "4096": 4096}
-	for text, want := range sizes {
-		if got, err := parseSize(text); got != want || err != nil {
-			t.Errorf("%s: got %d, %v", text, got, err)
 		}
 	}
 }

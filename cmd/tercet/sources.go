@@ -6,15 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-	"github.com/pelletier/go-toml/v2/unstable"
 	"github.com/spf13/pflag"
 )
-
-const maxConfigBytes = 1 << 20
 
 // An assignment gives an option a value.
 type assignment struct {
@@ -101,54 +96,16 @@ func givenValues(options []option, flags *pflag.FlagSet, getenv func(string) str
 }
 
 func assign(assignments []assignment) (*settings, error) {
-	s := &settings{origins: map[string]string{}}
+	s := &settings{origins: map[string]string{}, texts: map[string]string{}}
 	for _, a := range assignments {
 		if err := a.option.set(s, a.text); errors.Is(err, errSecretAsPath) {
 			return nil, fmt.Errorf("%s: %w", a.origin, err)
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: cannot use %q: %w", a.origin, a.text, err)
 		}
-		s.origins[a.option.name] = a.origin
+		s.origins[a.option.name], s.texts[a.option.name] = a.origin, a.text
 	}
 	return s, nil
-}
-
-func readConfigFile(path string) ([]assignment, error) {
-	text, err := readAtMost(path, maxConfigBytes)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the configuration file: %w; check --config", err)
-	}
-	var values map[string]any
-	if err := toml.Unmarshal(text, &values); err != nil {
-		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ := syntax.Position()
-			return nil, fmt.Errorf("%s:%d: %w", path, line, err)
-		}
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-
-	// Unmarshal gave the values. The parser gives the keys in order, with their lines.
-	var assignments []assignment
-	var parser unstable.Parser
-	for parser.Reset(text); parser.NextExpression(); {
-		keys := parser.Expression().Key()
-		keys.Next()
-		name := string(keys.Node().Data)
-		place := fmt.Sprintf("%s:%d", path, parser.Shape(keys.Node().Raw).Start.Line)
-		found := slices.IndexFunc(options, func(o option) bool { return o.name == name })
-		if found < 0 {
-			return nil, fmt.Errorf("%s: unknown key %q; keys are spelled like the flags, as in data-dir",
-				place, name)
-		}
-		switch value := values[name].(type) {
-		case string, int64, bool:
-			origin := place + ": " + name
-			assignments = append(assignments, assignment{options[found], fmt.Sprint(value), origin})
-		default:
-			return nil, fmt.Errorf("%s: %s: give a string, a whole number or a boolean", place, name)
-		}
-	}
-	return assignments, parser.Error()
 }
 
 func readAtMost(path string, limit int) ([]byte, error) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"net"
 	"net/netip"
 	"regexp"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"tercet/node"
+	"tercet/spelling"
 )
 
 func parseInteger(text string, least, most int, into *int) error {
@@ -27,28 +27,25 @@ func parseInteger(text string, least, most int, into *int) error {
 
 // parseDuration reports whether the text is a duration within the bounds.
 func parseDuration(text string, least, most time.Duration, into *time.Duration) bool {
-	value, err := time.ParseDuration(text)
+	value, ok := spelling.Duration(text)
 	*into = value
-	return err == nil && value >= least && value <= most
+	return ok && value >= least && value <= most
 }
 
-var (
-	sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([a-z]*)$`)
-	sizeUnits   = map[string]float64{
-		"": 1, "b": 1,
-		"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
-		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
-	}
-)
-
 func parseSize(text string) (int, error) {
-	if match := sizePattern.FindStringSubmatch(strings.ToLower(text)); match != nil {
-		number, _ := strconv.ParseFloat(match[1], 64)
-		if bytes := number * sizeUnits[match[2]]; bytes >= 1 && bytes < math.MaxInt/2 {
-			return int(bytes), nil
-		}
+	if bytes, ok := spelling.Size(text); ok {
+		return bytes, nil
+	}
+	if strings.Contains(text, ",") {
+		return 0, errors.New("write a size with no comma, as in 1.5GiB or 1500MiB")
 	}
 	return 0, errors.New("give a size such as 512MiB or 2GiB")
+}
+
+const perSecond = "/s"
+
+func parseRate(text string, into *int) error {
+	return parseSizeFrom(strings.TrimSuffix(text, perSecond), minRate, "64KiB", into)
 }
 
 // parseSizeFrom refuses a size below least, which is spelled leastText.

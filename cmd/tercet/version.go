@@ -12,7 +12,9 @@ import (
 // release and commit are set by the Makefile, through the linker.
 var release, commit string
 
-func shippingCommands() []*cobra.Command { return []*cobra.Command{newVersionCommand()} }
+func shippingCommands() []*cobra.Command {
+	return []*cobra.Command{newConfigCommand(), newVersionCommand()}
+}
 
 // version names this build: by the Makefile's stamp, or else by what Go made of the checkout.
 func version() string {
@@ -29,6 +31,19 @@ type buildFacts struct {
 	Platform string `json:"platform"`
 }
 
+func thisBuild() buildFacts {
+	return buildFacts{version(), commit, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+}
+
+func (f buildFacts) String() string {
+	return fmt.Sprintf("tercet %s (%s, %s)", f.Version, f.Go, f.Platform)
+}
+
+func addVersionFlag(root *cobra.Command) {
+	root.Version = version()
+	root.SetVersionTemplate(fmt.Sprintln(thisBuild()))
+}
+
 func newVersionCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
@@ -37,11 +52,10 @@ func newVersionCommand() *cobra.Command {
 		Example: "  tercet version\n  tercet version --json",
 		Args:    noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
-			facts := buildFacts{version(), commit, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if asJSON {
-				return printJSON(command.OutOrStdout(), facts)
+				return printJSON(command.OutOrStdout(), thisBuild())
 			}
-			_, err := fmt.Fprintf(command.OutOrStdout(), "tercet %s (%s, %s)\n", facts.Version, facts.Go, facts.Platform)
+			_, err := fmt.Fprintln(command.OutOrStdout(), thisBuild())
 			return err
 		},
 	}

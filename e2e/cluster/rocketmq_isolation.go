@@ -12,7 +12,7 @@ import (
 )
 
 // isolatedVariable marks a process that [Isolate] has started.
-const isolatedVariable = "TERCET_E2E_ISOLATED"
+const isolatedVariable = "E2E_ISOLATED"
 
 // Isolate makes cmd start in a network namespace of its own, where it must first call [EnterIsolation].
 // RocketMQ needs one: its replication port listens on every interface, whatever its settings say.

@@ -80,7 +80,7 @@ func (r *rig) Fatalf(format string, args ...any) {
 }
 
 func TestTheFirstFailureIsPrintedLast(t *testing.T) {
-	const variable = "TERCET_TEST_FAILS"
+	const variable = "INTEROP_FAILS"
 	if os.Getenv(variable) != "" {
 		subtest(t, "outer", func(t *testing.T) {
 			shared := newTercetRig(t, 1).cluster

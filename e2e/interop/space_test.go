@@ -102,7 +102,7 @@ func (r *rig) awaitDiskUnder(limit int64) {
 
 const (
 	// namespaceVariable tells the test binary that it runs where it may mount.
-	namespaceVariable = "TERCET_TEST_IN_NAMESPACE"
+	namespaceVariable = "INTEROP_IN_NAMESPACE"
 	smallDiskBytes    = 64 * mib
 )
 

@@ -8,6 +8,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"tercet/sim/workload"
+	"tercet/spelling"
 )
 
 // A Plan is everything about one run that is decided before it starts. Its keys are those of a
@@ -109,8 +110,9 @@ type World struct {
 type Duration struct{ time.Duration }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (d *Duration) UnmarshalText(text []byte) (err error) {
-	if d.Duration, err = time.ParseDuration(string(text)); err != nil {
+func (d *Duration) UnmarshalText(text []byte) error {
+	var ok bool
+	if d.Duration, ok = spelling.Duration(string(text)); !ok {
 		// Only this kind of error gets a position when the value is not a string.
 		return unstable.NewParserError(text, `%q is not a duration, such as "250ms" or "5s"`, text)
 	}

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"tercet/sim/workload"
 )
@@ -82,6 +84,10 @@ func Load(path string) (*Scenario, error) {
 
 // Parse is [Load] for a file that has been read.
 func Parse(path string, source []byte) (*Scenario, error) {
+	source, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), source)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	s := &Scenario{Name: strings.TrimSuffix(filepath.Base(path), ".toml"), Path: path, source: source}
 	if err := toml.NewDecoder(bytes.NewReader(source)).DisallowUnknownFields().Decode(&s.fixed); err != nil {
 		return nil, s.explain(err)
@@ -173,7 +179,7 @@ func (s *Scenario) explain(err error) error {
 	problem := strings.TrimPrefix(decode.Error(), "toml: ")
 	var unknown *toml.StrictMissingError
 	if errors.As(err, &unknown) {
-		problem = "unknown key; docs/simulation.md lists the keys"
+		problem = fmt.Sprintf("unknown key; the nearest is %s, and docs/simulation.md lists them all", nearestKey(decode.Key()))
 	}
 	key := strings.Join(decode.Key(), ".")
 	if key == "" {
