@@ -182,11 +182,24 @@ func (c *apiClient) call(method, path string, body, answer any) error {
 	case err != nil:
 		return fmt.Errorf("reading the answer of %s: %w", c.server, err)
 	case json.Unmarshal(text, &refusal) == nil && refusal.Error != "":
-		return fmt.Errorf("%s: %s%s", c.server, printable(refusal.Error), adviceFor[code])
+		return refusedError{code, fmt.Sprintf("%s: %s%s", c.server, printable(refusal.Error), adviceFor[code])}
 	case code/100 != 2 || json.Unmarshal(text, answer) != nil:
 		return fmt.Errorf("%s gave status %d and %.80q; give --server the HTTP address of a Tercet node", c.server, code, bytes.TrimSpace(text))
 	}
 	return nil
+}
+
+// A refusedError is a node's own refusal.
+type refusedError struct {
+	status int
+	text   string
+}
+
+func (e refusedError) Error() string { return e.text }
+
+func hasStatus(err error, status int) bool {
+	refused, is := errors.AsType[refusedError](err)
+	return is && refused.status == status
 }
 
 var adviceFor = map[int]string{

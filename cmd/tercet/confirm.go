@@ -18,7 +18,7 @@ func addConfirmation(command *cobra.Command) (confirm func(question string) erro
 		if *yes {
 			return nil
 		}
-		if input, isFile := command.InOrStdin().(*os.File); isFile && !term.IsTerminal(int(input.Fd())) {
+		if _, isFile := command.InOrStdin().(*os.File); isFile && !isTerminal(command.InOrStdin()) {
 			return fmt.Errorf("%s There is no terminal to ask on; give --yes", question)
 		}
 		fmt.Fprint(command.ErrOrStderr(), question, " [y/N] ")
@@ -28,4 +28,22 @@ func addConfirmation(command *cobra.Command) (confirm func(question string) erro
 		}
 		return nil
 	}
+}
+
+// addTerminalConfirmation is addConfirmation for a command that scripts run without --yes. It asks only a person: one
+// who types the input, and sees the question.
+func addTerminalConfirmation(command *cobra.Command) (confirm func(question string) error) {
+	ask := addConfirmation(command)
+	command.Flags().Lookup("yes").Usage = "do not ask first, even at a terminal"
+	return func(question string) error {
+		if !isTerminal(command.InOrStdin()) || !isTerminal(command.ErrOrStderr()) {
+			return nil
+		}
+		return ask(question)
+	}
+}
+
+func isTerminal(stream any) bool {
+	file, is := stream.(*os.File)
+	return is && term.IsTerminal(int(file.Fd()))
 }

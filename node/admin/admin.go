@@ -95,7 +95,7 @@ func (c *connectionLimit) note(conn net.Conn, state http.ConnState) {
 
 func newHandler(node Node, timeout time.Duration) http.Handler {
 	b := &bridge{node: node, timeout: timeout, posted: make(chan struct{}, 1)}
-	mux := http.NewServeMux()
+	mux := new(mux)
 	for _, to := range routes(b) {
 		mux.Handle(to.pattern, b.guard(to))
 	}

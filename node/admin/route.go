@@ -152,6 +152,9 @@ var statuses = map[error]int{
 	auth.ErrInvalid: http.StatusBadRequest, auth.ErrUnknownUser: http.StatusNotFound,
 	auth.ErrUserExists: http.StatusConflict, auth.ErrFull: http.StatusConflict, broker.ErrAccessFixed: http.StatusConflict,
 	controller.ErrUnknownNode: http.StatusNotFound, controller.ErrTooFewNodes: http.StatusConflict,
+	controller.ErrUnknownTopic: http.StatusNotFound, controller.ErrTopicExists: http.StatusConflict, controller.ErrLimit: http.StatusConflict,
+	controller.ErrInvalidName: http.StatusBadRequest, controller.ErrInvalidPartitions: http.StatusBadRequest, broker.ErrConfigsFixed: http.StatusConflict,
+	controller.ErrInvalidReplication: http.StatusBadRequest, controller.ErrInvalidConfig: http.StatusBadRequest,
 	broker.ErrNoQuorum: http.StatusConflict, broker.ErrNodesFixed: http.StatusConflict,
 }
 

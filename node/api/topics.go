@@ -2,6 +2,7 @@ package api
 
 // TopicsPath lists topics by a [Page] as [Topics], and takes a [NewTopic] by POST.
 // TopicsPath/{name} is a [TopicDetail], takes a [TopicEdit] by PATCH, and can be deleted.
+// The POST and the PATCH answer with a [ChangedTopic].
 const TopicsPath = Root + "/topics"
 
 // Topics is a page of them.
@@ -64,4 +65,13 @@ type TopicEdit struct {
 	Partitions int32             `json:"partitions,omitempty"`
 	Set        map[string]string `json:"set,omitempty"`
 	Reset      []string          `json:"reset,omitempty"`
+}
+
+// A ChangedTopic is one as a change has left it.
+type ChangedTopic struct {
+	Name              string `json:"name"`
+	Partitions        int    `json:"partitions"`
+	ReplicationFactor int    `json:"replication_factor"`
+	// Inert names the configs of the request that are kept, and have no effect.
+	Inert []string `json:"inert"`
 }
