@@ -122,7 +122,10 @@ func newGrantCommand() *cobra.Command {
 }
 
 func newRuleListCommand() *cobra.Command {
-	command := &cobra.Command{Use: "list [USER]", Short: "List the rules, or those that apply to a user", Args: wantArguments}
+	command := &cobra.Command{
+		Use: "list [USER]", Short: "List the rules, or those that apply to a user", Args: wantArguments,
+		Example: "  tercet acl list alice",
+	}
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
 		rules, err := findRules(c, func(r auth.Rule) bool { return len(arguments) == 0 || r.User == arguments[0] || r.User == auth.Any })
 		if err != nil {
@@ -136,12 +139,14 @@ func newRuleDeleteCommand() *cobra.Command {
 	var deny, all bool
 	command := &cobra.Command{
 		Use: "delete USER [ACTIONS]", Short: "Delete rules", Args: wantArguments,
+		Example: "  tercet acl delete alice write --topic orders. --prefix\n  tercet acl delete alice --all --vhost /",
 		Long: "Delete the rules that 'tercet acl allow' would add with the same arguments, or with --all every rule\n" +
 			"that names the user. --all with --vhost deletes those for that vhost, and so undoes 'tercet acl grant'.",
 	}
 	flags := addRuleFlags(command)
 	command.Flags().BoolVar(&deny, "deny", false, "delete what 'tercet acl deny' would add")
 	command.Flags().BoolVar(&all, "all", false, "delete all of the user's rules, denials included")
+	confirm := addTerminalConfirmation(command)
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
 		user := arguments[0]
 		narrowed := slices.ContainsFunc(flags.resources(auth.Literal), func(r auth.Rule) bool { return r.Kind != auth.KindVhost })
@@ -149,7 +154,7 @@ func newRuleDeleteCommand() *cobra.Command {
 		case all && (len(arguments) > 1 || narrowed || deny || flags.prefix || flags.regexp || flags.host != auth.Any):
 			return errors.New("--all takes only a user, and perhaps --vhost")
 		case all:
-			return deleteRules(c, func(r auth.Rule) bool {
+			return deleteRules(c, confirm, func(r auth.Rule) bool {
 				return r.User == user && (flags.vhost == "" || r.Vhost == flags.vhost || r.Kind == auth.KindVhost && r.Name == flags.vhost)
 			})
 		case len(arguments) == 1:
@@ -159,7 +164,7 @@ func newRuleDeleteCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return deleteRules(c, func(r auth.Rule) bool { return slices.Contains(named, r) })
+		return deleteRules(c, confirm, func(r auth.Rule) bool { return slices.Contains(named, r) })
 	})
 }
 
@@ -170,12 +175,15 @@ func findRules(c *apiClient, matches func(auth.Rule) bool) ([]auth.Rule, error) 
 }
 
 // deleteRules leaves the denials for last, so that nothing is allowed meanwhile that was not before.
-func deleteRules(c *apiClient, matches func(auth.Rule) bool) error {
+func deleteRules(c *apiClient, confirm func(question string) error, matches func(auth.Rule) bool) error {
 	rules, err := findRules(c, matches)
 	if err = cmp.Or(err, require(len(rules) > 0, "there is no such rule; see 'tercet acl list'")); err != nil {
 		return err
 	}
 	slices.SortStableFunc(rules, func(a, b auth.Rule) int { return strings.Compare(effectOf(a), effectOf(b)) })
+	if err := confirm(formatRules(rules) + "Delete these rules?"); err != nil {
+		return err
+	}
 	for some := range slices.Chunk(rules, rulesPerCall) {
 		if err := c.call(http.MethodPatch, admin.RulesPath, admin.RuleEdit{Remove: some}, &admin.Done{}); err != nil {
 			return err
@@ -192,9 +200,13 @@ func effectOf(r auth.Rule) string {
 }
 
 func printRules(c *apiClient, title string, rules []auth.Rule) error {
+	return c.print(admin.Rules{Rules: rules}, title+formatRules(rules))
+}
+
+func formatRules(rules []auth.Rule) string {
 	var rows [][]string
 	for _, r := range rules {
 		rows = append(rows, []string{r.User, r.Host, effectOf(r), string(r.Action), string(r.Kind), r.Vhost, string(r.Match), r.Name})
 	}
-	return c.print(admin.Rules{Rules: rules}, title+formatTable("USER,HOST,EFFECT,ACTION,KIND,VHOST,MATCH,NAME", rows))
+	return formatTable("USER,HOST,EFFECT,ACTION,KIND,VHOST,MATCH,NAME", rows)
 }

@@ -44,31 +44,42 @@ type apiClient struct {
 
 // newAPICommand gives a command the flags that name a node and a login, and runs it with a client.
 func newAPICommand(command *cobra.Command, run func(c *apiClient, arguments []string) error) *cobra.Command {
-	c, flags := &apiClient{}, command.Flags()
-	flags.StringVar(&c.server, "server", fmt.Sprint("http://127.0.0.1:", httpPort), "the `URL` of a live node")
-	flags.BoolVar(&c.json, "json", false, "print the outcome as JSON")
-	flags.StringVar(&c.user, "user", "", "log in as `NAME`, with the password in "+passwordVariable+" or --password-file")
-	flags.StringVar(&c.passwordFile, "password-file", "", "the `FILE` with that user's password")
-	flags.StringVar(&c.secretFile, "secret-file", "", "log in as root, with the cluster's secret in `FILE`")
-	flags.StringVar(&c.authority, "tls-ca", "", "trust the certificates in `FILE` for https, in place of the system's")
-	flags.StringVar(&c.certificate, "tls-client-cert", "", "show the client certificate in `FILE`")
-	flags.StringVar(&c.key, "tls-client-key", "", "the `FILE` with that certificate's key")
+	flags := command.Flags()
+	flags.String("server", fmt.Sprint("http://127.0.0.1:", httpPort), "the `URL` of a live node")
+	flags.Bool("json", false, "print the outcome as JSON")
+	flags.String("user", "", "log in as `NAME`, with the password in "+passwordVariable+" or --password-file")
+	flags.String("password-file", "", "the `FILE` with that user's password")
+	flags.String("secret-file", "", "log in as root, with the cluster's secret in `FILE`")
+	flags.String("tls-ca", "", "trust the certificates in `FILE` for https, in place of the system's")
+	flags.String("tls-client-cert", "", "show the client certificate in `FILE`")
+	flags.String("tls-client-key", "", "the `FILE` with that certificate's key")
 	command.RunE = func(command *cobra.Command, arguments []string) error {
-		c.out, c.prompts = command.OutOrStdout(), command.ErrOrStderr()
-		if !flags.Changed("server") {
-			c.server = cmp.Or(os.Getenv(variableFor("server")), c.server)
-		}
-		if c.user == "" && c.secretFile == "" {
-			if c.user = os.Getenv(variableFor("user")); c.user == "" {
-				c.secretFile = os.Getenv(variableFor("secret-file"))
-			}
-		}
-		if err := c.connect(); err != nil {
+		c, err := newAPIClient(command, command.ErrOrStderr())
+		if err != nil {
 			return err
 		}
 		return run(c, arguments)
 	}
 	return command
+}
+
+// newAPIClient reads the flags that newAPICommand gave, and the variables that stand in for them.
+func newAPIClient(command *cobra.Command, prompts io.Writer) (*apiClient, error) {
+	flag := func(name string) string { return command.Flags().Lookup(name).Value.String() }
+	c := &apiClient{
+		server: flag("server"), json: flag("json") == "true", out: command.OutOrStdout(), prompts: prompts,
+		user: flag("user"), passwordFile: flag("password-file"), secretFile: flag("secret-file"),
+		authority: flag("tls-ca"), certificate: flag("tls-client-cert"), key: flag("tls-client-key"),
+	}
+	if !command.Flags().Changed("server") {
+		c.server = cmp.Or(os.Getenv(variableFor("server")), c.server)
+	}
+	if c.user == "" && c.secretFile == "" {
+		if c.user = os.Getenv(variableFor("user")); c.user == "" {
+			c.secretFile = os.Getenv(variableFor("secret-file"))
+		}
+	}
+	return c, c.connect()
 }
 
 // wantArguments checks their count against the names in the command's usage, of which those in brackets are optional.

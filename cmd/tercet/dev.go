@@ -33,8 +33,9 @@ func newDevCommand() *cobra.Command {
 	var count, portOffset int
 	var dataDir string
 	command := &cobra.Command{
-		Use:   "dev",
-		Short: "Run a local cluster",
+		Use:     "dev",
+		Short:   "Run a local cluster",
+		Example: "  tercet dev\n  tercet dev --nodes 5 --data-dir /tmp/cluster",
 		Long: "Run a cluster on 127.0.0.1, one process for each node. Kill a node to watch the\n" +
 			"others take over; it is restarted after " + restartDelay.String() + ". Ctrl-C stops them all.",
 		Args: noArguments,

@@ -1,4 +1,4 @@
-// Command tercet runs a node of the broker, or a local cluster of them, and repairs either.
+// Command tercet runs a node of the broker, or a local cluster of them, and operates and repairs either.
 package main
 
 import (
@@ -21,28 +21,27 @@ func main() {
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:               "tercet",
-		Short:             "A replicated message broker for Kafka, RabbitMQ and RocketMQ clients",
-		Args:              noArguments,
-		RunE:              func(command *cobra.Command, _ []string) error { return command.Help() },
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		Use:           "tercet",
+		Short:         "A replicated message broker for Kafka, RabbitMQ and RocketMQ clients",
+		Example:       rootExample,
+		Args:          noArguments,
+		RunE:          showHelp,
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(explainFlagError)
+	root.SetFlagErrorFunc(explainUsageError)
 	addVersionFlag(root)
 	root.AddCommand(newServeCommand(), newNameServerCommand(), newDevCommand(), newClusterCommand(), newNodeCommand(), newStorageCommand())
 	root.AddCommand(newSecretCommand(), newUserCommand(), newACLCommand())
 	root.AddCommand(slices.Concat(healthCommands(), topicCommands(), consumerCommands(), messageCommands(), managementCommands(), shippingCommands())...)
+	addCompletions(root)
+	arrangeHelp(root)
 	return root
 }
 
 // newGroupCommand returns a command that only holds others.
 func newGroupCommand(name, short string, commands ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{
-		Use: name, Short: short, Args: noArguments,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	group := &cobra.Command{Use: name, Short: short, Args: noArguments, RunE: showHelp}
 	group.AddCommand(commands...)
 	return group
 }
@@ -56,7 +55,7 @@ func noArguments(command *cobra.Command, arguments []string) error {
 	case len(arguments) == 0:
 		return nil
 	case command.HasSubCommands():
-		return withUsageHint(command, fmt.Errorf("unknown command %q", arguments[0]))
+		return unknownCommand(command, arguments[0])
 	case arguments[0] == "true" || arguments[0] == "false":
 		return errors.New("a switch takes its value after '=', as in --auto-create-topics=false")
 	}

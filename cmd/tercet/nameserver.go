@@ -20,8 +20,9 @@ var nameServerOptions = slices.Concat(slices.DeleteFunc(slices.Clone(nodeOptions
 
 func newNameServerCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "nameserver",
-		Short: "Run a RocketMQ name server alone",
+		Use:     "nameserver",
+		Short:   "Run a RocketMQ name server alone",
+		Example: "  tercet nameserver --host 10.0.0.9 --secret-file tercet.secret",
 		Long: "Run a RocketMQ name server on port 9876. Every node already has one; this is for an address that\n" +
 			"outlasts the nodes. It keeps nothing on disk. List it in each node's --nameservers.",
 		Args: noArguments,

@@ -17,16 +17,21 @@ type progress struct {
 	shown string
 }
 
-func (p *progress) onTerminal() bool {
-	file, is := p.out.(*os.File)
-	return is && term.IsTerminal(int(file.Fd()))
+func (p *progress) onTerminal() bool { return isTerminal(p.out) }
+
+// fit cuts a line that would wrap, since only its last row would be drawn over.
+func (p *progress) fit(line string) string {
+	if width, _, err := term.GetSize(int(p.out.(*os.File).Fd())); err == nil && width > 0 {
+		return fmt.Sprintf("%.*s", width-1, line)
+	}
+	return line
 }
 
 func (p *progress) show(done, total int64, text string) {
 	line := text + "\n"
 	if p.onTerminal() {
 		filled := int(min(max(done, 0), total) * barWidth / max(total, 1))
-		line = fmt.Sprintf("\r\x1b[K[%s%s] %s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), text)
+		line = "\r\x1b[K" + p.fit(fmt.Sprintf("[%s%s] %s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), text))
 	}
 	if line != p.shown {
 		p.shown = line

@@ -37,8 +37,9 @@ If they can be started again, do that instead. If they are only cut off, stop th
 func newClusterCommand() *cobra.Command {
 	r := &recoverer{timeout: recoverTimeout}
 	command := &cobra.Command{
-		Use:   "recover",
-		Short: "Go on without nodes that are gone, losing what only they hold",
+		Use:     "recover",
+		Short:   "Go on without nodes that are gone, losing what only they hold",
+		Example: "  tercet cluster recover --server http://10.0.0.1:15672",
 		Long: "Restart the shards that have lost their majority, from the nodes that are left. It shows what is\n" +
 			"affected and asks first. It also promotes the survivor of a two-node pair.\n\n" + lossWarning,
 		Args: noArguments,

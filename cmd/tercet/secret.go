@@ -53,9 +53,10 @@ func (s *settings) checkExposure(command string) error {
 
 func newSecretCommand() *cobra.Command {
 	return newGroupCommand("secret", "Make a cluster's secret", &cobra.Command{
-		Use:   "create FILE",
-		Short: "Write a new random secret to a file that only you can read",
-		Long:  "Write a new random secret to a file that only you can read. Give every node a copy, as --secret-file.",
+		Use:     "create FILE",
+		Short:   "Write a new random secret to a file that only you can read",
+		Example: "  tercet secret create tercet.secret",
+		Long:    "Write a new random secret to a file that only you can read. Give every node a copy, as --secret-file.",
 		Args: func(command *cobra.Command, arguments []string) error {
 			if len(arguments) != 1 {
 				return withUsageHint(command, errors.New("name one file to create"))

@@ -41,8 +41,9 @@ const (
 func newServeCommand() *cobra.Command {
 	var supervised bool
 	command := &cobra.Command{
-		Use:   "serve",
-		Short: "Run a node",
+		Use:     "serve",
+		Short:   "Run a node",
+		Example: "  tercet serve\n  tercet serve --config tercet.toml\n  tercet serve --node-id 2 --host 10.0.0.2 --join 10.0.0.1:7400 --secret-file tercet.secret",
 		Long: "Run a node. With no flags it is a one-node cluster on 127.0.0.1, with data in ./data.\n\n" +
 			"Each flag is also a variable (--data-dir is TERCET_DATA_DIR) and a key in the --config file\n" +
 			"(data-dir). A flag overrides a variable, which overrides the file.",

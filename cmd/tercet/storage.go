@@ -35,8 +35,9 @@ func newStorageCommand() *cobra.Command {
 func newVerifyCommand() *cobra.Command {
 	var flags storageFlags
 	return flags.addTo(&cobra.Command{
-		Use:   "verify DIR",
-		Short: "Check a stopped node's files, changing nothing",
+		Use:     "verify DIR",
+		Short:   "Check a stopped node's files, changing nothing",
+		Example: "  tercet storage verify data",
 		Long: "Check a stopped node's superblock, index, newest log and every stored message. It changes nothing,\n" +
 			"and exits with code 1 if it finds damage.",
 		RunE: func(_ *cobra.Command, arguments []string) error {
@@ -63,8 +64,9 @@ func newSalvageCommand() *cobra.Command {
 	var flags storageFlags
 	var to string
 	command := &cobra.Command{
-		Use:   "salvage DIR",
-		Short: "Copy every intact message of a damaged node into a new directory",
+		Use:     "salvage DIR",
+		Short:   "Copy every intact message of a damaged node into a new directory",
+		Example: "  tercet storage salvage data --to data.new",
 		Long: "Copy the topics, durable queues and exchanges, intact messages and committed offsets of a stopped node\n" +
 			"into a new data directory for a lone node, and list what could not be copied. DIR is not changed.",
 		RunE: func(_ *cobra.Command, arguments []string) error {

@@ -38,7 +38,10 @@ func wantUser(command *cobra.Command, arguments []string) error {
 
 func newUserAddCommand() *cobra.Command {
 	var isAdmin, noPassword bool
-	command := &cobra.Command{Use: "add NAME", Short: "Add a user", Long: "Add a user. " + passwordHelp, Args: wantUser}
+	command := &cobra.Command{
+		Use: "add NAME", Short: "Add a user", Long: "Add a user. " + passwordHelp, Args: wantUser,
+		Example: "  tercet user add alice --admin --secret-file tercet.secret\n  tercet user add billing < password.txt",
+	}
 	command.Flags().BoolVar(&isAdmin, "admin", false, "let the user do everything")
 	command.Flags().BoolVar(&noPassword, "no-password", false, "for a user who logs in by a certificate or a RocketMQ key")
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
@@ -55,7 +58,10 @@ func newUserAddCommand() *cobra.Command {
 }
 
 func newUserListCommand() *cobra.Command {
-	return newAPICommand(&cobra.Command{Use: "list", Short: "List the users", Args: noArguments}, func(c *apiClient, _ []string) error {
+	return newAPICommand(&cobra.Command{
+		Use: "list", Short: "List the users", Args: noArguments,
+		Example: "  tercet user list --secret-file tercet.secret",
+	}, func(c *apiClient, _ []string) error {
 		var list admin.Users
 		if err := c.call(http.MethodGet, admin.UsersPath, nil, &list); err != nil {
 			return err
@@ -71,7 +77,10 @@ func newUserListCommand() *cobra.Command {
 
 func newUserPasswdCommand() *cobra.Command {
 	const short = "Change a user's password, closing the connections that used the old one"
-	command := &cobra.Command{Use: "passwd NAME", Short: short, Long: short + ".\n" + passwordHelp, Args: wantUser}
+	command := &cobra.Command{
+		Use: "passwd USER", Short: short, Long: short + ".\n" + passwordHelp, Args: wantUser,
+		Example: "  tercet user passwd alice",
+	}
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
 		password, err := readNewPassword(command.InOrStdin(), c.prompts)
 		if err != nil {
@@ -84,7 +93,10 @@ func newUserPasswdCommand() *cobra.Command {
 
 func newUserAdminCommand() *cobra.Command {
 	var remove bool
-	command := &cobra.Command{Use: "admin NAME", Short: "Let a user do everything", Args: wantUser}
+	command := &cobra.Command{
+		Use: "admin USER", Short: "Let a user do everything", Args: wantUser,
+		Example: "  tercet user admin alice\n  tercet user admin alice --remove",
+	}
 	command.Flags().BoolVar(&remove, "remove", false, "leave the user only what the rules allow")
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
 		return c.change(http.MethodPatch, pathTo(admin.UsersPath, arguments[0]), admin.UserEdit{Admin: new(!remove)},
@@ -93,17 +105,31 @@ func newUserAdminCommand() *cobra.Command {
 }
 
 func newUserDeleteCommand() *cobra.Command {
-	command := &cobra.Command{Use: "delete NAME", Short: "Delete a user with its rules and quota, closing its connections", Args: wantUser}
+	command := &cobra.Command{
+		Use: "delete USER", Short: "Delete a user with its rules and quota, closing its connections", Args: wantUser,
+		Example: "  tercet user delete alice",
+	}
+	confirm := addTerminalConfirmation(command)
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
+		if err := confirm(fmt.Sprintf("Delete user %q with its rules and quota, and close its connections?", arguments[0])); err != nil {
+			return err
+		}
 		return c.change(http.MethodDelete, pathTo(admin.UsersPath, arguments[0]), nil, fmt.Sprintf("Deleted user %q.", arguments[0]))
 	})
 }
 
 func newUserKeyCommand() *cobra.Command {
 	var remove bool
-	command := &cobra.Command{Use: "key NAME", Short: "Make a user a new key for RocketMQ, and show it once", Args: wantUser}
+	command := &cobra.Command{
+		Use: "key USER", Short: "Make a user a new key for RocketMQ, and show it once", Args: wantUser,
+		Example: "  tercet user key billing\n  tercet user key billing --remove",
+	}
 	command.Flags().BoolVar(&remove, "remove", false, "remove the key, and make none")
+	confirm := addTerminalConfirmation(command)
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
+		if err := confirm(fmt.Sprintf("Any key that %q has now will stop working. Go on?", arguments[0])); err != nil {
+			return err
+		}
 		path := pathTo(admin.UsersPath, arguments[0]) + admin.KeySuffix
 		if remove {
 			return c.change(http.MethodDelete, path, nil, fmt.Sprintf("Removed the key of %q.", arguments[0]))
@@ -119,8 +145,9 @@ func newUserKeyCommand() *cobra.Command {
 
 func newUserQuotaCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "quota [NAME]", Short: "Show or set the limits on a user", Args: wantArguments,
-		Long: "Show or set the limits on a user, which hold on each node. 0 removes one. The name * sets the defaults.",
+		Use: "quota [USER]", Short: "Show or set the limits on a user", Args: wantArguments,
+		Example: "  tercet user quota billing --bytes-in 10MiB --connections 50\n  tercet user quota",
+		Long:    "Show or set the limits on a user, which hold on each node. 0 removes one. The name * sets the defaults.",
 	}
 	flags := command.Flags()
 	flags.String("bytes-in", "", "the `SIZE` that the user may publish each second")
