@@ -77,16 +77,20 @@ type Done struct {
 
 // decode reads the JSON body, or else answers with the advice.
 func (r *request) decode(body any, advice string) (ok bool) {
+	return r.decodeUpTo(maxBodyBytes, body, advice)
+}
+
+func (r *request) decodeUpTo(maxBytes int64, body any, advice string) (ok bool) {
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
 		r.answer(http.StatusUnsupportedMediaType, Refusal{"send Content-Type: application/json"})
 		return false
 	}
-	decoder := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, maxBodyBytes))
+	decoder := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, maxBytes))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(body)
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge:
-		r.answer(http.StatusRequestEntityTooLarge, Refusal{fmt.Sprintf("send at most %d KiB", maxBodyBytes>>10)})
+		r.answer(http.StatusRequestEntityTooLarge, Refusal{fmt.Sprintf("send at most %d KiB", maxBytes>>10)})
 	case err != nil || decoder.More(): // the error may quote a password
 		r.answer(http.StatusBadRequest, Refusal{advice})
 	default:

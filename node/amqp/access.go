@@ -46,13 +46,17 @@ func (c *connection) checkVhost(name string) *amqp091.Error {
 	return err
 }
 
-// checkContent is for an action on what a queue holds, where that is not the vhost's to give.
+// ContentRight is what an action on a queue's messages needs, where those are not the vhost's to give.
+func (s *Server) ContentRight(action auth.Action, q *controller.Queue) (_ auth.Action, _ auth.Resource, guarded bool) {
+	if q.Topic != nil {
+		return action, auth.Topic(s.topicName(q)), true
+	}
+	return auth.Alter, auth.Cluster(), q.Name == refusedQueue
+}
+
 func (c *connection) checkContent(action auth.Action, q *controller.Queue) *amqp091.Error {
-	switch {
-	case q.Topic != nil:
-		return c.check(action, auth.Topic(c.server.topicName(q)))
-	case q.Name == refusedQueue:
-		return c.check(auth.Alter, auth.Cluster())
+	if action, r, guarded := c.server.ContentRight(action, q); guarded {
+		return c.check(action, r)
 	}
 	return nil
 }

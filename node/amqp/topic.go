@@ -67,12 +67,16 @@ func (m *message) topicContent() batch.Content {
 }
 
 func (s *Server) topicTarget(topic *controller.Topic, key []byte) broker.Target {
+	return broker.Target{Topic: topic, Partition: topic.Partitions[s.PartitionFor(topic, key)]}
+}
+
+// PartitionFor chooses where a message goes. Its key may be nil.
+func (s *Server) PartitionFor(topic *controller.Topic, key []byte) int {
 	count := len(topic.Partitions)
-	index := int(s.Loop.Uptime().Milliseconds() / stickyMillis % int64(count))
 	if key != nil {
-		index = keyPartitioner.Partition(&kgo.Record{Key: key}, count)
+		return keyPartitioner.Partition(&kgo.Record{Key: key}, count)
 	}
-	return broker.Target{Topic: topic, Partition: topic.Partitions[index]}
+	return int(s.Loop.Uptime().Milliseconds() / stickyMillis % int64(count))
 }
 
 // read makes a message of any record in a queue.

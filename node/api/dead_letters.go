@@ -16,11 +16,14 @@ type DeadLetterStore struct {
 	Ref
 	// Messages counts those that have not been replayed.
 	Messages int64 `json:"messages"`
+	// Unavailable counts the partitions that could not be asked, which that leaves out.
+	Unavailable int `json:"unavailable"`
 }
 
 // A DeadLetterFilter names a store, and chooses among its messages. An empty field matches all.
 type DeadLetterFilter struct {
 	Ref
+	// Origin is the name of a queue, or of the topic that a RocketMQ group read.
 	Origin string `json:"origin,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	Key    string `json:"key,omitempty"`
@@ -35,6 +38,10 @@ type DeadLetterFilter struct {
 	// Cursor goes on from an earlier answer.
 	Cursor string `json:"cursor,omitempty"`
 	Limit  int    `json:"limit,omitempty"`
+	// MaxBody cuts each body in a list to so many bytes, unless it is 0.
+	MaxBody int `json:"max_body,omitempty"`
+	// DryRun has a replay count what it would send, and change nothing.
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // DeadLetters is a page of them.
@@ -48,7 +55,9 @@ type DeadLetters struct {
 type DeadLetter struct {
 	Message Message `json:"message"`
 	// Origin is where a replay sends it. It is nil if the message does not say.
-	Origin *Ref   `json:"origin"`
+	Origin *Ref `json:"origin"`
+	// Topic is the one that it was first sent to, if its origin is a group.
+	Topic  string `json:"topic,omitempty"`
 	Reason string `json:"reason"`
 	Deaths int64  `json:"deaths"`
 }
@@ -56,6 +65,8 @@ type DeadLetter struct {
 // Replayed is the outcome of one step of a replay.
 type Replayed struct {
 	Replayed int `json:"replayed"`
+	// Places says where those lay in the store.
+	Places []Place `json:"places"`
 	// Skipped has a line for each message that matched, and stays where it is.
 	Skipped []string `json:"skipped"`
 	Cursor  string   `json:"cursor"`

@@ -1,7 +1,13 @@
 package api
 
+import (
+	"bytes"
+	"unicode/utf8"
+)
+
 // Messages are below a topic or a queue: TopicsPath/{name}/messages and QueuesPath/{vhost}/{name}/messages. A GET
-// takes a [Browse] as parameters, answers with [Messages], and consumes nothing. A POST takes a [Produce].
+// takes a [Browse] as parameters, answers with [Messages], and consumes nothing. A POST takes a [Produce], and
+// answers with a [Produced].
 
 // TracePath takes a [TraceQuestion] as parameters, and answers with a [Trace].
 const TracePath = Root + "/trace"
@@ -27,6 +33,8 @@ type Messages struct {
 	// Cursor is where the next page begins. More is set if that has messages already.
 	Cursor string `json:"cursor"`
 	More   bool   `json:"more"`
+	// Incomplete names a partition that could not be read. The cursor keeps its place.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // A Message is one, whichever protocol wrote it.
@@ -50,6 +58,31 @@ type Bytes struct {
 	Base64 []byte `json:"base64,omitempty"`
 }
 
+// maxText keeps an answer small, since JSON spells some characters with six bytes.
+const maxText = 4 << 20
+
+// BytesOf copies data, which may be nil. Over 4 MiB it is always Base64.
+func BytesOf(data []byte) *Bytes {
+	switch {
+	case data == nil:
+		return nil
+	case len(data) <= maxText && utf8.Valid(data):
+		return &Bytes{Text: string(data)}
+	}
+	return &Bytes{Base64: bytes.Clone(data)}
+}
+
+// Data undoes [BytesOf].
+func (b *Bytes) Data() []byte {
+	switch {
+	case b == nil:
+		return nil
+	case len(b.Base64) > 0:
+		return b.Base64
+	}
+	return []byte(b.Text)
+}
+
 // A Header is a Kafka header, a RocketMQ property, or an AMQP header or property.
 type Header struct {
 	Name  string `json:"name"`
@@ -59,6 +92,21 @@ type Header struct {
 // A Produce is messages to write, in order.
 type Produce struct {
 	Messages []NewMessage `json:"messages"`
+}
+
+// MaxProduceBytes bounds the JSON of a [Produce], which has at most [MaxLimit] messages.
+const MaxProduceBytes = 24 << 20
+
+// Produced counts the messages that a majority has stored. For a topic, it has the place of each.
+type Produced struct {
+	Messages int     `json:"messages"`
+	Places   []Place `json:"places"`
+}
+
+// A Place is where a message lies.
+type Place struct {
+	Partition int32 `json:"partition"`
+	Offset    int64 `json:"offset"`
 }
 
 // A NewMessage with no partition goes where Kafka's clients would put its key.

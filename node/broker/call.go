@@ -48,6 +48,7 @@ const (
 	procOutcome
 	procEnlist
 	procLocate
+	procPeek
 
 	// Front ends serve the rest, through [Broker.Handle].
 	ProcRegister  Procedure = 64
@@ -173,6 +174,7 @@ func (b *Broker) handleOwnProcedures() {
 	b.handleTransactions()
 	b.Handle(procEnlist, b.serveEnlist)
 	b.Handle(procLocate, b.serveLocate)
+	b.Handle(procPeek, b.servePeek)
 	b.Handle(procLife, b.serveLife)
 	b.Handle(procHandBack, b.serveHandBack)
 	b.Handle(procReadHeld, b.serveReadHeld)

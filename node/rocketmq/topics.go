@@ -100,21 +100,25 @@ func (s *Server) ensureTopic(name string, queues int32, done topicCallback) {
 	if s.creations[name] = append(s.creations[name], done); len(s.creations[name]) > 1 {
 		return
 	}
-	limit := topicMessageBytes
-	if strings.HasPrefix(name, remoting.RetryPrefix) || strings.HasPrefix(name, remoting.DeadPrefix) {
-		limit = controller.MaxBatchBytes // they take messages from any topic
-	}
-	spec := controller.TopicSpec{
-		Name: name, Partitions: queues, ReplicationFactor: controller.Default,
-		Config: controller.TopicConfig{"max.message.bytes": strconv.Itoa(limit)},
-	}
-	s.Broker.EnsureTopic(spec, func(topic *controller.Topic, err error) {
+	s.Broker.EnsureTopic(TopicSpec(name, queues), func(topic *controller.Topic, err error) {
 		waiting := s.creations[name]
 		delete(s.creations, name)
 		for _, done := range waiting {
 			done(topic, err)
 		}
 	})
+}
+
+// TopicSpec is that of a topic which is made through this protocol.
+func TopicSpec(name string, queues int32) controller.TopicSpec {
+	limit := topicMessageBytes
+	if strings.HasPrefix(name, remoting.RetryPrefix) || strings.HasPrefix(name, remoting.DeadPrefix) {
+		limit = controller.MaxBatchBytes // they take messages from any topic
+	}
+	return controller.TopicSpec{
+		Name: name, Partitions: queues, ReplicationFactor: controller.Default,
+		Config: controller.TopicConfig{"max.message.bytes": strconv.Itoa(limit)},
+	}
 }
 
 // A queue is one partition of a topic.
