@@ -147,12 +147,19 @@ func (ch *channel) attach(c *consumer, m *amqp091.BasicConsume, terms lease.Term
 
 // room is how many deliveries the client takes now.
 func (c *consumer) room() int {
-	ch, limit := c.channel, mostPrefetch
-	switch {
+	switch ch := c.channel; {
 	case ch.closed || !ch.conn.takesMessages() || ch.conn.paused(auth.Out):
 		return 0
 	case c.noAck:
-		return limit
+		return mostPrefetch
+	}
+	return c.creditLeft()
+}
+
+// creditLeft is how many more deliveries its prefetch allows.
+func (c *consumer) creditLeft() int {
+	ch, limit := c.channel, mostPrefetch
+	switch {
 	case ch.prefetch > 0:
 		limit = ch.prefetch
 	case isQuorum(c.queue):

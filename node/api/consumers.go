@@ -98,7 +98,7 @@ type Queues struct {
 	Total  int     `json:"total"`
 }
 
-// A Queue is its line in a list. Its lag is Ready and Unacknowledged together.
+// A Queue is its line in a list. Its lag is Ready and Unacknowledged together, but a stream has none.
 type Queue struct {
 	Vhost string `json:"vhost"`
 	Name  string `json:"name"`
@@ -135,6 +135,8 @@ type QueueConsumer struct {
 	Held     int `json:"held"`
 	// Oldest is what it has held for longest.
 	Oldest *Holding `json:"oldest,omitempty"`
+	// Behind counts the messages of a stream that it has yet to be sent.
+	Behind int64 `json:"behind,omitempty"`
 }
 
 // A Holding is a message that a consumer has yet to settle.

@@ -1,5 +1,22 @@
 package api
 
+// NamesPath and a name give a [Named].
+const NamesPath = Root + "/names"
+
+// Named lists the group and the queues that have one name.
+type Named struct {
+	Found []Ref `json:"found"`
+}
+
+// DefaultPatience is that of a [WhyQuery] that gives none.
+const DefaultPatience = 15
+
+// A WhyQuery has the query parameters of a [Why].
+type WhyQuery struct {
+	// Patience is how many seconds a message may wait before that needs a cause.
+	Patience float64 `json:"patience"`
+}
+
 // A Why says what holds a group or a queue up. With no cause, it keeps up.
 type Why struct {
 	Ref
@@ -13,6 +30,8 @@ type Cause struct {
 	Code    CauseCode `json:"code"`
 	Summary string    `json:"summary"`
 	Advice  string    `json:"advice"`
+	// CatchUpSeconds is set for slow consumers that will catch up at their present rates.
+	CatchUpSeconds float64 `json:"catch_up_seconds,omitempty"`
 }
 
 // A CauseCode is for scripts.

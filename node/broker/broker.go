@@ -116,6 +116,7 @@ type Broker struct {
 	wasWhole  bool
 	retention retentionRound
 	traffic   Traffic
+	setbacks  map[string]setback
 }
 
 // NewMachines makes the initial state of a shard.

@@ -102,9 +102,21 @@ func (g Group) Commit(offsets []group.Offset, done func([]group.Offset, error)) 
 	g.call(procCommit, groupArgs{offsets: offsets}, done)
 }
 
-// Reset moves offsets under the guests.
+// Reset moves offsets under the guests, and tells their nodes. One that misses that learns it from their next commits.
 func (g Group) Reset(offsets []group.Offset, done func([]group.Offset, error)) {
-	g.call(procReset, groupArgs{offsets: offsets}, done)
+	var notice codec.Writer
+	notice.Text(g.name)
+	for _, o := range offsets {
+		notice.Uint(uint64(o.Partition))
+	}
+	g.call(procReset, groupArgs{offsets: offsets}, func(stored []group.Offset, err error) {
+		for _, node := range g.broker.Nodes() {
+			if err == nil && (node.ID != g.broker.NodeID() || g.broker.handlers[ProcNoteReset] != nil) {
+				g.broker.Call(node.ID, ProcNoteReset, notice.Buf, callTimeout, func([]byte, error) {})
+			}
+		}
+		done(stored, err)
+	})
 }
 
 // Resume says where guests are reading, after a reset.

@@ -168,6 +168,7 @@ func (g *consumerGroup) drop(m *consumer) {
 
 func (g *consumerGroup) remove(m *consumer, reason string) {
 	g.c.logger.Info("member left group", "group", g.name, "member", m.id, "reason", reason)
+	g.c.NoteDeparture(g.name, m.clientID, reason)
 	g.drop(m)
 	g.touch(m)
 	g.save()
@@ -178,6 +179,7 @@ func (g *consumerGroup) renewSession(m *consumer) {
 }
 
 func (g *consumerGroup) awaitRevocation(m *consumer) {
+	g.c.noteRevocation(g.name)
 	m.revocation.set(g.c.loop, m.rebalanceTimeout, func() { g.remove(m, "did not give up its partitions in time") })
 }
 

@@ -172,6 +172,7 @@ func (c *Coordinator) enroll(m *consumer, beat Beat) (*consumer, error) {
 		g = c.activateConsumers(beat.Group, beat.Shares)
 	}
 	if m == nil {
+		c.NoteArrival(g.name)
 		g.epoch++ // An id that is used again never has an epoch of its former life.
 		m, p.epoch = &consumer{}, g.epoch
 	} else {

@@ -73,6 +73,7 @@ type Coordinator struct {
 	writes map[string][]*write
 	// quietUntil keeps clients that retry at a limit from flooding the log.
 	quietUntil time.Duration
+	activities activities
 }
 
 // A write is a submitted command. The first to wait for it is its author; the rest are readers.
@@ -89,7 +90,9 @@ func NewCoordinator(
 		loop: loop, logger: logger, config: config, machine: machine, shard: shard, term: term,
 		live: map[string]*liveGroup{}, consumers: map[string]*consumerGroup{},
 		writes: map[string][]*write{}, renewed: map[offsetID]time.Duration{}, admissions: map[string]time.Duration{},
+		activities: activities{byName: map[string]*activity{}, beganAt: loop.Uptime()},
 	}
+	machine.moved = c.noteMove
 	for _, name := range machine.names() {
 		if stored, _ := machine.membership(name); len(stored.members) > 0 {
 			c.activate(name, stored)
@@ -102,7 +105,7 @@ func NewCoordinator(
 
 // Close stops the timers and fails whatever waits. Later requests get ErrNotCoordinator.
 func (c *Coordinator) Close() {
-	c.closed = true
+	c.closed, c.machine.moved = true, nil
 	for _, name := range slices.Sorted(maps.Keys(c.live)) {
 		c.live[name].close()
 	}

@@ -227,6 +227,7 @@ func (g *liveGroup) joinNew(p profile, request JoinRequest, done func(JoinResult
 	}
 	g.protocolType = request.ProtocolType
 	g.add(p).join = done
+	g.c.NoteArrival(g.name)
 	g.startRebalance("a member joined")
 }
 

@@ -170,6 +170,7 @@ func (g *liveGroup) update(m *member, p profile) {
 // remove takes a member out. The caller must then call membersLeft.
 func (g *liveGroup) remove(m *member, reason string) {
 	g.c.logger.Info("member left group", "group", g.name, "member", m.id, "reason", reason)
+	g.c.NoteDeparture(g.name, m.clientID, reason)
 	g.failWaiting(m, ErrUnknownMember)
 	m.session.stop()
 	g.unindex(m)

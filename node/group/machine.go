@@ -35,6 +35,8 @@ type Machine struct {
 	locks     map[string]map[controller.PartitionID]Holder
 	lockCount int
 	staging   staging
+	// moved, if set, hears of each offset that changes.
+	moved func(name string, partition controller.PartitionID, by int64)
 	// The keys whose saved value is out of date.
 	dirtyGroups    map[string]struct{}
 	dirtyOffsets   map[offsetID]struct{}
@@ -151,6 +153,7 @@ func (m *Machine) applyCommit(verb byte, name string, body *codec.Reader, timeMi
 	}
 	for _, o := range offsets {
 		o.CommitTimeMillis = timeMillis
+		m.noteCommit(name, group, o)
 		m.setOffset(group, o)
 		m.dirtyOffsets[offsetID{name, o.Partition}] = struct{}{}
 	}

@@ -16,6 +16,7 @@ func (g *liveGroup) startRebalance(reason string) {
 		return
 	}
 	g.c.logger.Debug("group is rebalancing", "group", g.name, "generation", g.generation, "reason", reason)
+	g.c.noteRebalance(g.name, reason)
 	g.state, g.assigned = PreparingRebalance, false
 	g.stale = false // Only whole generations are saved, and the next one will be.
 	for _, m := range g.members {

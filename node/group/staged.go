@@ -187,10 +187,11 @@ func (m *Machine) applyMarker(at *shard.Applying, command []byte) outcome {
 
 // commitStaged leaves an offset that was committed after this one was staged.
 func (m *Machine) commitStaged(id offsetID, group *record, o Offset) {
-	if old, found := group.offsets[id.partition]; found {
-		if old.CommitTimeMillis > o.CommitTimeMillis {
-			return
-		}
+	old, found := group.offsets[id.partition]
+	if found && old.CommitTimeMillis > o.CommitTimeMillis {
+		return
+	}
+	if m.noteCommit(id.group, group, o); found {
 		m.removeOffset(id.group, group, id.partition)
 	}
 	m.used.offsets++

@@ -62,7 +62,7 @@ func (s *Server) shareSessionOf(c *call, name, member *string, epoch int32) (*sh
 		return nil, errShareSessions
 	case session == nil:
 		session = &shareSession{Member: s.shares.NewMember(key.group), key: key}
-		s.shareSessions.byKey[key] = session
+		session.ID, s.shareSessions.byKey[key] = key.member, session
 	case epoch != openingEpoch && epoch != closingEpoch && epoch != session.epoch:
 		return nil, errShareEpoch
 	}

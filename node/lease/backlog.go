@@ -20,6 +20,7 @@ const (
 // A backlog is one queue's part in a dispatcher.
 type backlog struct {
 	*queue.Subscription
+	seat
 	dispatcher *Dispatcher
 	lanes      []*lane
 	// takers is in order of precedence, and hungry in the order of their turns.
@@ -36,12 +37,16 @@ type backlog struct {
 	waitsToRead, waitsToBury  bool
 	used, retiring, isBurying bool
 	usedAt, wakeAt, buryAfter time.Duration
+	knownAt, gotAt            time.Duration
 	timer                     transport.Timer
 }
 
 // schedule has it run at the end of the turn.
 func (b *backlog) schedule() {
 	d := b.dispatcher
+	if b.number == 0 && !b.ended {
+		d.stirred.add(b)
+	}
 	if b.scheduled || b.running || !d.open {
 		return
 	}
@@ -154,7 +159,7 @@ func (b *backlog) feed(now int64) {
 func (b *backlog) grant(l *lane, m *Message, to *session, e event, counts bool) {
 	l.lease(m, to, &e)
 	if counts {
-		e.Messages = b.waiting().Count
+		e.Messages, b.gotAt = b.waiting().Count, b.dispatcher.Loop.Uptime()
 	}
 	to.send(&e)
 	// A lane of a topic keeps its turn for as long as one read lasts.
@@ -252,7 +257,9 @@ func (b *backlog) answerAsks(tidy bool) {
 
 // end is for a queue that has been deleted.
 func (b *backlog) end() {
-	b.ended = true
+	if b.ended = true; b.number != 0 {
+		b.dispatcher.stirred.remove(b)
+	}
 	b.stopTimer()
 	for _, t := range b.takers {
 		t.detached = true

@@ -15,6 +15,8 @@ type Delivery struct {
 	// Returns is counted only under a delivery limit.
 	Returns     int64
 	Redelivered bool
+	// Claim is for a front end to set, if it keeps no other record for operators.
+	Claim *Claim
 
 	ticket
 	seat

@@ -45,6 +45,8 @@ type Dispatcher struct {
 	byPartition map[controller.PartitionID][]*backlog
 	// due lists those that have something to do in this turn.
 	due []*backlog
+	// stirred has those that have had something to do since [Dispatcher.Stirring] found them idle.
+	stirred roster[*backlog]
 
 	sessions []*session
 	// Until it is open, it does not know what is held. It grants nothing, and asks are deferred.
@@ -168,7 +170,7 @@ type listener struct{ *Dispatcher }
 func (d listener) Subscribed(s *queue.Subscription) {
 	b := d.backlogs[s.Queue]
 	if b == nil {
-		b = &backlog{Subscription: s, dispatcher: d.Dispatcher, usedAt: d.Loop.Uptime(), used: s.Used}
+		b = &backlog{Subscription: s, dispatcher: d.Dispatcher, usedAt: d.Loop.Uptime(), knownAt: d.Loop.Uptime(), used: s.Used}
 		d.backlogs[s.Queue] = b
 	}
 	for _, state := range s.Lanes[len(b.lanes):] {
@@ -197,6 +199,8 @@ func (d listener) Gone(s *queue.Subscription, lane int, span queue.Span) {
 	if l.forget(span); span == queue.Everything {
 		l.start, l.end = 0, 0
 		l.dropCache()
+	} else {
+		l.outflow = l.outflow.Add(d.Loop.Uptime().Milliseconds(), span.To-span.From)
 	}
 	b.schedule()
 }

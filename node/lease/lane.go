@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tercet/node/queue"
+	"tercet/node/rate"
 	"tercet/transport/failpoint"
 	"tercet/transport/probe"
 )
@@ -30,6 +31,9 @@ type lane struct {
 	// seen holds those that may have been delivered before.
 	seen    queue.Spans
 	returns queue.Tallies
+	// These are for operators.
+	setbacks queue.Tallies
+	outflow  *rate.Meter
 	// awaited is where the end was when consumers began to wait.
 	awaited int64
 	// known is the last head that was looked at.
@@ -101,6 +105,7 @@ func (l *lane) forget(span queue.Span) {
 	l.unready(span)
 	l.seen.Remove(span)
 	l.returns.Remove(span)
+	l.setbacks.Remove(span)
 	if span.To-span.From > int64(len(l.leases)) {
 		maps.DeleteFunc(l.leases, func(offset int64, held lease) bool {
 			gone := span.From <= offset && offset < span.To
@@ -169,7 +174,9 @@ func (l *lane) restore(offset int64) {
 func (l *lane) takeBack(from int32, o *op) {
 	if held, found := l.leases[o.offset]; found && held.node == from && held.token == o.token {
 		l.endLease(o.offset, held)
-		l.restore(o.offset)
+		if l.restore(o.offset); o.delivered {
+			l.noteSetback(o.offset)
+		}
 	}
 	if l.follow(); !o.delivered || !l.ready.Has(o.offset) {
 		return

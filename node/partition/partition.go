@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"tercet/node/controller"
+	"tercet/node/rate"
 	"tercet/node/shard"
 )
 
@@ -44,6 +45,9 @@ type Partition struct {
 	patches               []patch
 	distrusted, mustErase bool
 	trustedEnd            int64
+
+	// inflow is for operators, and is not saved.
+	inflow *rate.Meter
 
 	compacted progress
 	// purgedHere is an Aborted that this node's copy is known to have reached.
@@ -98,7 +102,9 @@ func (p *Partition) append(e extent, at *shard.Applying) (baseOffset int64) {
 	if p.start == p.end {
 		p.firstTime, p.firstPosition = e.storedAt, e.endPosition()
 	}
-	p.recent = append(p.recent, e)
+	if p.recent = append(p.recent, e); e.size() > 0 {
+		p.inflow = p.inflow.Add(at.StampMillis, e.count)
+	}
 	p.end, p.written = e.end(), e.endPosition()
 	return e.base
 }

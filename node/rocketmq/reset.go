@@ -69,23 +69,16 @@ func (g *groupState) reset(r *request, queues []queue, targets []group.Offset, f
 		for _, o := range stored {
 			limits[o.Partition] = max(o.Offset, 0)
 		}
-		var notice codec.Writer
-		notice.Text(g.name)
 		for i, target := range targets {
 			if limit, has := limits[target.Partition]; has && !force {
 				targets[i].Offset = min(target.Offset, limit)
 			}
 			offsets[i] = targets[i].Offset
-			notice.Uint(uint64(target.Partition))
 		}
 		g.core.Reset(targets, func(_ []group.Offset, err error) {
 			broker.Audit(r.session, err, "reset a group's offsets", "group", g.name, "topic", r.Fields["topic"])
 			if next(); r.failed(err) {
 				return
-			}
-			// A node that misses this learns it from its consumers' next commits.
-			for _, node := range g.server.Broker.Nodes() {
-				g.server.Broker.Call(node.ID, broker.ProcNoteReset, notice.Buf, adminTimeout, func([]byte, error) {})
 			}
 			r.succeed(nil, queueTable(queues, offsets, ""))
 		})

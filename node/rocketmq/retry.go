@@ -1,7 +1,9 @@
 package rocketmq
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"tercet/node/auth"
 	"tercet/node/broker"
@@ -41,6 +43,7 @@ func (s *Server) sendBack(r *request) {
 			}
 			var copied batch.Batch
 			now, id := s.Broker.NowMillis(), remoting.MessageID(s.Host, locator)
+			s.Broker.Group(name).NoteSetback(setbackOf(failed, id, time.Duration(s.delayOf(max(level, 1)))*time.Millisecond), dead)
 			s.Loop.Offload(func() { copied = batch.Pack(now, retryOf(failed, id)) }, func() {
 				if r.session.Charge(auth.In, len(copied)); dead {
 					s.Broker.Append(q.topic, q.index, copied, writeTimeout, func(_ int64, err error) { r.finish(err) })
@@ -51,6 +54,18 @@ func (s *Server) sendBack(r *request) {
 			})
 		})
 	})
+}
+
+// setbackOf names a message as its first copy was named.
+func setbackOf(failed located, id string, wait time.Duration) broker.Setback {
+	first := func(property, own string) string {
+		value := headerOf(failed.record, property)
+		return cmp.Or(string(value[:min(len(value), maxNameBytes)]), own)
+	}
+	return broker.Setback{
+		Topic: first(remoting.PropertyRetryTopic, failed.topic.Name), MessageID: first(remoting.PropertyOriginID, id),
+		Failures: int64(originOf(failed.record).retries) + 1, Wait: wait,
+	}
 }
 
 // retryOf keeps all of a record, even what RocketMQ cannot carry. Its own headers go first, so that it can.

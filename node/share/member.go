@@ -1,6 +1,7 @@
 package share
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -45,6 +46,8 @@ type Ack struct {
 
 // A Member is what one member of a group holds at this node.
 type Member struct {
+	// ID is for operators.
+	ID     string
 	groups *Groups
 	group  string
 	// No map within holds is empty. held is the sum of their sizes.
@@ -81,7 +84,9 @@ func (m *Member) lock(deliveries []*lease.Delivery) {
 		return
 	}
 	id, l := deliveries[0].Partition(), &lock{offsets: make([]int64, len(deliveries)), holds: len(deliveries)}
+	claim := &lease.Claim{Name: m.ID, Since: m.groups.loop.Uptime()}
 	for i, d := range deliveries {
+		d.Claim = cmp.Or(d.Claim, claim) // a renewal keeps its age
 		if l.offsets[i] = d.Offset(); m.holds[id][d.Offset()].Delivery != nil {
 			new(lease.Holder).Restore(m.unlock(id, d.Offset())) // this node had lost that lease
 		}
