@@ -123,7 +123,9 @@ func newQueuePurgeCommand() *cobra.Command {
 	}
 	confirm := addQueueConfirmation(command)
 	return newOneQueueCommand(command, func(c *apiClient, name, path string) error {
-		err := confirm(c, path, func(q api.Queue) string { return fmt.Sprintf("Drop %s from queue %q?", counted(q.Ready, "message"), name) })
+		err := confirm(c, path, func(q api.Queue) string {
+			return fmt.Sprintf("Drop %s from queue %q?", counted(q.Ready, "message"), name)
+		})
 		if err != nil {
 			return err
 		}

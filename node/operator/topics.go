@@ -79,7 +79,10 @@ func (o *Operator) Topic(s *auth.Session, name string, done func(api.TopicDetail
 					Replicas: append([]int32{}, at.Replicas...), InSync: append([]int32{}, at.InSync...),
 				})
 			}
-			done(detail, nil)
+			o.Readers(s, topic, func(readers []api.Ref, _ error) { // those of a shard that is down are left out
+				detail.Readers = readers
+				done(detail, nil)
+			})
 		})
 	})
 }
