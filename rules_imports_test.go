@@ -19,7 +19,7 @@ var layers = [][]string{
 	{"node/admin"},
 	{"node/operator", "node/console"},
 	{"node/kafka", "node/rocketmq", "node/amqp"},
-	{"node/nameserver", "node/share", "node/doctor"},
+	{"node/nameserver", "node/share", "node/doctor", "node/definitions"},
 	{"node/remoting", "node/amqp091", "node/egress"},
 	{"node/broker"},
 	{"node/upkeep", "node/presence", "node/lease"},

@@ -59,7 +59,8 @@ drivers: $(VENV)/installed $(AMQP_VENV)/installed $(SCRIPTS) $(CLASSES) $(CONNEC
 
 # Three of amqp091-go's tests pass without checking anything unless the product is RabbitMQ. In this copy they check.
 # Its Channel.call also has a race: it looks for its answer only after sending, and so can take one that is meant for the
-# channel's recovery, or miss an error. In this copy it looks first.
+# channel's recovery, or miss an error. In this copy it looks first. And it finds the management routes by MANAGEMENT_URL,
+# not on a fixed port.
 $(SUITE)/suite.test: go.mod Makefile
 	rm -rf $(@D)
 	mkdir -p $(@D)
@@ -68,6 +69,7 @@ $(SUITE)/suite.test: go.mod Makefile
 	sed -i 's/ == "RabbitMQ" {/ != "" {/' $(@D)/integration_test.go
 	sed -i -e '/^func (ch \*Channel) call(/,/^}/{/ch\.m\.[LU]/d;/ := ch\.\(errors\|rpc\)$$/d' \
 		-e 's/^func .*/& ch.m.Lock(); errors, rpc := ch.errors, ch.rpc; ch.m.Unlock()/}' $(@D)/channel.go
+	sed -i -e 's,"http://localhost:\(15672\|"+port+"\),os.Getenv("MANAGEMENT_URL")+",;s|^\t"net/http"|&; "os"|' $(@D)/internal/utils/http.go
 	go test -C $(@D) -c -vet=off -tags integration -o $@
 
 $(VENV)/installed $(AMQP_VENV)/installed: $(CACHE)/%/installed: clients/%/requirements.txt

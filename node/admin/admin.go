@@ -99,7 +99,7 @@ func newHandler(node Node, timeout time.Duration) http.Handler {
 	for _, to := range routes(b) {
 		mux.Handle(to.pattern, b.guard(to))
 	}
-	return hideSlashes(mux)
+	return hideSlashes(withManagement(mux))
 }
 
 func healthRoutes(b *bridge) []route {
@@ -134,6 +134,8 @@ type bridge struct {
 	timeout time.Duration
 	// posted is full while a question waits on the loop, so a stuck loop collects no more.
 	posted chan struct{}
+	// importing is held during an import of definitions, so that only one takes memory.
+	importing sync.Mutex
 }
 
 // ask runs the question on the loop, and reports whether the answer came in time.

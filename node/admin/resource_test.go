@@ -26,6 +26,8 @@ type resourceRow struct {
 	filters bool
 	// public marks a route that needs no login.
 	public bool
+	// anyUser marks one that needs a login, and no right.
+	anyUser bool
 }
 
 var resourceTables = map[string]*resourceTable{
@@ -58,7 +60,7 @@ func (row resourceRow) try(n *testNode) {
 	}
 	n.expect(http.StatusUnauthorized, nobody, call, row.body)
 	n.expect(http.StatusUnauthorized, user("unknown"), call, row.body)
-	if !row.filters {
+	if !row.filters && !row.anyUser {
 		n.expect(http.StatusForbidden, user("stranger"), call, row.body)
 	} else if seen := n.expect(code, user("stranger"), call, row.body); strings.Contains(seen, "subject") {
 		n.t.Errorf("%s shows a stranger %.300s", call, seen)

@@ -177,9 +177,16 @@ func (r *request) refuse(err error) {
 }
 
 func (r *request) answer(code int, body any) {
+	if refusal, is := body.(Refusal); is && isManagement(r.URL.Path) {
+		body = rabbitRefusalOf(code, refusal.Error)
+	}
+	r.beginJSON(code)
+	_ = json.NewEncoder(r.w).Encode(body) // the client has gone
+}
+
+func (r *request) beginJSON(code int) {
 	r.w.Header().Set("Content-Type", "application/json")
 	r.w.Header().Set("X-Content-Type-Options", "nosniff")
 	r.w.Header().Set("Cache-Control", "no-store")
 	r.w.WriteHeader(code)
-	_ = json.NewEncoder(r.w).Encode(body) // the client has gone
 }

@@ -98,7 +98,7 @@ func listUsers(t *auth.Table) any {
 	list := Users{Users: []User{}}
 	for _, u := range t.Users() {
 		user := User{Name: u.Name, Admin: u.Admin, Mechanisms: []auth.Mechanism{}, HasKey: u.SecretKey != ""}
-		for _, m := range []auth.Mechanism{auth.SHA256, auth.SHA512} {
+		for _, m := range []auth.Mechanism{auth.SHA256, auth.SHA512, auth.RabbitSHA256, auth.RabbitSHA512} {
 			if u.Credential(m) != nil {
 				user.Mechanisms = append(user.Mechanisms, m)
 			}

@@ -35,6 +35,8 @@ type channel struct {
 	holder lease.Holder
 	// tx is nil unless it is transactional.
 	tx *transaction
+	// errand is set if it has no client, and runs one method for an operator.
+	errand *errand
 }
 
 func newChannel(c *connection, number uint16) *channel {
@@ -49,6 +51,10 @@ func (ch *channel) send(m amqp091.Method) {
 
 // answer ends a command that has waited, or has not.
 func (ch *channel) answer(noWait bool, m amqp091.Method) {
+	if ch.errand != nil {
+		ch.errand.done(nil)
+		return
+	}
 	if !noWait {
 		ch.send(m)
 	}
@@ -219,6 +225,10 @@ func (ch *channel) fail(err *amqp091.Error) {
 
 // failUnprompted is fail for an error that need not be the current command's.
 func (ch *channel) failUnprompted(err *amqp091.Error) {
+	if ch.errand != nil {
+		ch.errand.done(err)
+		return
+	}
 	if !ch.closed && !err.Code.ClosesConnection() {
 		ch.server.warn("closing an AMQP channel", "client", ch.conn.conn.RemoteAddress(), "channel", ch.number, "cause", err.Error())
 		ch.flushConfirms()
@@ -285,6 +295,9 @@ func (ch *channel) change(t controller.Topology, next func(error) *amqp091.Error
 	ch.server.Broker.ChangeTopology(t, func(err error) {
 		if what != "" {
 			broker.Audit(ch.conn.session, err, what, details...)
+		}
+		if ch.errand != nil && err == nil {
+			ch.errand.changed = true
 		}
 		if !ch.closed {
 			ch.orFail(next(err))

@@ -57,6 +57,7 @@ type connection struct {
 	hearsCancel, hearsBlocked bool
 	// owner is set once it has asked for an exclusive queue.
 	owner *controller.Owner
+	introduction
 
 	// channels is indexed by number. unfinished counts those that are open, or still winding down.
 	channels   []*channel

@@ -78,11 +78,16 @@ func (c *connection) tune(m *amqp091.ConnectionTuneOK) *amqp091.Error {
 	return nil
 }
 
+// ServesVhost reports whether a client with the right may open it.
+func (s *Server) ServesVhost(name string) bool {
+	return name != "" && len(name) <= amqp091.MaxShortString && utf8.ValidString(name) && (len(s.Vhosts) == 0 || slices.Contains(s.Vhosts, name))
+}
+
 func (c *connection) openVhost(name string) *amqp091.Error {
 	if err := c.checkVhost(name); err != nil {
 		return err
 	}
-	if allowed := c.server.Vhosts; name == "" || !utf8.ValidString(name) || len(allowed) > 0 && !slices.Contains(allowed, name) {
+	if !c.server.ServesVhost(name) {
 		return amqp091.NotAllowed.Errorf("vhost %s not found", name)
 	}
 	c.vhost = name

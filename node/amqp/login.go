@@ -39,6 +39,7 @@ func loginRefusal(mechanism, why string) *amqp091.Error {
 }
 
 func (c *connection) logIn(m *amqp091.ConnectionStartOK) *amqp091.Error {
+	c.introduce(m)
 	announced, _ := m.Properties.Get("capabilities").(amqp091.Table)
 	c.hearsCancel, _ = announced.Get("consumer_cancel_notify").(bool)
 	c.hearsBlocked, _ = announced.Get("connection.blocked").(bool)

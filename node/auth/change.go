@@ -32,7 +32,7 @@ type UserChange struct {
 	Admin  *bool `json:"admin,omitempty"`
 	// Drop removes credentials, or fails with [ErrNoCredential]. The user stays.
 	Drop []Mechanism `json:"drop,omitempty"`
-	// Set replaces the credentials of the same mechanisms.
+	// Set replaces the credentials of the same mechanisms. An imported one replaces all, and is replaced by any.
 	Set []Credential `json:"set,omitempty"`
 	// SecretKey is from [NewSecretKey], or empty to remove the key.
 	SecretKey *string `json:"secret_key,omitempty"`
@@ -139,7 +139,8 @@ func (u UserChange) appliedTo(old *User) (*User, error) {
 		user.Credentials = without(m)
 	}
 	for _, c := range u.Set {
-		user.Credentials = append(without(c.Mechanism), c)
+		kept := slices.DeleteFunc(without(c.Mechanism), func(old Credential) bool { return old.Mechanism.imported() || c.Mechanism.imported() })
+		user.Credentials = append(kept, c)
 	}
 	assign(&user.Admin, u.Admin)
 	assign(&user.SecretKey, u.SecretKey)

@@ -11,7 +11,7 @@ import (
 	"math/rand/v2"
 )
 
-// A Mechanism is a kind of SCRAM, by its SASL name. Its text is stored.
+// A Mechanism is a kind of SCRAM, by its SASL name, or a kind of imported hash. Its text is stored.
 type Mechanism string
 
 // The mechanisms.
@@ -103,7 +103,14 @@ func randomBytes(random *rand.Rand, size int) []byte {
 }
 
 func (c Credential) withPassword(password string) (Credential, error) {
-	salted, err := pbkdf2.Key(c.Mechanism.hash, password, c.Salt, c.Iterations, c.Mechanism.hash().Size())
+	if c.Mechanism.imported() {
+		password = c.Mechanism.rabbitDigest(c.Salt, password)
+	}
+	return c.withSecret(password)
+}
+
+func (c Credential) withSecret(secret string) (Credential, error) {
+	salted, err := pbkdf2.Key(c.Mechanism.hash, secret, c.Salt, c.Iterations, c.Mechanism.hash().Size())
 	if err != nil {
 		return Credential{}, fmt.Errorf("hashing a password: %w", err)
 	}
@@ -122,7 +129,7 @@ func (c Credential) verifies(password string) bool {
 
 func (c Credential) validate() error {
 	switch size := c.Mechanism.hash().Size(); {
-	case !c.Mechanism.known():
+	case !c.Mechanism.known() && !c.Mechanism.imported():
 		return invalid("the mechanism %.100q is neither %s nor %s", c.Mechanism, SHA256, SHA512)
 	case c.Iterations < MinIterations || c.Iterations > MaxIterations:
 		return invalid("a credential has %d to %d iterations", MinIterations, MaxIterations)

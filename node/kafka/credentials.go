@@ -33,7 +33,7 @@ func (s *Server) describeCredentials(c *call, request *kmsg.DescribeUserSCRAMCre
 			}
 		}
 		for _, user := range table.Users() {
-			if len(request.Users) == 0 && len(user.Credentials) > 0 {
+			if len(request.Users) == 0 && user.HasSCRAM() {
 				names = append(names, user.Name)
 			}
 		}
@@ -49,7 +49,7 @@ func describeUser(name string, user *auth.User, repeated bool) kmsg.DescribeUser
 	switch {
 	case repeated:
 		result.ErrorCode, result.ErrorMessage = adminOutcome(errRepeatedCredential)
-	case user == nil || len(user.Credentials) == 0:
+	case !user.HasSCRAM():
 		result.ErrorCode, result.ErrorMessage = adminOutcome(auth.ErrNoCredential)
 	default:
 		for number, mechanism := range scramMechanisms {
