@@ -2,16 +2,44 @@ LINT_VERSION := v2.15.0
 LINT_DIR := $(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_DIR)/golangci-lint
 
+VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+STAMP = -X main.release=$(VERSION) -X main.commit=$(shell git rev-parse HEAD 2>/dev/null)
+RELEASE = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w $(STAMP)'
+PREFIX := $(HOME)/.local
+TARGETS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+DIST := dist
+
+.PHONY: install dist install-test
 .PHONY: build run test lint sim mutants interop kgo-suite migration chaos bench
 
 build:
-	CGO_ENABLED=0 go build -o bin/ ./cmd/tercet ./cmd/tercet-sim
+	CGO_ENABLED=0 go build -ldflags '$(STAMP)' -o bin/ ./cmd/tercet ./cmd/tercet-sim
 
 run: build
 	bin/tercet serve
 
 test:
 	CGO_ENABLED=0 go test ./...
+
+install:
+	$(RELEASE) -o "$(PREFIX)/bin/" ./cmd/tercet
+
+# An archive for each of TARGETS, and their checksums.
+dist:
+	rm -rf "$(DIST)"/tercet-* "$(DIST)/SHA256SUMS"
+	set -e; for target in $(TARGETS); do \
+		name=tercet-$(VERSION)-$$target; \
+		GOOS=$${target%-*} GOARCH=$${target#*-} $(RELEASE) -o "$(DIST)/$$name/" ./cmd/tercet; \
+		cp -R README.md docs deploy "$(DIST)/$$name/"; \
+		COPYFILE_DISABLE=1 tar -C "$(DIST)" -czf "$(DIST)/$$name.tar.gz" $$name; \
+		rm -r "$(DIST)/$$name"; \
+	done
+	cd "$(DIST)" && $$(command -v sha256sum || echo shasum -a 256) tercet-*.tar.gz >SHA256SUMS
+
+# Follows the README, from an archive and from a clone of the last commit.
+install-test:
+	$(MAKE) dist DIST=bin/dist TARGETS=$$(go env GOHOSTOS)-$$(go env GOHOSTARCH)
+	$(MAKE) -C e2e $@
 
 lint:
 	test -x "$(LINT)" || CGO_ENABLED=0 GOBIN="$(LINT_DIR)" \

@@ -16,6 +16,7 @@ JAVA := $(CACHE)/java
 ECOSYSTEM := $(CACHE)/ecosystem
 CONNECTORS := $(CACHE)/connectfile
 MIRROR := $(CACHE)/mirror
+INSTALL := $(CACHE)/install
 SPRING := $(CACHE)/spring
 AMQP_JAVA := $(CACHE)/amqpjava
 SUITE := $(CACHE)/amqp091-go
@@ -25,7 +26,7 @@ CLASSES := $(JAVA)/Driver.class $(ROCKETMQ:=/Main.class) $(SPRING)/Application.c
 	$(ECOSYSTEM)/Tools.class
 MYPY := $(VENV)/bin/mypy --config-file clients/mypy.ini --cache-dir $(CACHE)/mypy
 
-.PHONY: interop kgo-suite migration bench chaos lint drivers
+.PHONY: install-test interop kgo-suite migration bench chaos lint drivers
 
 interop: drivers
 	go test ./history ./bench ./cluster
@@ -41,6 +42,13 @@ migration: $(MIRROR)/installed
 bench: $(JAVA)/Driver.class
 	go build -o $(CACHE)/ ./bench ./clients/franzgo
 	$(CACHE)/bench $(ARGS)
+
+install-test: $(INSTALL)/installed
+	go build -o $(INSTALL)/ ./crossprotocol
+	go test -count=1 -timeout=60m -v ./install -dist $(abspath ../bin/dist) -clients $(INSTALL) $(ARGS)
+
+$(INSTALL)/installed: clients/rocketmq/pom.xml
+	$(call fetch-jars,-Drocketmq.version=5.3.3)
 
 chaos:
 	go build -o $(CACHE)/chaos ./chaos

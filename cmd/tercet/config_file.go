@@ -11,6 +11,8 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"tercet/spelling"
 )
 
 const maxConfigBytes = 1 << 20
@@ -118,6 +120,9 @@ var propertyPattern = regexp.MustCompile(`^\s*([\w.-]+)\s*([=:])\s*(.?)`)
 
 // explainSyntax reads the line as one of server.properties, rabbitmq.conf or broker.conf, which are nearly TOML.
 func explainSyntax(err error, line string) error {
+	if problem := spelling.Lookalike(line); problem != "" {
+		return errors.New(problem)
+	}
 	property := propertyPattern.FindStringSubmatch(line)
 	if property == nil {
 		return err
@@ -129,7 +134,7 @@ func explainSyntax(err error, line string) error {
 	case strings.Contains(err.Error(), "already"):
 		return err
 	case sign != "=" || !strings.ContainsAny(first, `"'[{`):
-		return fmt.Errorf(`%w; write %s = "VALUE", with straight quotes around all but whole numbers, true and false`, err, name)
+		return fmt.Errorf(`%w; write %s = "VALUE", with quotes around all but whole numbers, true and false`, err, name)
 	case first == `"` && strings.Contains(line, `\`):
 		return fmt.Errorf(`%w; put a value that has \ in single quotes`, err)
 	}

@@ -101,6 +101,8 @@ func TestAnUnknownKeyPointsToOurs(t *testing.T) {
 		"memory: '4GiB'":                          `write memory = "VALUE"`,
 		`data-dir = "C:\Users"`:                   "in single quotes",
 		"amqp-vhosts = ['a,b']":                   `with no "," in it`,
+		"memory =\u00a0'4GiB'":                    "a no-break space",
+		"memory = “4GiB”":                         "curly quotes",
 		"'' = 1":                                  `unknown key ""`,
 	} {
 		_, err := load(t, "", "", "rack = 'a'\n"+line)

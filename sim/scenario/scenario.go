@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"tercet/sim/workload"
+	"tercet/spelling"
 )
 
 const maxFileBytes = 64 << 10
@@ -184,7 +185,9 @@ func (s *Scenario) explain(err error) error {
 	key := strings.Join(decode.Key(), ".")
 	if key == "" {
 		// The library names no key in a line that it cannot parse.
-		key, _, _ = strings.Cut(strings.Split(string(s.source), "\n")[line-1], "=")
+		text := strings.Split(string(s.source), "\n")[line-1]
+		key, _, _ = strings.Cut(text, "=")
+		problem = cmp.Or(spelling.Lookalike(text), problem)
 	}
 	return s.errorAt(line, strings.TrimSpace(key), problem)
 }

@@ -24,6 +24,7 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 	for source, want := range map[string]string{
 		"nodes = 3":                                                 "1: description: is missing",
 		head + "nodes = = 3":                                        "2: nodes: ",
+		head + "nodes =\u00a03":                                     "2: nodes: the line has a no-break space",
 		head + "[world\n":                                           "2: [world: ",
 		head + "nodes = 3\nnodes = 5":                               "3: nodes: ",
 		head + "noodles = 3":                                        "2: noodles: unknown key; the nearest is nodes,",
