@@ -35,7 +35,7 @@ var liveNames = map[string]nameList{
 	"NODE":     {admin.NodesPath, "nodes", "id"},
 }
 
-// addCompletions gives every command below this one its completions. A placeholder may list choices, as GROUP|QUEUE does.
+// addCompletions gives every command below this one its completions.
 func addCompletions(command *cobra.Command) {
 	for _, below := range command.Commands() {
 		addCompletions(below)
@@ -48,9 +48,15 @@ func addCompletions(command *cobra.Command) {
 		if len(given) >= len(placeholders) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return complete(command, placeholders[len(given)], begun)
+		if placeholder := placeholders[len(given)]; placeholder != "NAME" {
+			return complete(command, placeholder, begun)
+		}
+		return complete(command, kindsOfName(command), begun)
 	}
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.NoOptDefVal != "" { // a switch
+			return
+		}
 		placeholder, _ := pflag.UnquoteUsage(flag)
 		if _, named := liveNames[strings.ToUpper(flag.Name)]; named && flag.Name != "user" { // --user is who logs in
 			placeholder = strings.ToUpper(flag.Name)
@@ -60,6 +66,20 @@ func addCompletions(command *cobra.Command) {
 			return complete(command, placeholder, begun)
 		})
 	})
+}
+
+// kindsOfName says what the argument NAME may be, by the flags that choose among kinds. With none, it is a new name.
+func kindsOfName(command *cobra.Command) string {
+	flags := command.Flags()
+	switch {
+	case flags.Lookup("vhost") == nil:
+		return ""
+	case flags.Changed("vhost") || flags.Changed("queue"):
+		return "QUEUE"
+	case flags.Lookup("kind") == nil:
+		return "TOPIC"
+	}
+	return cmp.Or(strings.ToUpper(flags.Lookup("kind").Value.String()), "GROUP|QUEUE")
 }
 
 func complete(command *cobra.Command, placeholder, begun string) (names []string, _ cobra.ShellCompDirective) {

@@ -10,7 +10,7 @@ import (
 
 const rootExample = `  tercet dev
   tercet cluster status
-  tercet doctor
+  tercet why billing
   tercet topic list --server https://node1:15672 --user alice`
 
 // sections sorts the root's help. The last takes the commands that no other names.

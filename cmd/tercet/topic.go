@@ -241,5 +241,8 @@ func formatTopic(t api.TopicDetail, defaults bool) string {
 	if len(readers) > 0 {
 		text += "\n" + formatTable("READER,KIND,VHOST", readers)
 	}
+	if t.Incomplete != "" {
+		text += "\nIncomplete: " + printable(t.Incomplete) + "\n"
+	}
 	return text
 }

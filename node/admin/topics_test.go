@@ -75,7 +75,7 @@ func TestTopicChangesAreRefusedWithTheirCause(t *testing.T) {
 		{400, "PATCH " + orders, `{"partitions":3,"set":{"retention.ms":"soon"}}`, "retention.ms"},
 		{200, "GET " + orders, "", `"partitions":2,`},
 		{200, "GET " + orders, "", `{"name":"retention.ms","value":"5000","default":false}`},
-		{200, "PATCH " + orders, `{"partitions":5000,"reset":["retention.ms"]}`, `"partitions":5000`},
+		{200, "PATCH " + orders, `{"partitions":1500,"reset":["retention.ms"]}`, `"partitions":1500`},
 		{200, "GET " + orders, "", `{"name":"retention.ms","value":"604800000","default":true}`},
 		{200, "GET " + api.TopicsPath + "?match=ORD", "", `"unavailable":0}],"total":1`},
 		{200, "GET " + api.TopicsPath + "?offset=1", "", `{"topics":[],"total":1}`},

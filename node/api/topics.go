@@ -31,6 +31,8 @@ type TopicDetail struct {
 	Configs       []TopicConfig    `json:"configs"`
 	// Readers are the groups and queues that have a place in it.
 	Readers []Ref `json:"readers"`
+	// Incomplete says why some readers may be missing.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // A TopicPartition is where one lives, and what it holds.

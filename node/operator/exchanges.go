@@ -26,37 +26,40 @@ func shownExchangeName(name string) string {
 
 // Exchanges lists those that the session may know of, the built-in ones too, in one vhost or in all if that is empty.
 func (o *Operator) Exchanges(s *auth.Session, vhost string, page api.Page, done func(api.Exchanges, error)) {
-	o.Broker.Freshen(func(error) { // without the controller, what this node knows is the best answer
-		if err := cmp.Or(s.Err(), checkSortedByName(page)); err != nil {
-			done(api.Exchanges{}, err)
-			return
-		}
-		table := o.Broker.Exchanges()
-		all := table.Exchanges()
-		for _, in := range o.exchangeVhosts(vhost, all) {
-			all = append(all, table.BuiltIn(in)...)
-		}
-		all = slices.DeleteFunc(all, func(x *exchange.Exchange) bool {
-			return vhost != "" && x.Vhost != vhost || !page.Matches(shownExchangeName(x.Name.Name)) || !seesInVhost(s, auth.Exchange(x.Vhost, x.Name.Name))
-		})
-		slices.SortFunc(all, func(a, b *exchange.Exchange) int { return a.Compare(b.Name) })
-		list := api.Exchanges{Exchanges: []api.Exchange{}, Total: len(all)}
-		for _, x := range api.Cut(page, all) {
-			line := api.Exchange{
-				Vhost: x.Vhost, Name: shownExchangeName(x.Name.Name), Type: string(x.Type), Durable: x.Durable, AutoDelete: x.AutoDelete,
-				Internal: x.Internal, Delays: x.Delays, Bindings: table.BindingCount(x.Name),
-			}
-			if x.Alternate != nil {
-				line.Alternate = shownExchangeName(*x.Alternate)
-			}
-			list.Exchanges = append(list.Exchanges, line)
-		}
-		done(list, nil)
+	o.afterRefresh(func() {
+		o.withQueueIndex(func(queues *queueIndex) { done(o.listExchanges(s, vhost, page, queues)) })
 	})
 }
 
+func (o *Operator) listExchanges(s *auth.Session, vhost string, page api.Page, queues *queueIndex) (api.Exchanges, error) {
+	if err := cmp.Or(s.Err(), checkSortedByName(page)); err != nil {
+		return api.Exchanges{}, err
+	}
+	table := o.Broker.Exchanges()
+	all := table.Exchanges()
+	for _, in := range exchangeVhosts(vhost, all, queues) {
+		all = append(all, table.BuiltIn(in)...)
+	}
+	all = slices.DeleteFunc(all, func(x *exchange.Exchange) bool {
+		return vhost != "" && x.Vhost != vhost || !page.Matches(shownExchangeName(x.Name.Name)) || !seesInVhost(s, auth.Exchange(x.Vhost, x.Name.Name))
+	})
+	slices.SortFunc(all, func(a, b *exchange.Exchange) int { return a.Compare(b.Name) })
+	list := api.Exchanges{Exchanges: []api.Exchange{}, Total: len(all)}
+	for _, x := range api.Cut(page, all) {
+		line := api.Exchange{
+			Vhost: x.Vhost, Name: shownExchangeName(x.Name.Name), Type: string(x.Type), Durable: x.Durable, AutoDelete: x.AutoDelete,
+			Internal: x.Internal, Delays: x.Delays, Bindings: table.BindingCount(x.Name),
+		}
+		if x.Alternate != nil {
+			line.Alternate = shownExchangeName(*x.Alternate)
+		}
+		list.Exchanges = append(list.Exchanges, line)
+	}
+	return list, nil
+}
+
 // exchangeVhosts is the vhost that was asked for, or else the default one and all in which something is named.
-func (o *Operator) exchangeVhosts(asked string, declared []*exchange.Exchange) []string {
+func exchangeVhosts(asked string, declared []*exchange.Exchange, queues *queueIndex) []string {
 	if asked != "" {
 		return []string{asked}
 	}
@@ -64,12 +67,15 @@ func (o *Operator) exchangeVhosts(asked string, declared []*exchange.Exchange) [
 	for _, x := range declared {
 		found[x.Vhost] = true
 	}
+	for _, q := range queues.all {
+		found[q.Vhost] = true
+	}
 	return slices.Sorted(maps.Keys(found))
 }
 
 // Bindings lists those of which the session may know both ends, in one vhost or in all if that is empty.
 func (o *Operator) Bindings(s *auth.Session, vhost string, page api.Page, done func(api.Bindings, error)) {
-	o.Broker.Freshen(func(error) {
+	o.afterRefresh(func() {
 		if err := cmp.Or(s.Err(), checkSortedByName(page)); err != nil {
 			done(api.Bindings{}, err)
 			return

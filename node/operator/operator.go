@@ -35,7 +35,6 @@ type Operator struct {
 func New(options Options) *Operator {
 	o := &Operator{Options: options}
 	o.serveCluster()
-	o.serveTopics()
 	o.serveConsumers()
 	o.serveMessages()
 	o.serveManagement()
@@ -45,7 +44,6 @@ func New(options Options) *Operator {
 // Each subject numbers its procedures from one of these.
 const (
 	firstClusterProcedure = broker.ProcOperator + 16*iota
-	firstTopicProcedure
 	firstConsumerProcedure
 	firstMessageProcedure
 	firstManagementProcedure

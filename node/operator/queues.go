@@ -45,8 +45,7 @@ func (o *Operator) showsQueue(s *auth.Session, q *controller.Queue) bool {
 	if action, r, needed := o.AMQP.ContentRight(auth.Read, q); needed && !s.Allows(action, r) {
 		return false
 	}
-	r := auth.Queue(q.Vhost, q.Name.Name)
-	return s.Allows(auth.Describe, auth.Vhost(q.Vhost)) && (s.Allows(auth.Describe, r) || s.Allows(auth.Create, r))
+	return seesInVhost(s, auth.Queue(q.Vhost, q.Name.Name))
 }
 
 // queueFor checks the rights, and only then says whether there is such a queue.

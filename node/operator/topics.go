@@ -3,35 +3,18 @@ package operator
 import (
 	"cmp"
 	"fmt"
-	"maps"
+	"math"
 	"slices"
 
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/controller"
-	"tercet/node/shard"
 )
-
-// maxSpansPerQuestion bounds a leader's work in one turn.
-const maxSpansPerQuestion = 4096
-
-type spanQuestion struct {
-	Shard      shard.ID                 `json:"shard"`
-	Partitions []controller.PartitionID `json:"partitions"`
-}
-
-// A topicSpan is a partition's start and end, or -1 twice if they are not known.
-type topicSpan = [2]int64
-
-const askTopicSpans = procedure[spanQuestion, []topicSpan](firstTopicProcedure)
-
-func (o *Operator) serveTopics() {
-	askTopicSpans.serve(o, func(q spanQuestion, reply func([]topicSpan, error)) { o.Broker.LedSpans(q.Shard, q.Partitions, reply) })
-}
 
 // Topics lists those that the session may describe. Without the controller it lists those that this node knows.
 func (o *Operator) Topics(s *auth.Session, page api.Page, done func(api.Topics, error)) {
-	o.Broker.Refresh(func(error) {
+	o.afterRefresh(func() {
 		if err := cmp.Or(s.Err(), checkSortedByName(page)); err != nil {
 			done(api.Topics{}, err)
 			return
@@ -40,10 +23,14 @@ func (o *Operator) Topics(s *auth.Session, page api.Page, done func(api.Topics, 
 			return !page.Matches(t.Name) || !s.Allows(auth.Describe, auth.Topic(t.Name))
 		})
 		topics := api.Cut(page, all)
-		o.topicSpans(topics, func(spans [][]topicSpan) {
+		lanes := make([][]*readerLane, len(topics))
+		for i, topic := range topics {
+			lanes[i] = lanesAtEnd(topic)
+		}
+		o.gaugeLanes(slices.Concat(lanes...), false, func() {
 			list := api.Topics{Topics: make([]api.Topic, len(topics)), Total: len(all)}
 			for i, topic := range topics {
-				list.Topics[i] = topicLine(topic, spans[i])
+				list.Topics[i] = topicLine(topic, lanes[i])
 			}
 			done(list, nil)
 		})
@@ -64,27 +51,35 @@ func (o *Operator) Topic(s *auth.Session, name string, done func(api.TopicDetail
 			done(api.TopicDetail{}, err)
 			return
 		}
-		detail := api.TopicDetail{Configs: []api.TopicConfig{}, Readers: []api.Ref{}}
+		detail := api.TopicDetail{Configs: []api.TopicConfig{}}
 		if s.Allows(auth.DescribeConfigs, auth.Topic(name)) {
 			for _, setting := range topic.Settings() {
 				detail.Configs = append(detail.Configs, api.TopicConfig{Name: setting.Name, Value: setting.Value, Default: !setting.Explicit})
 			}
 		}
-		o.topicSpans([]*controller.Topic{topic}, func(spans [][]topicSpan) {
-			detail.Topic = topicLine(topic, spans[0])
-			for i, span := range spans[0] {
-				at := o.Broker.Placement(topic.Partitions[i])
-				detail.PartitionList = append(detail.PartitionList, api.TopicPartition{
-					Partition: int32(i), Leader: max(at.Leader, 0), Start: span[0], End: span[1],
-					Replicas: append([]int32{}, at.Replicas...), InSync: append([]int32{}, at.InSync...),
-				})
+		o.Readers(s, topic, func(readers []api.Ref, err error) {
+			if detail.Readers = readers; err != nil {
+				detail.Incomplete = fmt.Sprintf("some groups that read it may be missing: %v", err)
 			}
-			o.Readers(s, topic, func(readers []api.Ref, _ error) { // those of a shard that is down are left out
-				detail.Readers = readers
+			lanes := lanesAtEnd(topic)
+			o.gaugeLanes(lanes, false, func() {
+				detail.Topic, detail.PartitionList = topicLine(topic, lanes), o.topicPartitions(lanes)
 				done(detail, nil)
 			})
 		})
 	})
+}
+
+func (o *Operator) topicPartitions(lanes []*readerLane) (list []api.TopicPartition) {
+	for _, l := range lanes {
+		at := o.replicasOf(l.shard)
+		p := api.TopicPartition{
+			Partition: l.index, Leader: max(at.Leader, 0), Replicas: append([]int32{}, at.Replicas...), InSync: append([]int32{}, at.InSync...),
+		}
+		p.Start, p.End = boundsOfLane(l)
+		list = append(list, p)
+	}
+	return list
 }
 
 // withTopic finds a topic unless the caller has been refused. It says that there is none only if the controller agrees.
@@ -107,10 +102,10 @@ func (o *Operator) withTopic(name string, refusal error, done func(*controller.T
 	})
 }
 
-func topicLine(topic *controller.Topic, spans []topicSpan) api.Topic {
+func topicLine(topic *controller.Topic, lanes []*readerLane) api.Topic {
 	line := api.Topic{Name: topic.Name, Partitions: len(topic.Partitions), ReplicationFactor: topic.ReplicationFactor}
-	for _, span := range spans {
-		if start, end := span[0], span[1]; end < 0 {
+	for _, l := range lanes {
+		if start, end := boundsOfLane(l); end < 0 {
 			line.Unavailable++
 		} else {
 			line.Messages, line.Appended = line.Messages+end-start, line.Appended+end
@@ -119,36 +114,19 @@ func topicLine(topic *controller.Topic, spans []topicSpan) api.Topic {
 	return line
 }
 
-// topicSpans asks each shard's leader about all of its partitions together.
-func (o *Operator) topicSpans(topics []*controller.Topic, done func([][]topicSpan)) {
-	type wanted struct {
-		controller.Partition
-		into *topicSpan
+// lanesAtEnd stands a reader at the end of each partition, where gauging it reads no message.
+func lanesAtEnd(topic *controller.Topic) []*readerLane {
+	lanes := make([]*readerLane, len(topic.Partitions))
+	for i, p := range topic.Partitions {
+		lanes[i] = &readerLane{topic: topic, index: int32(i), shard: p.Shard, spot: broker.Spot{Partition: p.ID, Offset: math.MaxInt64}}
 	}
-	spans, byShard := make([][]topicSpan, len(topics)), map[shard.ID][]wanted{}
-	for i, topic := range topics {
-		spans[i] = slices.Repeat([]topicSpan{{-1, -1}}, len(topic.Partitions))
-		for j, p := range topic.Partitions {
-			byShard[p.Shard] = append(byShard[p.Shard], wanted{p, &spans[i][j]})
-		}
+	return lanes
+}
+
+// boundsOfLane is -1 twice if they are not known.
+func boundsOfLane(l *readerLane) (start, end int64) {
+	if l.err != nil || l.Absent {
+		return -1, -1
 	}
-	var batches [][]wanted
-	for _, id := range slices.Sorted(maps.Keys(byShard)) {
-		batches = slices.AppendSeq(batches, slices.Chunk(byShard[id], maxSpansPerQuestion))
-	}
-	o.Broker.AwaitElections(func() {
-		each(len(batches), func(i int, finished func()) {
-			batch := batches[i]
-			question := spanQuestion{Shard: batch[0].Shard}
-			for _, p := range batch {
-				question.Partitions = append(question.Partitions, p.ID)
-			}
-			askTopicSpans.ask(o, o.Broker.Placement(batch[0].Partition).Leader, question, func(answer []topicSpan, err error) {
-				for j := 0; err == nil && j < min(len(answer), len(batch)); j++ {
-					*batch[j].into = answer[j]
-				}
-				finished()
-			})
-		}, func() { done(spans) })
-	})
+	return l.Start, l.End
 }
