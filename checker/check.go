@@ -112,6 +112,7 @@ func Check(h *History) Report {
 	checkQueues(h, all, v)
 	checkSparseTopics(h, v)
 	checkSurveys(h, v)
+	checkCheckups(h, v)
 	checkSendFailures(h, v)
 	checkSightings(h, v)
 	checkAccess(h, v)

@@ -47,6 +47,8 @@ type History struct {
 	dispute *Span
 	surveys []Survey
 
+	checkups []Checkup
+
 	queues    []*Queue
 	publishes []*Publish
 	consumers []*Consumer

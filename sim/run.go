@@ -76,6 +76,7 @@ type run struct {
 	clients     *world.Process
 	clientHosts []*world.Host
 	workload    *workload.Workload
+	examiner    *examiner // nil unless the plan expects checkups
 
 	injectors []*injector
 	repairs   []*repair // of the faults that are still in force
@@ -174,6 +175,10 @@ func (r *run) start() {
 	for _, fault := range r.plan.Faults {
 		r.injectors = append(r.injectors, startInjector(r, fault))
 	}
+	if r.plan.Expect.Checkups {
+		r.examiner = &examiner{run: r, awakeAt: map[int32]time.Duration{}}
+		r.world.After(examineInterval, r.examiner.tick)
+	}
 }
 
 // fetchBytes is what a stream carries in a fifth of a second, at one socket buffer for each delay.
@@ -206,7 +211,9 @@ func (r *run) play() error {
 		r.broken(EnoughWork, "only %d of %d messages were acknowledged by %s, long after healing",
 			r.acked(), r.plan.MinAcked, seconds(r.world.Now()))
 	}
-	r.checkFaultsFired()
+	if r.checkFaultsFired(); r.examiner != nil {
+		r.examiner.finish()
+	}
 	// The last reads ask every node, so the list of them must be final.
 	if slices.ContainsFunc(r.plan.Faults, func(f scenario.Fault) bool { return f.Kind.ChangesNodes() }) {
 		if settled, err := r.settle("after the last change of nodes", func() (string, error) { return r.unsettled(), nil }); !settled {

@@ -73,6 +73,9 @@ type server struct {
 	config node.Config
 	logger *slog.Logger
 	loop   *realtime.Loop
+	syncs  syncTimes
+	// outside is set before the loop starts.
+	outside node.Outside
 	// These belong to the loop. The first function that it runs sets node.
 	node     *node.Node
 	stopping bool
@@ -120,7 +123,8 @@ func serve(s *settings, supervised bool) error {
 		env.Audit = audit.With("node", sv.config.NodeID)
 	}
 	network := newNetwork(sv.loop, s, security, divideMemory(s.memory).requests, sv.logger)
-	env.Network, env.MayRegister, env.Outside = network, security.mayRegister(), sv.outside(s, security)
+	sv.outside = sv.describeProcess(s, security)
+	env.Network, env.MayRegister, env.Outside = network, security.mayRegister(), sv.outside
 	httpListener = network.SecureHTTP(httpListener, security.clients)
 	if s.asyncFlush {
 		sv.logger.Warn("--flush async acknowledges before it syncs: if a majority of a partition's nodes " +
@@ -185,7 +189,7 @@ func (sv *server) newEnv(s *settings) (node.Env, error) {
 	return node.Env{
 		DataPath: dataPath,
 		Loop:     sv.loop,
-		LogDir:   logDir,
+		LogDir:   timedDir{logDir, &sv.syncs},
 		OpenIndex: func() (index.Store, error) {
 			store, err := index.OpenPebble(filepath.Join(s.dataDir, "index"),
 				index.PebbleOptions{CacheBytes: int64(shares.indexCache), Logger: sv.logger, Fatal: indexFailed})
@@ -248,6 +252,11 @@ func (sv *server) status() admin.Status {
 		AppendedBytes: from.AppendedBytes, FetchedBytes: from.FetchedBytes,
 		Queues: from.Queues, QueueConsumers: from.QueueConsumers, Unacknowledged: from.Unacknowledged,
 		HeldMessages: from.HeldMessages, Stats: from.Stats, Whole: sv.node.Whole() == nil,
+		PeerMessages: from.PeerMessages, Version: sv.outside.Version, Certificates: sv.outside.Certificates(),
+		TurnTimes: sv.loop.Turns(), SyncTimes: sv.syncs.snapshot(),
+	}
+	if b := sv.node.Broker(); b != nil {
+		status.Figures = b.Figures()
 	}
 	for _, shard := range from.Shards {
 		status.Shards = append(status.Shards, admin.ShardStatus{

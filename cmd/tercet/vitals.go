@@ -12,8 +12,8 @@ import (
 	"tercet/transport/tcp"
 )
 
-// outside is what a node's reports on its health need of this process.
-func (sv *server) outside(s *settings, security *wireSecurity) node.Outside {
+// describeProcess gives what a node's reports on its health need of this process.
+func (sv *server) describeProcess(s *settings, security *wireSecurity) node.Outside {
 	host, _, _ := net.SplitHostPort(sv.config.KafkaAdvertised)
 	return node.Outside{
 		Version: version(), HTTPAddress: s.httpAddress(),

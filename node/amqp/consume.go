@@ -9,6 +9,7 @@ import (
 
 	"tercet/node/amqp091"
 	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/lease"
 )
@@ -193,6 +194,7 @@ func (c *consumer) deliver(v view, d *lease.Delivery) {
 		method := amqp091.BasicDeliver{ConsumerTag: c.tag, Tag: ch.lastDelivery, Redelivered: d != nil && d.Redelivered, Exchange: v.exchange, Key: v.key}
 		ch.conn.sendContent(ch.number, &method, v.properties, v.body)
 		ch.conn.charge(auth.Out, len(v.properties)+len(v.body))
+		ch.server.Broker.Meter(broker.AMQP).Delivered(1, len(v.body))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"tercet/node/amqp091"
 	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/lease"
 )
@@ -85,6 +86,7 @@ func (ch *channel) get(m *amqp091.BasicGet, looked bool) *amqp091.Error {
 			v := ch.server.present(q, d)
 			method := &amqp091.BasicGetOK{Tag: ch.lastDelivery, Redelivered: d.Redelivered, Exchange: v.exchange, Key: v.key, Messages: count32(left)}
 			ch.conn.charge(auth.Out, len(v.properties)+len(v.body))
+			ch.server.Broker.Meter(broker.AMQP).Delivered(1, len(v.body))
 			ch.conn.sendAnswer(ch.number, method, v.properties, v.body)
 			ch.resume()
 		}

@@ -196,6 +196,7 @@ func (p *publication) Published(err error) {
 		return
 	}
 	ch.conn.addLoad(-p.size)
+	ch.server.Broker.Meter(broker.AMQP).Published(1, len(p.message.body), p.failure)
 	switch {
 	case p.tag != 0:
 		ch.confirm(p)

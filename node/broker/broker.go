@@ -24,6 +24,7 @@ import (
 	"tercet/node/txn"
 	"tercet/node/upkeep"
 	"tercet/transport"
+	"tercet/transport/latency"
 	"tercet/transport/probe"
 )
 
@@ -115,8 +116,11 @@ type Broker struct {
 	// wasWhole is set once the replicas have been, since the node started.
 	wasWhole  bool
 	retention retentionRound
-	traffic   Traffic
 	setbacks  map[string]setback
+
+	traffic    Traffic
+	meters     [protocols]Meter
+	writeTimes latency.Histogram
 }
 
 // NewMachines makes the initial state of a shard.

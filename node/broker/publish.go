@@ -73,6 +73,7 @@ type parcel struct {
 	senders  []Sender
 	bytes    int
 	madeAt   uint64
+	began    time.Duration
 	deadline time.Duration
 }
 
@@ -103,7 +104,8 @@ func (b *Broker) Publish(to Target, content batch.Content, sender Sender) {
 	c := b.chuteTo(to.Partition.Shard, inSync)
 	p := c.open[to.Partition.ID]
 	if p == nil || p.bytes+size > limit || to.alone() {
-		p = &parcel{Target: to, madeAt: b.madeAt(to), deadline: b.loop.Uptime() + maxAppendTimeout}
+		now := b.loop.Uptime()
+		p = &parcel{Target: to, madeAt: b.madeAt(to), began: now, deadline: now + maxAppendTimeout}
 		if c.parcels = append(c.parcels, p); !to.alone() {
 			c.open[to.Partition.ID] = p
 		}
@@ -207,8 +209,7 @@ func (b *Broker) submitParcel(p *parcel, timeout time.Duration) {
 		}
 		switch {
 		case err == nil:
-			b.traffic.AppendedMessages += uint64(len(p.senders))
-			b.traffic.AppendedBytes += size
+			b.noteStored(uint64(len(p.senders)), size, p.began)
 		case errors.Is(err, queue.ErrFull): // its sender may owe a dead letter, even if an earlier history took it
 		case b.host.ReformedSince(route.Shard, term):
 			err = shard.ErrTimeout // only one of its histories is known to have refused it

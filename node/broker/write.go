@@ -55,11 +55,10 @@ func (b *Broker) write(topic *controller.Topic, id shard.ID, head []byte, writte
 		done(0, err)
 		return
 	}
-	count, size := uint64(written.Count()), uint64(len(written))
+	count, size, began := uint64(written.Count()), uint64(len(written)), b.loop.Uptime()
 	b.changePartitions(id, head, written, min(timeout, maxAppendTimeout), func(result int64, err error) {
 		if err == nil {
-			b.traffic.AppendedMessages += count
-			b.traffic.AppendedBytes += size
+			b.noteStored(count, size, began)
 		}
 		done(result, err)
 	})

@@ -61,7 +61,7 @@ func (e *Evidence) checkAddresses() []api.Finding {
 	}
 	for _, n := range nodes {
 		if n.Silence != nil {
-			r.add(api.Degraded, []int32{n.id()}, fmt.Sprintf("node %d did not say which addresses it reaches: %v", n.id(), n.Silence), "Ask again.")
+			r.add(api.Degraded, []int32{n.id()}, fmt.Sprintf("node %d was asked which addresses it reaches, and %s", n.id(), n.excuse()), "Ask again.")
 		}
 	}
 	for _, misses := range byNode(e.Misses) {

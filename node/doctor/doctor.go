@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -40,6 +41,13 @@ type Node struct {
 }
 
 func (n Node) id() int32 { return n.ID.Node() }
+
+func (n Node) excuse() string {
+	if n.Silence == nil || errors.Is(n.Silence, shard.ErrTimeout) {
+		return "did not answer in time"
+	}
+	return "could not answer: " + n.Silence.Error()
+}
 
 // Contents says what lies on shards. A [broker.Broker] does.
 type Contents interface {

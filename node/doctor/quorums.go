@@ -168,7 +168,7 @@ func (e *Evidence) reportNodes(r *report, serves bool) {
 		self, v := []int32{n.id()}, n.Vitals
 		if v == nil {
 			if n.Alive {
-				r.add(api.Degraded, self, fmt.Sprintf("node %d is connected, and did not answer: %v", n.id(), n.Silence),
+				r.add(api.Degraded, self, fmt.Sprintf("node %d is connected, and %s", n.id(), n.excuse()),
 					"Its disk, clock and certificates were not checked. Look at its log and its load.")
 			}
 			continue

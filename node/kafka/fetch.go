@@ -257,6 +257,9 @@ func (f *fetching) read() {
 			batches = slices.DeleteFunc(batches, lingering.Has)
 			if p.errorCode = f.codeFor(err); err == nil && len(batches) > 0 {
 				p.batches, span.To = batches, batches[len(batches)-1].End()
+				for _, stored := range batches {
+					f.broker.Meter(broker.Kafka).Delivered(int(stored.Batch.Count()), len(stored.Batch))
+				}
 				if taken += sizeOfBatches(batches); f.request.IsolationLevel == readCommitted {
 					p.aborted = aborts[len(lingering):].Within(span)
 				}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/partition"
 )
 
@@ -92,8 +93,9 @@ func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kms
 	}
 	answer.LogStartOffset = log.Start()
 	p.appends.add()
+	count, size := int(sent.batch.Count()), len(sent.batch)
 	done := func(baseOffset int64, err error) {
-		if err != nil {
+		if p.broker.Meter(broker.Kafka).Published(count, size, err); err != nil {
 			p.refuse(ref, answer, err)
 		} else {
 			answer.BaseOffset, answer.LogAppendTime = baseOffset, appendTime

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/group"
 	"tercet/node/queue"
 	"tercet/node/share"
@@ -119,6 +120,7 @@ func (sc *shareCall) fetch(c *call, request *kmsg.ShareFetchRequest) {
 				answer := sc.answerFor(group.Partition{Topic: w.Topic.ID, Index: w.Index})
 				answer.Records, answer.AcquiredRecords = packRecords(records, sc.broker.Placement(p).Epoch), acquiredRanges(records)
 				taken += len(answer.Records)
+				sc.broker.Meter(broker.Kafka).Delivered(len(records), len(answer.Records))
 			}
 		}
 		sc.server.replies.Owe(taken)

@@ -221,6 +221,9 @@ func (p *pulling) deliverAhead() bool {
 
 func (p *pulling) deliver(ahead *readAhead) {
 	messages := p.chargeFor(ahead.take(p.maxMessages, p.maxBytes)...)
+	for _, message := range messages {
+		p.conn.server.Broker.Meter(broker.RocketMQ).Delivered(1, len(message))
+	}
 	p.conn.server.delivered.count += len(messages)
 	p.group.delivered.count += len(messages)
 	p.bounds = ahead.Bounds

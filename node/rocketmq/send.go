@@ -139,8 +139,10 @@ func (s *Server) store(m *sending) {
 		s.pack(m)
 		return
 	}
-	s.Broker.Hold(m.queue.topic, m.queue.index, batch.Pack(now, m.contents...), m.hold, writeTimeout, func(id broker.HoldID, err error) {
-		if !m.failed(err) {
+	packed := batch.Pack(now, m.contents...)
+	size := len(packed)
+	s.Broker.Hold(m.queue.topic, m.queue.index, packed, m.hold, writeTimeout, func(id broker.HoldID, err error) {
+		if s.Broker.Meter(broker.RocketMQ).Published(len(m.contents), size, err); !m.failed(err) {
 			s.acknowledge(m, id.Number, remoting.MessageID(s.Host, locateHeld(id)))
 		}
 	})
@@ -195,7 +197,9 @@ func (s *Server) appendPacks() {
 		for _, m := range sends {
 			clear(m.contents) // only their number is needed now
 		}
+		count, size := len(p.contents), len(packed)
 		s.Broker.Append(q.topic, q.index, packed, writeTimeout, func(offset int64, err error) {
+			s.Broker.Meter(broker.RocketMQ).Published(count, size, err)
 			for _, m := range sends {
 				if m.failed(err) {
 					continue

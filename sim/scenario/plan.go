@@ -47,6 +47,8 @@ type Expect struct {
 	TimersWithin Duration `toml:"timers_within"`
 	// Removals is how many nodes must have left.
 	Removals int `toml:"removals"`
+	// Checkups has an operator keep running the doctor, which must meet a lost quorum and a wrong clock.
+	Checkups bool `toml:"checkups,omitempty"`
 	// AtLeast shows that the run met the situations that the scenario is about.
 	AtLeast workload.Tally `toml:"at_least,omitempty"`
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tercet/transport"
+	"tercet/transport/latency"
 )
 
 // A Loop runs in turns. A turn is the functions that were posted since the last one, then the
@@ -22,6 +23,7 @@ type Loop struct {
 	// timersMade orders timers that are due at the same instant.
 	timersMade uint64
 	later      []func()
+	turns      latency.Histogram
 
 	// wake holds a token whenever posted is not empty, or stopped is set, and the loop may not
 	// have seen it.
@@ -60,12 +62,14 @@ func (l *Loop) Run() {
 			return
 		}
 
+		began := l.Uptime()
 		for i, fn := range batch {
 			batch[i] = nil
 			fn()
 		}
 		l.fireTimers()
 		l.runLater()
+		l.turns.Observe(l.Uptime() - began)
 
 		if len(l.timers) > 0 {
 			alarm.ringBy(l.timers[0].due, l)
@@ -115,6 +119,9 @@ func (l *Loop) signal() {
 	default:
 	}
 }
+
+// Turns has how long each took. Their sum is the time that the loop has been busy.
+func (l *Loop) Turns() latency.Histogram { return l.turns }
 
 // Now implements [transport.Loop].
 func (l *Loop) Now() time.Time { return time.Now().Round(0) }
