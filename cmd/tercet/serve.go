@@ -256,7 +256,7 @@ func (sv *server) status() admin.Status {
 		TurnTimes: sv.loop.Turns(), SyncTimes: sv.syncs.snapshot(),
 	}
 	if b := sv.node.Broker(); b != nil {
-		status.Figures = b.Figures()
+		status.Figures, status.Flows = b.Figures(), sv.node.Operator().Flows()
 	}
 	for _, shard := range from.Shards {
 		status.Shards = append(status.Shards, admin.ShardStatus{

@@ -7,6 +7,7 @@ import (
 
 	"tercet/node/broker"
 	"tercet/node/doctor"
+	"tercet/node/operator"
 	"tercet/node/upkeep"
 	"tercet/transport/latency"
 )
@@ -26,6 +27,8 @@ type Status struct {
 	TurnTimes, SyncTimes latency.Histogram
 	Version              string
 	Certificates         []doctor.Certificate
+	// Flows is [operator.Operator.Flows].
+	Flows []operator.LedFlow
 }
 
 // ShardStatus describes this node's replica of a shard.
@@ -35,7 +38,8 @@ type ShardStatus struct {
 	Leading, Reformed bool
 }
 
-// A metric is a description and its type. The number of series grows only with the numbers of shards and nodes.
+// A metric is a description and its type. The number of series grows only with the numbers of shards and nodes, and
+// up to [worstFlows] with those of groups and queues.
 type metric struct {
 	description *prometheus.Desc
 	kind        prometheus.ValueType
@@ -145,6 +149,7 @@ func (c collector) Collect(samples chan<- prometheus.Metric) {
 	}
 	s.emitContents(&r.Status)
 	s.emitTraffic(&r.Status)
+	s.emitFlows(r.Flows)
 	s.emitStorage(&r.Status)
 	s.emitReplication(&r.Status)
 	s.emitProcess(&r.Status)
