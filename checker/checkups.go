@@ -13,8 +13,8 @@ const (
 )
 
 const (
-	// checkupPatience covers two rounds of questions that time out.
-	checkupPatience = 7 * time.Second
+	// checkupPatience covers three rounds of questions that time out.
+	checkupPatience = 10 * time.Second
 	// Clocks further apart than mustFindSkew must be reported, and those within mayFindSkew must not.
 	mustFindSkew, mayFindSkew = 3 * time.Second, 900 * time.Millisecond
 )

@@ -77,6 +77,8 @@ func TestTheDoctorFollowsAQuorumAsItGoesAndReturns(t *testing.T) {
 	first := members[0]
 	members[2].crash()
 	first.awaitProblems("^degraded quorums: node 3 is down.* -> Start it")
+	members[1].host.Process().Pause()
+	wantEqual(t, "the health just after a second node has frozen", first.checkup().Health, api.Failing)
 	members[1].crash()
 	const lost = "^failing quorums: shards 0-2 have lost the quorum, without nodes 2-3. Unavailable: 4 partitions of 1 topic; " +
 		"consumer groups; changes to.* -> Start nodes 2-3.*tercet cluster recover"

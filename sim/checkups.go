@@ -14,7 +14,7 @@ const (
 	// A node's absence must be noticed after noticedAfter, and a cluster well again after calmAfter.
 	noticedAfter = 4 * time.Second
 	calmAfter    = 10 * time.Second
-	checkupLimit = 10 * time.Second
+	checkupLimit = 12 * time.Second
 )
 
 // An examiner keeps asking any node for a checkup, as `tercet doctor` does, and records each with what was true.

@@ -143,3 +143,18 @@ func TestFindingsStayText(t *testing.T) {
 		t.Errorf("got %q", text)
 	}
 }
+
+func TestASurvivorTellsRootOfTheLostQuorumThoughLoginsAreRequired(t *testing.T) {
+	t.Parallel()
+	d, secret := newDuo(t), newSecretFile(t)
+	for i := range d.nodes {
+		d.restart(i, "--secret-file", secret, "--allow-anonymous=false")
+	}
+	d.awaitReady()
+	d.nodes[1].signal(syscall.SIGKILL)
+	d.restart(0, "--secret-file", secret, "--allow-anonymous=false")
+	d.nodes[0].awaitVerdict(d.offset, "doctor --secret-file "+secret, true, "lost the quorum, without node 2", "node 1 is not ready")
+	if text, err := examine(d.offset, "cluster", "status"); err == nil || text != "" {
+		t.Errorf("without a login it gave %v and %q", err, text)
+	}
+}

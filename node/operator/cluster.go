@@ -73,7 +73,18 @@ func (o *Operator) Checkup(done func(api.Checkup)) {
 	})
 }
 
+// gatherEvidence starts over, once, if a node dies meanwhile: what the rest said before that is too hopeful.
 func (o *Operator) gatherEvidence(done func(*doctor.Evidence)) {
+	o.askForVitals(func(e *doctor.Evidence) {
+		if slices.ContainsFunc(e.Nodes, func(n doctor.Node) bool { return n.Alive && !o.Broker.Alive(n.ID.Node()) }) {
+			o.askForVitals(done)
+		} else {
+			done(e)
+		}
+	})
+}
+
+func (o *Operator) askForVitals(done func(*doctor.Evidence)) {
 	members := o.Broker.Members()
 	e := &doctor.Evidence{Self: o.Broker.NodeID(), Nodes: make([]doctor.Node, len(members)), Shards: o.Broker.ShardViews(), Contents: o.Broker}
 	var leaderless []shard.ID
