@@ -116,6 +116,7 @@ func Check(h *History) Report {
 	checkSendFailures(h, v)
 	checkSightings(h, v)
 	checkAccess(h, v)
+	checkReplays(h, v)
 	h.applied.check(v, "applied different entries, or got different results,")
 	h.audited.check(v, "store different state")
 	for _, fault := range firm.faults {
@@ -127,7 +128,7 @@ func Check(h *History) Report {
 		len(h.epochEnds) + len(h.commits) + len(h.commitReads) + len(h.assignments) +
 		len(h.startReads) + len(h.deletions) + len(h.pulls) + len(h.handBacks) + len(h.grants) + len(h.decisions) +
 		len(h.publishes) + len(h.receipts) + len(h.sparse.writes) + len(h.sparse.scans) + len(h.sparse.transactions) +
-		len(h.sparse.loans) + len(h.access.uses)
+		len(h.sparse.loans) + len(h.access.uses) + len(h.replays.steps)
 	for _, write := range h.sparse.writes {
 		if write.Outcome == Acked {
 			report.Acked += len(write.Entries)

@@ -56,8 +56,9 @@ type History struct {
 	cuts      []Cut
 	reforms   []time.Duration
 
-	sparse sparseHistory
-	access accessHistory
+	sparse  sparseHistory
+	access  accessHistory
+	replays replayHistory
 
 	expected     Expectations
 	outages      []time.Duration

@@ -103,6 +103,9 @@ func (m *member) config() node.Config {
 	if m.run.hasAMQP() {
 		config.AMQPAddress = amqpAddress(m.id)
 	}
+	if m.run.plan.Workload.Replay {
+		m.configureReplay(&config)
+	}
 	if m.run.plan.Workload.Access {
 		m.configureAccess(&config)
 	}

@@ -114,6 +114,7 @@ func (r *run) checkFeats() {
 	maps.Copy(tally, r.workload.AMQPTally())
 	maps.Copy(tally, r.workload.TxnTally())
 	maps.Copy(tally, r.workload.AccessTally())
+	maps.Copy(tally, r.workload.ReplayTally())
 	for _, wanted := range []workload.Tally{mix.RocketMQ.Minimum(), mix.AMQP.Minimum(), mix.Txn.Minimum(), r.plan.Expect.AtLeast} {
 		if short := tally.Shortfall(wanted); short != "" {
 			r.broken(EnoughWork, "the clients counted only %s", short)

@@ -50,8 +50,8 @@ type Result struct {
 	// Marks counts the rare paths that the nodes took.
 	Marks map[probe.Mark]int
 	// Feats counts what the RocketMQ clients did, and the others what theirs did. Each is nil if there were none.
-	Feats, AMQPFeats, TxnFeats, AccessFeats workload.Tally
-	World                                   world.Stats
+	Feats, AMQPFeats, TxnFeats, AccessFeats, ReplayFeats workload.Tally
+	World                                                world.Stats
 	// Recording is nil unless [Record] made the result.
 	Recording *Recording
 }
@@ -109,7 +109,7 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		result.Faults, result.Marks, result.Recording = r.countFaults(), r.switches.marks, recording
 		if r.workload != nil {
 			result.Feats, result.AMQPFeats, result.TxnFeats = r.workload.Tally(), r.workload.AMQPTally(), r.workload.TxnTally()
-			result.AccessFeats = r.workload.AccessTally()
+			result.AccessFeats, result.ReplayFeats = r.workload.AccessTally(), r.workload.ReplayTally()
 		}
 	}()
 	defer r.close()
@@ -165,6 +165,7 @@ func (r *run) start() {
 	if r.plan.Workload.Access {
 		env.Access = r.startAccess()
 	}
+	env.Replay = r.replayEnv()
 	env.SetNodes(r.addresses())
 	if r.recording != nil {
 		env.Note = func(client, text string) { r.note(client, noteEvent, text) }

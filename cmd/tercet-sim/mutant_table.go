@@ -55,6 +55,7 @@ var mutants = []mutant{
 	{"serve-before-applying", "new-leader-answers-early", "a new leader serves before it has applied earlier terms' entries"},
 	{"serve-unverified-bytes", "minority-bit-flip", "batches are read from disk without checking their checksums"},
 	{"settle-before-dead-letter", "dead-letter-across-failover", "a dying message is settled first, and its dead letter sent afterwards"},
+	{"settle-before-replaying", "replay-across-failover", "a replay takes a dead letter out of its store without waiting for its origin"},
 	{"skip-directory-sync", "all-lose-power", "a new segment's directory entry is not synced"},
 	{"trust-own-report", "purge-across-wipe", "a wiped replica forgets aborted transactions whose records it has got back from the log"},
 	{"trust-page-cache", "failed-fsync", "recovery believes pages that a failed sync left in the cache"},

@@ -15,15 +15,15 @@ import (
 
 // A summary adds up the results of a batch.
 type summary struct {
-	began                                     time.Time
-	runs, failed                              uint64
-	acked, operations                         int
-	simulated                                 time.Duration
-	faults                                    map[scenario.Kind]int
-	marks                                     map[probe.Mark]int
-	rocketRuns, amqpRuns, txnRuns, accessRuns int
-	feats                                     workload.Tally
-	world                                     world.Stats
+	began                                                 time.Time
+	runs, failed                                          uint64
+	acked, operations                                     int
+	simulated                                             time.Duration
+	faults                                                map[scenario.Kind]int
+	marks                                                 map[probe.Mark]int
+	rocketRuns, amqpRuns, txnRuns, accessRuns, replayRuns int
+	feats                                                 workload.Tally
+	world                                                 world.Stats
 }
 
 func newSummary() *summary {
@@ -68,6 +68,12 @@ func (s *summary) add(result sim.Result) {
 	for feat, count := range result.AccessFeats {
 		s.feats[feat] += count
 	}
+	if result.ReplayFeats != nil {
+		s.replayRuns++
+	}
+	for feat, count := range result.ReplayFeats {
+		s.feats[feat] += count
+	}
 	s.world.Events += result.World.Events
 	s.world.DelaySpikes += result.World.DelaySpikes
 	s.world.DialTimeouts += result.World.DialTimeouts
@@ -109,6 +115,7 @@ func (s *summary) String() string {
 	counts("AMQP", s.amqpRuns, workload.AMQPFeats)
 	counts("Transactions", s.txnRuns, workload.TxnFeats)
 	counts("Access", s.accessRuns, workload.AccessFeats)
+	counts("Replay", s.replayRuns, workload.ReplayFeats)
 	row("Network", "%d delay spikes; %d dials and %d connections timed out",
 		s.world.DelaySpikes, s.world.DialTimeouts, s.world.StreamTimeouts)
 	row("Power losses", "%d unsynced pages kept, %d dropped, %d torn; %d directory operations undone",

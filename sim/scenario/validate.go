@@ -103,8 +103,11 @@ func (p Plan) expectMistake() *mistake {
 		if slices.Contains(workload.AccessFeats, feat) {
 			counted = unless(p.Workload.Access, key, "needs workload.access")
 		}
-		found = cmp.Or(found, oneOf(key, feat, slices.Concat(workload.Feats, workload.AMQPFeats, workload.TxnFeats, workload.AccessFeats)...),
-			within(key, e.AtLeast[feat], 0, 1_000_000), counted)
+		if slices.Contains(workload.ReplayFeats, feat) {
+			counted = unless(p.Workload.Replay, key, "needs workload.replay")
+		}
+		known := slices.Concat(workload.Feats, workload.AMQPFeats, workload.TxnFeats, workload.AccessFeats, workload.ReplayFeats)
+		found = cmp.Or(found, oneOf(key, feat, known...), within(key, e.AtLeast[feat], 0, 1_000_000), counted)
 	}
 	return found
 }

@@ -39,6 +39,8 @@ type Config struct {
 	Unclean bool `toml:"unclean"`
 	// Access adds users whose rights are granted and revoked. No seed draws it.
 	Access bool `toml:"access"`
+	// Replay adds dead letters, and operators who replay them. No seed draws it.
+	Replay bool `toml:"replay"`
 
 	IdempotentProducers int `toml:"idempotent_producers"`
 	PlainProducers      int `toml:"plain_producers"`

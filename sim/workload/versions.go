@@ -9,8 +9,8 @@ import (
 // versionCaps holds, by API key, the newest version that a client speaks.
 type versionCaps map[kmsg.Key]int16
 
-// An api is a request that the clients send.
-type api struct {
+// A requestKind is a request that the clients send.
+type requestKind struct {
 	key kmsg.Key
 	// oldest is the first version that they can use.
 	oldest int16
@@ -23,7 +23,7 @@ type api struct {
 // metadataWithIDs is the first version of Metadata that gives topic ids.
 const metadataWithIDs = 10
 
-var apis = []api{
+var apis = []requestKind{
 	{key: kmsg.ApiVersions},
 	{key: kmsg.Metadata, oldest: 1},
 	{key: kmsg.Produce, oldest: 3, byID: 13},

@@ -1,6 +1,6 @@
 // Package workload is the simulator's clients. They speak the wire protocols of Kafka, RocketMQ and AMQP over a
 // [transport.Network], and write all that they see to a [checker.History]. They share no code with the server
-// but the last two's wire formats.
+// but the last two's wire formats, and the types of the operators' API.
 //
 // A Kafka client is one straight-line task: a coroutine that the loop resumes when an answer or a timer is due.
 // A RocketMQ client, in the files named rocket, has several, as the real ones have threads. An AMQP client,
@@ -35,6 +35,7 @@ type Env struct {
 	Copying  func() bool
 	RocketMQ RocketEnv
 	Access   AccessEnv
+	Replay   ReplayEnv
 	// AMQP is that address of every node, and IDs their ids.
 	IDs     []int32
 	AMQP    []string
@@ -66,6 +67,7 @@ type Workload struct {
 	amqp    amqpState
 	txn     txnState
 	access  accessState
+	replay  replayState
 
 	acked int
 	// lastMessage, lastCommit and lastConn are the latest of the unique numbers handed out.
@@ -133,6 +135,9 @@ func Start(env Env, config Config) *Workload {
 	}
 	if config.Access {
 		w.startAccess()
+	}
+	if config.Replay {
+		w.startReplay()
 	}
 	w.newClient("finisher").start(runFinisher)
 	return w
