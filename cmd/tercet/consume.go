@@ -36,7 +36,7 @@ type browser struct {
 
 func newConsumeCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "consume NAME", Short: "Print the messages of a topic or a queue, and leave them there", Args: wantName,
+		Use: "consume TOPIC|QUEUE", Short: "Print the messages of a topic or a queue, and leave them there", Args: wantName,
 		Long: "Print the committed messages of a topic, or those that a queue is not done with, oldest first.\n" +
 			"It joins no group and acknowledges nothing. A body that is not printable text is quoted.",
 		Example: `  tercet consume orders --count 10
@@ -84,13 +84,8 @@ func newConsumeCommand() *cobra.Command {
 
 // parseWhen reads a time or an age, and gives Unix milliseconds.
 func parseWhen(text string) (int64, error) {
-	if age, err := time.ParseDuration(text); err == nil && age > 0 {
-		return max(time.Now().Add(-age).UnixMilli(), 1), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return max(at.UnixMilli(), 1), nil
-		}
+	if at, err := parseSeekTime(text, time.Now()); err == nil {
+		return max(at.UnixMilli(), 1), nil
 	}
 	return 0, fmt.Errorf("cannot use %q: give a time such as 2030-01-31T12:00:00Z or an age such as 15m", text)
 }
@@ -192,7 +187,7 @@ func describeBytes(b *api.Bytes) string {
 
 func describeMessage(m api.Message) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Partition %d, offset %d, stored %s\n", m.Partition, m.Offset, formatStoredAt(m.StoredAt))
+	fmt.Fprintf(&text, "partition %d, offset %d, stored %s\n", m.Partition, m.Offset, formatStoredAt(m.StoredAt))
 	if m.ID != "" {
 		fmt.Fprintf(&text, "  Id:     %s\n", printable(m.ID))
 	}

@@ -20,12 +20,12 @@ import (
 const produceBatchBytes = 1 << 20
 
 func messageCommands() []*cobra.Command {
-	return []*cobra.Command{newProduceCommand(), newConsumeCommand(), newDeadLetterCommand()}
+	return []*cobra.Command{newProduceCommand(), newConsumeCommand(), newTraceCommand(), newDeadLetterCommand()}
 }
 
-// addQueueSwitch lets a command's NAME be a queue's in place of a topic's.
+// addQueueSwitch lets a command name a queue in place of a topic.
 func addQueueSwitch(command *cobra.Command) (refTo func(name string) api.Ref) {
-	isQueue := command.Flags().Bool("queue", false, "NAME is an AMQP queue, and not a topic")
+	isQueue := command.Flags().Bool("queue", false, "the name is an AMQP queue's, and not a topic's")
 	vhost := command.Flags().String("vhost", "/", "the `VHOST` of that queue; implies --queue")
 	return func(name string) api.Ref {
 		if *isQueue || command.Flags().Changed("vhost") {
@@ -46,7 +46,7 @@ func wantName(command *cobra.Command, arguments []string) error {
 
 func messagesPath(ref api.Ref) string {
 	if ref.Kind == api.KindQueue {
-		return pathTo(pathTo(api.QueuesPath, ref.Vhost), ref.Name) + "/messages"
+		return pathToQueue(ref.Vhost, ref.Name) + "/messages"
 	}
 	return pathTo(api.TopicsPath, ref.Name) + "/messages"
 }
@@ -67,7 +67,7 @@ type producer struct {
 
 func newProduceCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "produce NAME [BODY]", Short: "Write messages to a topic or a queue", Args: wantName,
+		Use: "produce TOPIC|QUEUE [BODY]", Short: "Write messages to a topic or a queue", Args: wantName,
 		Long: "Write one message to a topic or a queue, or else one for each line of standard input.\n" +
 			"It succeeds once a majority has stored them all.",
 		Example: `  tercet produce orders '{"id": 7}' --key customer-1 --header source=cli

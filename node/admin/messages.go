@@ -16,6 +16,7 @@ var messageRoutes = []route{
 	{pattern: "GET " + queueMessagesPath, needs: byResource, serve: browseMessages(api.KindQueue)},
 	{pattern: "POST " + topicMessagesPath, needs: byResource, serve: produceMessages(api.KindTopic)},
 	{pattern: "POST " + queueMessagesPath, needs: byResource, serve: produceMessages(api.KindQueue)},
+	{pattern: "GET " + api.TracePath, needs: byResource, serve: traceMessages},
 	{pattern: "GET " + api.DeadLettersPath, needs: byResource, serve: listDeadLetterStores},
 	{pattern: "GET " + api.DeadLettersPath + "/messages", needs: byResource, serve: listDeadLetters},
 	{pattern: "POST " + api.DeadLettersPath + "/replay", needs: byResource, serve: replayDeadLetters},
@@ -30,15 +31,9 @@ func browseMessages(kind api.Kind) func(*request) {
 	}
 }
 
-func produceMessages(kind api.Kind) func(*request) {
-	return func(r *request) {
-		ref := api.Ref{Kind: kind, Vhost: r.PathValue("vhost"), Name: r.PathValue("name")}
-		var p api.Produce
-		if r.decodeUpTo(api.MaxProduceBytes, &p, `send {"messages": [{"key": {"text": "K"}, "body": {"text": "B"}}]}`) {
-			operate(r, func(o *operator.Operator, s *auth.Session, done func(api.Produced, error)) {
-				o.Produce(s, ref, p, done)
-			})
-		}
+func traceMessages(r *request) {
+	if q := (api.TraceQuestion{}); r.query(&q) {
+		operate(r, func(o *operator.Operator, s *auth.Session, done func(api.Trace, error)) { o.Trace(s, q, done) })
 	}
 }
 

@@ -135,9 +135,20 @@ type Trace struct {
 
 // A Traced is a message, and what each of its readers has done with it.
 type Traced struct {
+	// Message has only its place, if a queue has deleted it.
 	Message Message `json:"message"`
-	Fates   []Fate  `json:"fates"`
+	// In is where it lies: what was asked about, or a queue's dead-letter queue.
+	In    Ref    `json:"in"`
+	Fates []Fate `json:"fates"`
 }
+
+// The states of a [Fate].
+const (
+	Waiting      = "waiting"
+	Held         = "held"
+	Done         = "done"
+	DeadLettered = "dead-lettered"
+)
 
 // A Fate is a message's state in one group or queue.
 type Fate struct {

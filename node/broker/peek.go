@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -53,16 +54,23 @@ type Peeked struct {
 	Dying bool
 }
 
-// Peek asks the partition's leader, and waits out an election.
+// Peek asks the partition's leader. It waits out an election, and a queue that the shard has yet to hear of.
 func (b *Broker) Peek(p Peek, done func(Peeked, error)) {
+	b.peekBy(b.loop.Uptime()+readPatience, p, done)
+}
+
+func (b *Broker) peekBy(deadline time.Duration, p Peek, done func(Peeked, error)) {
 	args := partitionArgs(p.Partition, int64(p.Queue), int64(p.HeldFor), p.From, p.To, int64(p.MaxBytes))
 	b.callLeader(p.Partition.Shard, procPeek, args, readPatience, func(r *codec.Reader, err error) {
 		var found Peeked
-		if err != nil {
+		switch {
+		case errors.Is(err, partition.ErrAbsent) && b.QueueByID(p.Queue) != nil && b.loop.Uptime() < deadline:
+			b.loop.After(callRetry, func() { b.peekBy(deadline, p, done) })
+		case err != nil:
 			done(found, err)
-			return
+		default:
+			b.loop.Offload(func() { found, err = decodePeeked(r) }, func() { done(found, err) })
 		}
-		b.loop.Offload(func() { found, err = decodePeeked(r) }, func() { done(found, err) })
 	})
 }
 

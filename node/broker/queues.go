@@ -18,9 +18,6 @@ func (b *Broker) Queue(name exchange.Name) *controller.Queue { return b.metadata
 // QueueByID returns the queue with that id, or nil.
 func (b *Broker) QueueByID(id controller.QueueID) *controller.Queue { return b.metadata.QueueByID(id) }
 
-// Queues lists them all, by id, with those that the server keeps for itself.
-func (b *Broker) Queues() []*controller.Queue { return b.metadata.Queues() }
-
 // QueueCount is the number of queues in the cluster.
 func (b *Broker) QueueCount() int { return b.metadata.QueueCount() }
 

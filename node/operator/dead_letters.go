@@ -49,7 +49,7 @@ func (sh shelf) deathOf(m *sighting) death {
 // hasKey takes any one of RocketMQ's keys too, which are parted by spaces.
 func (m *sighting) hasKey(key string) bool {
 	own := string(amqp.Describe(m.content).Key)
-	return own == key || m.uniqueKey() != "" && slices.Contains(strings.Fields(own), key)
+	return own == key || rocketmq.UniqueKey(m.content) != "" && slices.Contains(strings.Fields(own), key)
 }
 
 func (m *sighting) passes(f *api.DeadLetterFilter) bool {

@@ -13,14 +13,14 @@ import (
 	"tercet/node/partition"
 )
 
-// maxCountedPartitions bounds the questions that one page of stores puts at once.
-const maxCountedPartitions = 4096
+// storesEach is how many stores are counted at once.
+const storesEach = 100
 
 // DeadLetterStores lists the queues that dead-letter exchanges lead to, and RocketMQ's dead-letter topics.
 func (o *Operator) DeadLetterStores(s *auth.Session, page api.Page, done func(api.DeadLetterStores, error)) {
-	o.Broker.Refresh(func(error) { // what this node knows will do
+	o.afterRefresh(func() {
 		var all []shelf
-		for _, q := range o.deadLetterQueues(o.Broker.Queues()) {
+		for _, q := range o.deadLetterQueues(o.Broker.EveryQueue()) {
 			if page.Matches(q.Name.Name) && quietly(s).inVhost(auth.Describe, auth.Queue(q.Vhost, q.Name.Name)) == nil {
 				all = append(all, o.queueShelf(q))
 			}
@@ -45,25 +45,30 @@ func (o *Operator) unreplayed(sh shelf) shelf {
 	return sh
 }
 
+// countStores takes those that it has no time for as unavailable.
 func (o *Operator) countStores(shelves []shelf, done func([]api.DeadLetterStore)) {
-	stores, asked := make([]api.DeadLetterStore, len(shelves)), 0
-	each(len(shelves), func(i int, counted func()) {
-		sh, store := shelves[i], &stores[i]
-		store.Ref = sh.Ref
-		if asked += len(sh.partitions); asked > maxCountedPartitions {
-			store.Unavailable = len(sh.partitions)
-			counted()
-			return
-		}
-		each(len(sh.partitions), func(index int, finished func()) {
-			o.Broker.Peek(sh.peek(index, partition.Span{}, 0), func(peeked broker.Peeked, err error) {
-				if store.Messages += peeked.Left; err != nil {
-					store.Unavailable++
-				}
-				finished()
-			})
-		}, counted)
+	stores, deadline := make([]api.DeadLetterStore, 0, len(shelves)), o.Loop.Uptime()+sweepTime
+	inBatches(o, shelves, storesEach, func(part []shelf, next func(bool)) {
+		each(len(part), func(i int, counted func()) {
+			stores = append(stores, api.DeadLetterStore{Ref: part[i].Ref, Unavailable: len(part[i].partitions)})
+			if o.Loop.Uptime() < deadline {
+				o.countStore(part[i], &stores[len(stores)-1], counted)
+			} else {
+				counted()
+			}
+		}, func() { next(true) })
 	}, func() { done(stores) })
+}
+
+func (o *Operator) countStore(sh shelf, store *api.DeadLetterStore, done func()) {
+	each(len(sh.partitions), func(index int, finished func()) {
+		o.Broker.Peek(sh.peek(index, partition.Span{}, 0), func(peeked broker.Peeked, err error) {
+			if err == nil {
+				store.Messages, store.Unavailable = store.Messages+peeked.Left, store.Unavailable-1
+			}
+			finished()
+		})
+	}, done)
 }
 
 // isStore reports whether dead letters can be taken out of a queue, and believed. Any writer of a topic could

@@ -12,6 +12,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/exchange"
 	"tercet/node/partition"
+	"tercet/node/rocketmq"
 )
 
 // maxQuotaWait keeps a throttled answer within its caller's patience.
@@ -28,6 +29,7 @@ type messageState struct {
 func (o *Operator) serveMessages() {
 	o.messages.replays = map[controller.PartitionID]replayClaim{}
 	claimReplay.serve(o, o.grantReplay)
+	findHolder.serve(o, o.serveHolder)
 }
 
 // A shelf is a topic or a queue, as something to read.
@@ -173,7 +175,7 @@ func (o *Operator) afterQuota(s *auth.Session, direction auth.Direction, bytes i
 func (m *sighting) present() api.Message {
 	d := amqp.Describe(m.content)
 	shown := api.Message{
-		Partition: m.Partition, Offset: m.Offset, Time: m.millis, StoredAt: m.storedAt, ID: cmp.Or(d.ID, m.uniqueKey()),
+		Partition: m.Partition, Offset: m.Offset, Time: m.millis, StoredAt: m.storedAt, ID: cmp.Or(d.ID, rocketmq.UniqueKey(m.content)),
 		Key: api.BytesOf(d.Key), Headers: make([]api.Header, len(d.Headers)), Body: api.BytesOf(m.content.Value()), Size: m.size,
 	}
 	for i, h := range d.Headers {

@@ -98,9 +98,6 @@ func (w *writing) compose(sender auth.Principal) error {
 
 func (w *writing) composeOne(m api.NewMessage, sender auth.Principal) (amqp.Letter, error) {
 	record := batch.Record{Key: m.Key.Data(), Value: m.Body.Data()}
-	if len(m.Headers) > api.MaxLimit {
-		return amqp.Letter{}, fmt.Errorf("give at most %d headers", api.MaxLimit)
-	}
 	for _, h := range m.Headers {
 		if amqp.IsReserved(h.Name) {
 			return amqp.Letter{}, fmt.Errorf("the header %.40q is the server's own", h.Name)

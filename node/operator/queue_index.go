@@ -39,7 +39,7 @@ func (x *queueIndex) fill(queues []*controller.Queue) {
 	slices.SortFunc(queues, func(a, b *controller.Queue) int {
 		return cmp.Or(strings.Compare(a.Name.Name, b.Name.Name), strings.Compare(a.Vhost, b.Vhost))
 	})
-	for _, q := range queues {
+	for _, q := range slices.DeleteFunc(queues, (*controller.Queue).RemembersReplays) {
 		if q.Topic != nil {
 			x.byTopic[*q.Topic] = append(x.byTopic[*q.Topic], q)
 		}

@@ -15,7 +15,6 @@ import (
 	"tercet/node/controller"
 	"tercet/node/lease"
 	"tercet/node/partition"
-	"tercet/node/rocketmq"
 	"tercet/storage/batch"
 )
 
@@ -49,9 +48,9 @@ type sighting struct {
 	holder int32
 	// death is set by a sweep for dead letters.
 	death
+	// identity is set by a trace.
+	identity
 }
-
-func (m *sighting) uniqueKey() string { return rocketmq.UniqueKey(m.content) }
 
 // keep makes a copy of the content, which is good only during a visit.
 func (m *sighting) keep(maxBody int) {
@@ -77,6 +76,8 @@ type sweep struct {
 	// match runs off the loop, and admit then on it. Either may be nil.
 	match, admit func(*sighting) bool
 	deadline     time.Duration
+	// notBefore ends a sweep for the newest where it finds batches that were stored earlier.
+	notBefore int64
 
 	tracks []*track
 	// turns lists the tracks that have more to read, and are not being read.
@@ -116,11 +117,6 @@ func (w *sweep) add(index int, span partition.Span) *track {
 	return t
 }
 
-// addBack is for a sweep for the newest. The track's first read finds the end.
-func (w *sweep) addBack(index int, window int64) {
-	w.add(index, partition.Span{To: openEnd}).window = window
-}
-
 // hasMore reports whether the track may have messages that are not among those found.
 func (t *track) hasMore() bool { return t.unread.From < min(t.unread.To, t.end) }
 
@@ -132,13 +128,18 @@ func (w *sweep) run(done func()) {
 }
 
 func (w *sweep) work(finished func()) {
-	if len(w.turns) == 0 || w.Loop.Uptime() >= w.deadline {
+	if len(w.turns) == 0 {
 		finished()
 		return
 	}
-	t := w.turns[0]
-	w.turns = w.turns[1:]
 	w.messages.enterRead(func() {
+		if len(w.turns) == 0 || w.Loop.Uptime() >= w.deadline {
+			w.messages.leaveRead()
+			finished()
+			return
+		}
+		t := w.turns[0]
+		w.turns = w.turns[1:]
 		w.read(t, func() {
 			if w.messages.leaveRead(); t.err == nil && !t.crowded && t.hasMore() {
 				w.turns = append(w.turns, t)
@@ -164,6 +165,7 @@ func (m *messageState) leaveRead() {
 	}
 }
 
+// read begins a sweep for the newest by finding both ends.
 func (w *sweep) read(t *track, done func()) {
 	seeksEnd, maxBytes := w.newest && t.end == openEnd, t.readBytes
 	if seeksEnd {
@@ -184,6 +186,9 @@ func (w *sweep) read(t *track, done func()) {
 			t.goBack(t.end)
 			done()
 			return
+		}
+		if w.newest && len(peeked.Batches) > 0 && peeked.Batches[0].StoredAt < w.notBefore {
+			t.floor = max(t.floor, peeked.Batches[0].BaseOffset)
 		}
 		var found []sighting
 		var next int64
