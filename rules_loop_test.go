@@ -16,6 +16,7 @@ var loopDirs = []string{"node", "storage", "checker", "sim/world", "sim/workload
 // offLoop lists what is exempt within loopDirs, and why. An entry that is not needed is an error.
 var offLoop = map[string]string{
 	"node/admin":   "the HTTP server; it reaches the node by posting to the loop",
+	"node/console": "the web console's files, which the HTTP server hands out",
 	"node/offline": "tools for a stopped node's real files",
 
 	"storage/batch/pool.go":          "decompressors that connections' readers share; they affect no result",

@@ -1,5 +1,5 @@
 # Real processes and real clients. Run these through the root Makefile, which builds ../bin/tercet first.
-# Needs Linux, Go, Java 17 with Maven, Python 3.11 and Node.js 20; everything else goes into ../.cache/e2e.
+# Needs Linux, Go, Java 17 with Maven, Python 3.11, Node.js 20 and Chromium; everything else goes into ../.cache/e2e.
 #
 #   make interop ARGS='-run /sarama'      ARGS goes to go test
 #   make kgo-suite RUN=TestTxnEtl         franz-go's own tests, or those that match RUN
@@ -12,6 +12,8 @@ VENV := $(CACHE)/librdkafka
 AMQP_VENV := $(CACHE)/amqppython
 JS := $(CACHE)/nodejs
 SCRIPTS := $(JS)/amqplib.js $(JS)/kafkajs.js
+BROWSER := $(CACHE)/browser
+BROWSER_CONFIGS := $(addprefix $(BROWSER)/,eslint.config.js tsconfig.json tsconfig.console.json)
 JAVA := $(CACHE)/java
 ECOSYSTEM := $(CACHE)/ecosystem
 CONNECTORS := $(CACHE)/connectfile
@@ -26,7 +28,7 @@ CLASSES := $(JAVA)/Driver.class $(ROCKETMQ:=/Main.class) $(SPRING)/Application.c
 	$(ECOSYSTEM)/Tools.class
 MYPY := $(VENV)/bin/mypy --config-file clients/mypy.ini --cache-dir $(CACHE)/mypy
 
-.PHONY: install-test interop kgo-suite migration bench chaos lint drivers
+.PHONY: install-test interop kgo-suite migration bench chaos lint lint-console drivers
 
 interop: drivers
 	go test ./history ./bench ./cluster
@@ -55,14 +57,20 @@ chaos:
 	$(CACHE)/chaos $(ARGS)
 
 # Java's linter is its compiler, which always runs with every warning fatal.
-lint: $(VENV)/linters-installed $(AMQP_VENV)/installed $(SCRIPTS) $(JS)/eslint.config.js $(JS)/tsconfig.json $(CLASSES)
+lint: lint-console $(VENV)/linters-installed $(AMQP_VENV)/installed $(SCRIPTS) $(JS)/eslint.config.js $(JS)/tsconfig.json $(CLASSES)
 	$(VENV)/bin/ruff check --no-cache clients
 	$(VENV)/bin/ruff format --no-cache --check clients
 	$(MYPY) clients/librdkafka
 	$(MYPY) --python-executable $(AMQP_VENV)/bin/python clients/amqppython
 	cd $(JS) && node_modules/.bin/eslint --max-warnings 0 $(SCRIPTS) && node_modules/.bin/tsc
 
-drivers: $(VENV)/installed $(AMQP_VENV)/installed $(SCRIPTS) $(CLASSES) $(CONNECTORS)/installed $(SUITE)/suite.test
+lint-console: $(BROWSER)/console.js $(BROWSER_CONFIGS)
+	rm -rf $(BROWSER)/console
+	cp -r ../node/console $(BROWSER)
+	cd $(BROWSER) && node_modules/.bin/eslint --max-warnings 0 console console.js
+	cd $(BROWSER) && node_modules/.bin/tsc -p tsconfig.console.json && node_modules/.bin/tsc
+
+drivers: $(VENV)/installed $(AMQP_VENV)/installed $(SCRIPTS) $(BROWSER)/console.js $(CLASSES) $(CONNECTORS)/installed $(SUITE)/suite.test
 	go build -o $(CACHE)/ ./clients/franzgo ./clients/sarama ./clients/rocketmqgo ./crossprotocol
 
 # Three of amqp091-go's tests pass without checking anything unless the product is RabbitMQ. In this copy they check.
@@ -89,14 +97,17 @@ $(VENV)/linters-installed: clients/requirements-lint.txt $(VENV)/installed
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@
 
-$(JS)/installed: clients/nodejs/package.json clients/nodejs/package-lock.json
-	mkdir -p $(JS)
-	cp $^ $(JS)
-	cd $(JS) && npm ci --ignore-scripts --loglevel=error
+$(JS)/installed $(BROWSER)/installed: $(CACHE)/%/installed: clients/%/package.json clients/%/package-lock.json
+	mkdir -p $(@D)
+	cp $^ $(@D)
+	cd $(@D) && npm ci --ignore-scripts --loglevel=error
 	touch $@
 
 # Node looks for packages beside the script, so the sources are copied to where those are.
 $(SCRIPTS) $(JS)/eslint.config.js $(JS)/tsconfig.json: $(JS)/%: clients/nodejs/% $(JS)/installed
+	cp $< $@
+
+$(BROWSER)/console.js $(BROWSER_CONFIGS): $(BROWSER)/%: clients/browser/% $(BROWSER)/installed
 	cp $< $@
 
 define fetch-jars

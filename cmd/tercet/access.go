@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +22,11 @@ var accessOptions = []option{
 		set: func(s *settings, text string) error {
 			s.auditLog = text
 			return require(text != "", "give a file")
+		}},
+	{name: "http-hosts", separator: ",", usage: "the `LIST` of other names by which browsers reach a node that needs no login, as HOST,HOST",
+		set: func(s *settings, text string) error {
+			s.httpHosts = strings.Split(strings.ReplaceAll(text, " ", ""), ",")
+			return require(!slices.ContainsFunc(s.httpHosts, func(host string) bool { return !isReachableHost(host) }), "give host names, without ports")
 		}},
 }
 

@@ -139,7 +139,9 @@ func serve(s *settings, supervised bool) error {
 	})
 	go sv.loop.Run()
 
-	httpServer := admin.NewServer(sv.view(), sv.logger)
+	view := sv.view()
+	view.Hosts = append([]string{s.advertise}, s.httpHosts...)
+	httpServer := admin.NewServer(view, sv.logger)
 	defer httpServer.Close()
 	go func() {
 		if err := httpServer.Serve(httpListener); !errors.Is(err, http.ErrServerClosed) {

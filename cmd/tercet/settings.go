@@ -48,7 +48,7 @@ type settings struct {
 	nodeID                   int
 	cluster                  map[int32]string
 	auditLog                 string
-	join                     []string
+	join, httpHosts          []string
 	rebuildAfter             time.Duration
 	rack                     string
 	memory                   int

@@ -1,4 +1,4 @@
-// Package admin serves a node's HTTP port: readiness, Prometheus metrics, unclean recovery, and users and rules. It
+// Package admin serves a node's HTTP port: readiness, Prometheus metrics, the API and the web console. It
 // runs off the loop, and posts to the loop whatever reads the node.
 package admin
 
@@ -50,6 +50,8 @@ type Node struct {
 	Gate func() *auth.Gate
 	// Auth is what the gate was given.
 	Auth auth.Config
+	// Hosts are the names by which a browser may reach the node with no login, besides localhost and any IP address.
+	Hosts []string
 }
 
 // NewServer returns the server for the caller to run on a listener.

@@ -49,7 +49,7 @@ func TestAReadyNode(t *testing.T) {
 	handler := newHandler(fakeNode(nil), time.Minute)
 	expect(t, handler, "GET", "/readyz", 200, "ready")
 	expect(t, handler, "POST", "/readyz", 405)
-	expect(t, handler, "GET", "/", 404)
+	expect(t, handler, "GET", "/nothing", 404)
 	expect(t, handler, "GET", "/metrics", 200,
 		"tercet_ready 1", "tercet_connections 1", "tercet_topics 2", "tercet_partitions 3",
 		"tercet_peers_up 4", "tercet_appended_messages_total 5", "tercet_appended_bytes_total 6",

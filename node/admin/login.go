@@ -23,7 +23,7 @@ func RootToken(secret []byte) string {
 
 // A caller is who a request claims to be. It implements [auth.Conn].
 type caller struct {
-	address, certified, user, password string
+	address, certified, user, password, ticket string
 	// claims is set by any Authorization header, and basic by a well-formed one of that scheme.
 	claims, basic, root bool
 }
@@ -37,6 +37,9 @@ func callerOf(r *http.Request, secret []byte) caller {
 	c.user, c.password, c.basic = r.BasicAuth()
 	scheme, token, _ := strings.Cut(header, " ")
 	c.root = len(secret) > 0 && strings.EqualFold(scheme, "Bearer") && hmac.Equal([]byte(token), []byte(RootToken(secret)))
+	if strings.EqualFold(scheme, "Bearer") && auth.IsTicket(token) {
+		c.ticket = token
+	}
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		c.certified = r.TLS.VerifiedChains[0][0].Subject.CommonName
 	}
@@ -45,10 +48,24 @@ func callerOf(r *http.Request, secret []byte) caller {
 
 func (c caller) nobody() bool { return !c.claims && c.certified == "" }
 
+// challenge is the WWW-Authenticate of a 401. A script that says it is one has a form of its own, and "Basic" would
+// have the browser cover that with a dialog.
+func challenge(r *http.Request) string {
+	if r.Header.Get("X-Requested-With") != "" {
+		return `Bearer realm="tercet"`
+	}
+	return `Basic realm="tercet", charset="UTF-8"`
+}
+
 // guard serves a route to those who may use it.
 func (b *bridge) guard(to route) http.Handler {
 	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, from *http.Request) {
 		r := &request{Request: from, w: w, bridge: b}
+		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
+		if to.needs != "" && b.node.mayBeRebound(from) {
+			r.answer(http.StatusMisdirectedRequest, Refusal{unknownHost(from)})
+			return
+		}
 		if err := r.admit(to); err != nil {
 			r.refuse(err)
 			return
@@ -119,6 +136,8 @@ func (c caller) enter(gate *auth.Gate, to route, reply func(session any, err err
 		check(nil)
 	case c.basic:
 		session.Login(c.user, c.password, check)
+	case c.ticket != "":
+		session.Resume(c.ticket, check)
 	case c.claims:
 		check(session.RefuseAsRoot())
 	default:

@@ -171,7 +171,7 @@ func (r *request) refuse(err error) {
 	}
 	if errors.Is(err, errNoLogin) || code == http.StatusUnauthorized {
 		code = http.StatusUnauthorized
-		r.w.Header().Set("WWW-Authenticate", `Basic realm="tercet", charset="UTF-8"`)
+		r.w.Header().Set("WWW-Authenticate", challenge(r.Request))
 	}
 	r.answer(code, Refusal{err.Error()})
 }

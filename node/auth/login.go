@@ -112,7 +112,9 @@ func (a attempt) finish(proven bool) error {
 	}
 	s.user, s.proof, s.generation = strings.Clone(a.name), a.proof, 0
 	g.stopWaiting(s.connection)
-	g.audit.login(s, a.proof.method)
+	if !s.resumed {
+		g.audit.login(s, a.proof.method)
+	}
 	return nil
 }
 

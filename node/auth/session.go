@@ -43,6 +43,8 @@ type Session struct {
 	root    bool
 	proof   proof
 	account *account
+	// resumed is set if the login was by a ticket.
+	resumed bool
 
 	// These follow from the table as it was at generation.
 	generation     uint64
