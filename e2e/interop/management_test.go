@@ -49,7 +49,6 @@ func TestManagement(t *testing.T) {
 	}
 	r.checkImportedKafkaLogins()
 	r.checkImportedQueues()
-	r.checkRabbitHealth()
 }
 
 // manage calls a management route as Alice.
@@ -128,14 +127,37 @@ func (r *rig) checkImportedQueues() {
 	bob.awaitReady("orders.eu", 0)
 }
 
-func (r *rig) checkRabbitHealth() {
-	node := r.cluster.Nodes[0]
-	_, port, _ := strings.Cut(node.AMQPAddress(), ":")
-	for _, check := range []string{"port-listener/" + port, "protocol-listener/amqp,http", "node-is-quorum-critical"} {
-		r.retry(func() error { return r.manage(node, "GET health/checks/"+check, 200, nil) })
+// awaitCheck waits until a health check has the status "ok" or "failed".
+func (r *rig) awaitCheck(node *cluster.Node, check, status string) {
+	r.Helper()
+	r.retry(func() error {
+		var answer struct{ Status string }
+		err := r.manage(node, "GET health/checks/"+check, map[string]int{"ok": 200, "failed": 503}[status], &answer)
+		if err == nil && answer.Status != status {
+			err = fmt.Errorf("%s has the status %q", check, answer.Status)
+		}
+		return err
+	})
+}
+
+func TestManagementAsNodesDie(t *testing.T) {
+	t.Parallel()
+	r := newTercetRig(t, 3)
+	nodes := r.cluster.Nodes
+	r.connect(nodes[0].AMQPAddress()).declare("orders", nil)
+	_, port, _ := strings.Cut(nodes[0].AMQPAddress(), ":")
+	for _, check := range []string{"port-listener/" + port, "protocol-listener/amqp,http", "node-is-quorum-critical", "is-in-service"} {
+		r.awaitCheck(nodes[0], check, "ok")
 	}
-	r.must(r.cluster.Nodes[2].Stop())
-	for check, code := range map[string]int{"node-is-quorum-critical": 503, "virtual-hosts": 200} {
-		r.retry(func() error { return r.manage(node, "GET health/checks/"+check, code, nil) })
+	nodes[2].Kill()
+	r.awaitCheck(nodes[0], "node-is-quorum-critical", "failed")
+	r.awaitCheck(nodes[0], "virtual-hosts", "ok")
+	nodes[1].Kill()
+	r.awaitCheck(nodes[0], "virtual-hosts", "failed")
+	r.awaitCheck(nodes[0], "is-in-service", "failed")
+	r.must(r.manage(nodes[0], "GET aliveness-test/%2F", 503, nil))
+	var queue map[string]any
+	if r.must(r.manage(nodes[0], "GET queues/%2F/orders", 200, &queue)); queue["state"] != "down" || queue["messages"] != nil {
+		r.Errorf("a queue with no leader is %v", queue)
 	}
 }

@@ -183,6 +183,8 @@ func TestFullDisk(t *testing.T) {
 	}
 	stillWorks(1, 0)
 	r.awaitLogged(node, "the disk is full")
+	r.awaitCheck(node, "alarms", "failed")
+	r.awaitCheck(node, "local-alarms", "failed")
 	filler.trim(10)
 	r.must(r.cluster.DeleteTopic(r.Context(), filler.topic))
 	kept.write(10)

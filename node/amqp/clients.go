@@ -27,7 +27,7 @@ func (c *connection) introduce(m *amqp091.ConnectionStartOK) {
 	c.mechanism, c.sinceMillis = shorten(m.Mechanism), c.server.Broker.NowMillis()
 	for i, name := range keptProperties {
 		text, _ := amqp091.Text(m.Properties.Get(name))
-		c.introduction.properties[i] = shorten(text)
+		c.properties[i] = shorten(text)
 	}
 }
 
@@ -92,7 +92,7 @@ func (s *Server) Clients(f ClientFilter) (clients []Client, omitted int) {
 				Mechanism: c.mechanism, Properties: map[string]string{}, SinceMillis: c.sinceMillis, Blocked: c.blocked,
 				Channels: c.unfinished, ChannelMax: c.channelMax, FrameMax: c.frameMax, Heartbeat: c.heartbeat,
 			}
-			for i, value := range c.introduction.properties {
+			for i, value := range c.properties {
 				if text += len(value); value != "" {
 					client.Properties[keptProperties[i]] = value
 				}

@@ -139,8 +139,8 @@ func (u UserChange) appliedTo(old *User) (*User, error) {
 		user.Credentials = without(m)
 	}
 	for _, c := range u.Set {
-		kept := slices.DeleteFunc(without(c.Mechanism), func(old Credential) bool { return old.Mechanism.imported() || c.Mechanism.imported() })
-		user.Credentials = append(kept, c)
+		foreign := func(old Credential) bool { return old.Mechanism.imported() || c.Mechanism.imported() }
+		user.Credentials = append(slices.DeleteFunc(without(c.Mechanism), foreign), c)
 	}
 	assign(&user.Admin, u.Admin)
 	assign(&user.SecretKey, u.SecretKey)
