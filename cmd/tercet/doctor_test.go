@@ -88,7 +88,9 @@ func TestStatusAndDoctorFollowAClusterThroughItsTroubles(t *testing.T) {
 func TestTheDoctorWatchesCertificatesRunOut(t *testing.T) {
 	t.Parallel()
 	lasting := func(left time.Duration) func(*x509.Certificate) {
-		return func(c *x509.Certificate) { c.NotBefore, c.NotAfter = time.Now().AddDate(-1, 0, 0), time.Now().Add(left) }
+		return func(c *x509.Certificate) {
+			c.NotBefore, c.NotAfter = time.Now().AddDate(-1, 0, 0), time.Now().Add(left)
+		}
 	}
 	ca, peers, offset := testca.New(t, "ca"), testca.New(t, "peers"), freeOffset(t)
 	own, peer := ca.Issue("old", lasting(73*time.Hour)), peers.Issue("peer", lasting(97*time.Hour))
