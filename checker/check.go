@@ -117,6 +117,7 @@ func Check(h *History) Report {
 	checkSightings(h, v)
 	checkAccess(h, v)
 	checkReplays(h, v)
+	checkLags(h, v)
 	h.applied.check(v, "applied different entries, or got different results,")
 	h.audited.check(v, "store different state")
 	for _, fault := range firm.faults {

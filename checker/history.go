@@ -60,6 +60,8 @@ type History struct {
 	access  accessHistory
 	replays replayHistory
 
+	questions []*Question
+
 	expected     Expectations
 	outages      []time.Duration
 	sendFailures []SendFailure

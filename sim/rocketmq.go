@@ -115,6 +115,9 @@ func (r *run) checkFeats() {
 	maps.Copy(tally, r.workload.TxnTally())
 	maps.Copy(tally, r.workload.AccessTally())
 	maps.Copy(tally, r.workload.ReplayTally())
+	if r.desk != nil {
+		maps.Copy(tally, r.desk.tally)
+	}
 	for _, wanted := range []workload.Tally{mix.RocketMQ.Minimum(), mix.AMQP.Minimum(), mix.Txn.Minimum(), r.plan.Expect.AtLeast} {
 		if short := tally.Shortfall(wanted); short != "" {
 			r.broken(EnoughWork, "the clients counted only %s", short)

@@ -70,6 +70,7 @@ type run struct {
 	history   *checker.History
 	switches  *switchboard
 
+	desk    *operatorsDesk // nil unless the workload has an operator
 	members []*member
 	roll
 	nameServers []*nameServer
@@ -121,6 +122,7 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		r.broken(KeepsRunning, "at %s: %v", seconds(r.world.Now()), err)
 		return Result{Acked: r.acked()}
 	}
+	r.desk.close()
 	report := checker.Check(r.history)
 	return Result{Violations: report.Violations, Acked: report.Acked, Operations: report.Operations}
 }
@@ -173,6 +175,9 @@ func (r *run) start() {
 	r.clients = r.world.Host("clients").Start()
 	env.Loop = r.clients
 	r.clients.Do(func() { r.workload = workload.Start(env, r.plan.Workload) })
+	if r.plan.Workload.Operator {
+		r.startOperator()
+	}
 	for _, fault := range r.plan.Faults {
 		r.injectors = append(r.injectors, startInjector(r, fault))
 	}
@@ -237,6 +242,11 @@ func (r *run) play() error {
 	if !drained {
 		r.broken(checker.Liveness, "the clients had not drained every partition and queue after %v", patience)
 		return nil
+	}
+	if r.desk != nil {
+		if err := r.desk.conclude(); err != nil {
+			return err
+		}
 	}
 	return r.audit()
 }

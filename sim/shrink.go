@@ -113,6 +113,7 @@ func (s *shrinker) removeClients() {
 	for _, remove := range []func(*scenario.Plan){
 		func(p *scenario.Plan) { p.Workload.Access = false },
 		func(p *scenario.Plan) { p.Workload.Replay = false },
+		func(p *scenario.Plan) { p.Workload.Operator = false },
 		func(p *scenario.Plan) { p.Workload.Txn.Enabled = false },
 		func(p *scenario.Plan) { p.Workload.Txn.Tables = 0 },
 		func(p *scenario.Plan) { p.Workload.Txn.Processors = 0 },

@@ -16,6 +16,9 @@ const flowHeading = "LAG,WAIT,IN/S,OUT/S"
 
 // flowCells marks a lag that leaves some partitions out.
 func flowCells(f api.Flow) []string {
+	if f.Unavailable > 0 && f.Lag == 0 {
+		return []string{"?", "", "", ""}
+	}
 	if f.Unavailable > 0 {
 		return []string{fmt.Sprintf("%d+?", f.Lag), formatWait(f.LagSeconds), "", ""}
 	}
@@ -31,6 +34,9 @@ func formatWait(seconds float64) string {
 }
 
 func describeFlow(f api.Flow) string {
+	if f.Unavailable > 0 && f.Lag == 0 {
+		return "Lag: unknown, since not every shard could be asked.\n"
+	}
 	text := "Lag: " + counted(f.Lag, "message")
 	if f.Lag > 0 {
 		text += ", of which the oldest has waited " + formatWait(f.LagSeconds)

@@ -49,6 +49,9 @@ func newQueueListCommand() *cobra.Command {
 		var rows [][]string
 		for _, q := range list.Queues {
 			row := []string{q.Vhost, q.Name, q.Type, strconv.Itoa(q.Consumers), fmt.Sprint(q.Ready), fmt.Sprint(q.Unacknowledged)}
+			if q.Unavailable > 0 && q.Lag == 0 {
+				row[3], row[4], row[5] = "?", "?", "?"
+			}
 			rows = append(rows, append(row, flowCells(q.Flow)...))
 		}
 		return c.print(list, formatTable("VHOST,NAME,TYPE,CONSUMERS,READY,UNACKED,"+flowHeading, rows))
@@ -71,6 +74,9 @@ func newQueueDescribeCommand() *cobra.Command {
 func formatQueue(q api.QueueDetail) string {
 	text := fmt.Sprintf("Queue %q in vhost %q has %d ready and %d unacknowledged, with %s.\n%s",
 		q.Name, q.Vhost, q.Ready, q.Unacknowledged, counted(q.Consumers, "consumer"), describeFlow(q.Flow))
+	if q.Unavailable > 0 {
+		text = fmt.Sprintf("Queue %q in vhost %q could not be counted in full; 'tercet why' gives the cause.\n%s", q.Name, q.Vhost, describeFlow(q.Flow))
+	}
 	settings := [][]string{
 		{"type", q.Type}, {"durable", fmt.Sprint(q.Durable)}, {"exclusive", fmt.Sprint(q.Exclusive)}, {"auto-delete", fmt.Sprint(q.AutoDelete)},
 		{"replicas", fmt.Sprint(q.Replicas)}, {"leader", map[bool]string{true: fmt.Sprint(q.Leader)}[q.Leader > 0]},

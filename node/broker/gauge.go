@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -34,6 +33,8 @@ type Reading struct {
 	Next, Lag int64         `json:",omitzero"`
 	Age       time.Duration `json:",omitzero"`
 	Inflow    float64       `json:",omitzero"`
+	// WrittenMillis is when the partition last grew, if there is an inflow.
+	WrittenMillis int64 `json:",omitzero"`
 	// Lane is for a queue.
 	Lane lease.Standing `json:",omitzero"`
 	// Open is the partition's oldest open transaction.
@@ -44,7 +45,7 @@ type Reading struct {
 func (b *Broker) Gauge(id shard.ID, spots []Spot, confirm bool, done func([]Reading, error)) {
 	led := b.led[id]
 	switch {
-	case led == nil:
+	case led == nil || b.closed:
 		done(nil, shard.ErrNotLeader)
 	case confirm:
 		led.Confirm(func(err error) {
@@ -95,6 +96,9 @@ func (s *ledShard) read(spot Spot, p *partition.Partition, nowMillis int64) Read
 		return Reading{Absent: true}
 	}
 	r := Reading{Start: p.Start(), End: p.End(), Inflow: p.Inflow(nowMillis)}
+	if r.Inflow > 0 {
+		r.WrittenMillis = p.LastWrite()
+	}
 	if open, found := p.OldestOpen(); found {
 		r.Open = &open
 	}
@@ -123,7 +127,7 @@ func (b *Broker) passHidden(led *ledShard, heads []*partition.Head, done func())
 			} else if !h.MayBeMarker {
 				continue
 			}
-			if request.From >= request.To || p.Dropped() {
+			if request.From >= request.To || p.Dropped() || b.closed {
 				continue
 			}
 			b.keeper.Read(led.replica, p, request, func(batches []partition.Stored, _ error) { // with none it stays put
@@ -168,7 +172,7 @@ func (b *Broker) GroupHomes() []controller.Shard { return slices.Clone(b.metadat
 
 // CoordinatorOf returns a home's coordinator, if that is on this node.
 func (b *Broker) CoordinatorOf(home shard.ID) (*group.Coordinator, error) {
-	if led := cmp.Or(b.led[home], new(ledShard)); led.coordinator != nil {
+	if led := b.led[home]; led != nil && led.coordinator != nil && !b.closed {
 		return led.coordinator, nil
 	}
 	return nil, group.ErrNotCoordinator

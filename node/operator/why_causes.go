@@ -40,7 +40,9 @@ func (n *inquiry) findLostQuorum() {
 		return
 	}
 	if p := n.replicasOf(lost); lacksMajority(p) {
-		n.report(api.LostQuorum, fmt.Sprintf("Start %s, or mend the network. If they are gone for good, see 'tercet cluster recover --help'.", listNodes(p.Offline)),
+		advice := fmt.Sprintf("Start %s. If they are running, ask there too, since it may be node %d that is cut off. "+
+			"For nodes that are gone for good, see 'tercet cluster recover --help'.", listNodes(p.Offline), n.node)
+		n.report(api.LostQuorum, advice,
 			"Shard %d, which has %s, has lost its quorum: it is on %s, and node %d cannot reach %s.",
 			lost, what, listNodes(p.Replicas), n.node, listNodes(p.Offline))
 	} else {
@@ -316,14 +318,25 @@ func (n *inquiry) findSlowConsumers() {
 	if drain < n.patience/2 {
 		return // the backlog is small, and its age has another cause
 	}
-	rates := fmt.Sprintf("Consumers finish %.1f messages a second, and producers write %.1f. %s", n.RateOut, n.RateIn, n.backlog())
-	if n.RateOut <= n.RateIn {
-		n.report(api.SlowConsumers, advice, "%s At these rates they never catch up; with no new messages it would take %s.", rates, spell(drain))
+	inflow, producers := n.RateIn, fmt.Sprintf("producers write %.1f", n.RateIn)
+	if n.producersHaveStopped() {
+		inflow, producers = 0, "producers are writing none just now"
+	}
+	rates := fmt.Sprintf("Consumers finish %.1f messages a second, and %s. %s", n.RateOut, producers, n.backlog())
+	if n.RateOut <= inflow {
+		n.report(api.SlowConsumers, advice, "%s At these rates the consumers never catch up; with no new messages it would take %s.", rates, spell(drain))
 		return
 	}
-	seconds := float64(n.Lag) / (n.RateOut - n.RateIn)
-	n.report(api.SlowConsumers, advice, "%s At these rates they catch up in %s.", rates, spell(inSeconds(seconds)))
+	seconds := float64(n.Lag) / (n.RateOut - inflow)
+	n.report(api.SlowConsumers, advice, "%s The consumers catch up in %s at these rates.", rates, spell(inSeconds(seconds)))
 	n.Causes[len(n.Causes)-1].CatchUpSeconds = math.Ceil(seconds)
+}
+
+// producersHaveStopped keeps a burst that is over from passing for a rate.
+func (n *inquiry) producersHaveStopped() bool {
+	return !slices.ContainsFunc(n.lanes, func(l *readerLane) bool {
+		return l.Inflow > 0 && n.nowMillis-l.WrittenMillis < (n.patience/3).Milliseconds()+1000
+	})
 }
 
 // shareable is how many consumers a group can keep busy. RocketMQ's share each topic out afresh, from the first of them on.

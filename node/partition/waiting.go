@@ -7,6 +7,9 @@ var markerBytes = len(batch.Marker(0, 0, true, 0, 0))
 // Inflow is how many offsets it has lately gained each second.
 func (p *Partition) Inflow(nowMillis int64) float64 { return p.inflow.PerSecond(nowMillis) }
 
+// LastWrite is when it last gained any since this replica was loaded, or zero.
+func (p *Partition) LastWrite() (millis int64) { return p.inflow.Last() }
+
 // OldestOpen returns the transaction that keeps the stable offset where it is.
 func (p *Partition) OldestOpen() (_ Open, found bool) {
 	if len(p.open) == 0 {

@@ -106,7 +106,10 @@ func (p Plan) expectMistake() *mistake {
 		if slices.Contains(workload.ReplayFeats, feat) {
 			counted = unless(p.Workload.Replay, key, "needs workload.replay")
 		}
-		known := slices.Concat(workload.Feats, workload.AMQPFeats, workload.TxnFeats, workload.AccessFeats, workload.ReplayFeats)
+		if slices.Contains(workload.OperatorFeats, feat) {
+			counted = unless(p.Workload.Operator, key, "needs workload.operator")
+		}
+		known := slices.Concat(workload.Feats, workload.AMQPFeats, workload.TxnFeats, workload.AccessFeats, workload.ReplayFeats, workload.OperatorFeats)
 		found = cmp.Or(found, oneOf(key, feat, known...), within(key, e.AtLeast[feat], 0, 1_000_000), counted)
 	}
 	return found

@@ -41,6 +41,8 @@ type Config struct {
 	Access bool `toml:"access"`
 	// Replay adds dead letters, and operators who replay them. No seed draws it.
 	Replay bool `toml:"replay"`
+	// Operator adds questions about lag. No seed draws it.
+	Operator bool `toml:"operator"`
 
 	IdempotentProducers int `toml:"idempotent_producers"`
 	PlainProducers      int `toml:"plain_producers"`
@@ -159,6 +161,9 @@ func (c Config) Validate() error {
 		if field.value < field.low || field.value > field.high {
 			return fmt.Errorf("%s is %d, but must be from %d to %d", field.key, field.value, field.low, field.high)
 		}
+	}
+	if c.Operator && (c.limited() || c.DeleteRecords || c.Lossy) {
+		return fmt.Errorf("operator needs a first topic that keeps all of its messages, so no retention, delete_records or lossy")
 	}
 	if c.IdempotentProducers+c.PlainProducers == 0 {
 		return fmt.Errorf("idempotent_producers and plain_producers are both 0, but a run needs a producer")

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"tercet/node/api"
+)
+
+func TestASeeksTimeIsAMomentOrAnAge(t *testing.T) {
+	now := time.Date(2026, 1, 31, 8, 0, 0, 0, time.UTC)
+	for text, ago := range map[string]time.Duration{"90m": 90 * time.Minute, "-2h": 2 * time.Hour, "2026-01-31T08:00:00+01:00": time.Hour} {
+		if at, err := parseSeekTime(text, now); err != nil || now.Sub(at) != ago {
+			t.Errorf("%q gave %v, %v", text, at, err)
+		}
+	}
+	for _, text := range []string{"", "0", "1769846400000", "2026-01-31 08:00", "yesterday"} {
+		if at, err := parseSeekTime(text, now); err == nil {
+			t.Errorf("%q gave %v", text, at)
+		}
+	}
+}
+
+func TestClientsCannotWriteToTheTerminalThroughTheirNames(t *testing.T) {
+	const name = "\x1b[2J"
+	text := formatWhy(api.Why{Ref: api.Ref{Kind: api.KindQueue, Vhost: name, Name: name}, Causes: []api.Cause{{Summary: name, Advice: name}}}) +
+		formatGroup(api.GroupDetail{Group: api.Group{Name: name}, MemberList: []api.GroupMember{{ID: name, ClientID: name}}}) +
+		formatQueue(api.QueueDetail{Queue: api.Queue{Name: name}, Arguments: map[string]any{name: name}, ConsumerList: []api.QueueConsumer{{Tag: name}}})
+	if strings.Contains(text, "\x1b") {
+		t.Errorf("got %q", text)
+	}
+}
