@@ -363,5 +363,10 @@ func (s staging) rocketMQGroupWithTooManyConsumers() {
 	s.expect(api.IdleConsumers, "2 consumers for 1 partition, which leaves 1")
 	s.shows(s.name+" rocketmq Stable 2 ", "group", "list", "--match", s.name)
 	s.shows("Moved group", "group", "seek", s.name, "--topic", s.name, "--offset", "1", "--yes")
-	s.shows(s.name+" 0 1 2 1 ", "group", "describe", s.name) // their commits leave it until one has gone there
+	var group api.GroupDetail
+	s.must(s.tercetJSON(&group, "group", "describe", s.name))
+	// Their commits leave the offset alone until one of them has read from there, which the Go client is slow to do.
+	if p := group.Partitions[len(group.Partitions)-1]; p.Offset != 1 && len(offsets) < 2 {
+		s.Fatalf("after the seek, nothing came again, and the group is at %+v", p)
+	}
 }
