@@ -8,6 +8,7 @@ import (
 
 	"tercet/node/amqp091"
 	"tercet/node/auth"
+	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/egress"
 	"tercet/node/exchange"
@@ -169,7 +170,7 @@ func FuzzServeReply(f *testing.F) {
 		w := world.New(1)
 		defer w.Close()
 		loop := w.Host("n").Start()
-		s := &Server{Options: Options{Loop: loop, Replies: egress.New(loop, 1<<20)}}
+		s := &Server{Options: Options{Loop: loop, Broker: &broker.Broker{}, Replies: egress.New(loop, 1<<20)}}
 		c := &connection{server: s, conn: idleConn{}, frameMax: maxFrame}
 		c.session, _ = auth.NewGate(auth.Options{Loop: loop}).Open(auth.Client{Conn: c.conn})
 		s.requesters = map[uint64]*consumer{token: {channel: newChannel(c, 1), noAck: true}}
