@@ -48,10 +48,7 @@ func addCompletions(command *cobra.Command) {
 		if len(given) >= len(placeholders) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		if placeholder := placeholders[len(given)]; placeholder != "NAME" {
-			return complete(command, placeholder, begun)
-		}
-		return complete(command, kindsOfName(command), begun)
+		return complete(command, narrow(command.Flags(), placeholders[len(given)]), begun)
 	}
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		if flag.NoOptDefVal != "" { // a switch
@@ -68,18 +65,21 @@ func addCompletions(command *cobra.Command) {
 	})
 }
 
-// kindsOfName says what the argument NAME may be, by the flags that choose among kinds. With none, it is a new name.
-func kindsOfName(command *cobra.Command) string {
-	flags := command.Flags()
+// narrow applies the flags that choose among the kinds of a placeholder such as TOPIC|QUEUE.
+func narrow(flags *pflag.FlagSet, placeholder string) string {
+	kind := flags.Lookup("kind")
+	if placeholder == "NAME" && kind != nil {
+		placeholder = "GROUP|QUEUE"
+	}
 	switch {
-	case flags.Lookup("vhost") == nil:
-		return ""
+	case !strings.Contains(placeholder, "|QUEUE"):
+		return placeholder
 	case flags.Changed("vhost") || flags.Changed("queue"):
 		return "QUEUE"
-	case flags.Lookup("kind") == nil:
-		return "TOPIC"
+	case kind != nil:
+		return cmp.Or(strings.ToUpper(kind.Value.String()), placeholder)
 	}
-	return cmp.Or(strings.ToUpper(flags.Lookup("kind").Value.String()), "GROUP|QUEUE")
+	return strings.Replace(placeholder, "|QUEUE", "", 1)
 }
 
 func complete(command *cobra.Command, placeholder, begun string) (names []string, _ cobra.ShellCompDirective) {

@@ -44,7 +44,7 @@ func arrangeHelp(root *cobra.Command) {
 		}
 		switch command.Name() {
 		case "help":
-			command.Example = "  tercet help topic create"
+			command.Example, command.Args = "  tercet help topic create", wantCommand
 		case "completion":
 			command.Short, command.Args, command.RunE = "Print a shell's script of completions", noArguments, showHelp
 			for _, shell := range command.Commands() {
@@ -71,6 +71,15 @@ func inheritExamples(command *cobra.Command) {
 	if command.Example == "" {
 		command.Example = strings.Join(lines, "\n")
 	}
+}
+
+// wantCommand checks the arguments of help.
+func wantCommand(help *cobra.Command, arguments []string) error {
+	found, rest, err := help.Root().Find(arguments)
+	if err == nil && found.HasSubCommands() {
+		return noArguments(found, rest)
+	}
+	return err
 }
 
 func showHelp(command *cobra.Command, _ []string) error { return command.Help() }

@@ -82,4 +82,5 @@ func TestAMistypedCommandGetsASuggestion(t *testing.T) {
 		shell{t, "--json"}.fails(line, want)
 		shell{t, "--"}.fails(line, want)
 	}
+	shell{t, "--"}.fails("help topic lsit", `did you mean 'tercet topic list'?`)
 }
