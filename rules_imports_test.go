@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"node/shard", "node/exchange", "node/auth"},
 	{"node/peer", "node/api", "node/rate"},
 	{"storage"},
-	{"transport", "spelling"},
+	{"transport", "spelling", "docs"},
 }
 
 // testsMayImport reports whether a component's tests may reach up for a package: any may run in the

@@ -117,6 +117,7 @@ var requests = []struct {
 	code          int
 }{
 	{"GET /readyz", "", "", false, 200},
+	{"GET /api/v1/openapi.json", "", "", false, 200},
 	{"GET /metrics", "", auth.Describe, false, 200},
 	{"GET /api/v1/recovery", "", auth.Describe, false, 200},
 	{"POST /api/v1/recovery", `{"shards":[1]}`, auth.Alter, false, 202},
@@ -175,7 +176,7 @@ func TestEveryRouteNeedsItsRight(t *testing.T) {
 		n.expect(401, func(r *http.Request) { r.SetBasicAuth("only-"+string(row.needs), "wrong") }, call, row.body)
 		n.expect(401, func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+string(secret)) }, call, row.body)
 		n.expect(403, user("not-"+string(row.needs)), call, row.body)
-		n.expect(row.code, user("only-"+string(row.needs)), call, row.body)
+		n.checkDescribed(row.pattern, row.body, row.code, n.expect(row.code, user("only-"+string(row.needs)), call, row.body))
 	}
 }
 

@@ -65,7 +65,8 @@ func (row resourceRow) try(n *testNode) {
 	} else if seen := n.expect(code, user("stranger"), call, row.body); strings.Contains(seen, "subject") {
 		n.t.Errorf("%s shows a stranger %.300s", call, seen)
 	}
-	if seen := n.expect(code, user("boss"), call, row.body); row.filters && !strings.Contains(seen, "subject") {
+	seen := n.expect(code, user("boss"), call, row.body)
+	if n.checkDescribed(row.pattern, row.body, code, seen); row.filters && !strings.Contains(seen, "subject") {
 		n.t.Errorf("%s shows an administrator only %.300s", call, seen)
 	}
 }

@@ -51,6 +51,7 @@ func routes(b *bridge) []route {
 		consumerRoutes,
 		messageRoutes,
 		managementRoutes,
+		openAPIRoutes,
 		consoleRoutes,
 	)
 }

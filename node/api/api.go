@@ -10,6 +10,9 @@ import (
 // Root begins every path.
 const Root = "/api/v1"
 
+// OpenAPIPath is the description of all paths.
+const OpenAPIPath = Root + "/openapi.json"
+
 // The refusals that are the caller's doing. The errors that wrap them name the cause.
 var (
 	ErrInvalid  = errors.New("invalid request")
