@@ -18,6 +18,8 @@ import (
 const (
 	htmlBody  = `<img src=x onerror="document.title=1"><b>bold</b><script>document.title=1</script>`
 	htmlQueue = "<i>mail</i> #1/50%"
+
+	manyDeadLetters = 130
 )
 
 func TestConsole(t *testing.T) {
@@ -82,5 +84,12 @@ func (r *rig) stageDeadLetters() *line {
 		r.must(l.get(htmlQueue).Reject(false))
 	}
 	l.awaitReady("dead", 2)
+
+	l.declare("expired", nil)
+	l.declare("brief", amqp.Table{"x-message-ttl": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "expired"})
+	for range manyDeadLetters {
+		l.post("", "brief", text("too late"))
+	}
+	l.awaitReady("expired", manyDeadLetters)
 	return l
 }

@@ -88,7 +88,7 @@ const checks = {
     await page.keyboard.press('Enter')
     await page.getByRole('status').getByRole('link', { name: '<i>mail</i> #1/50%' }).click()
     await the('heading', '<i>mail</i> #1/50%').waitFor()
-    await see('Keeping up')
+    await see('Classic queue in the vhost /')
   },
 
   async 'replay'() {
@@ -106,9 +106,20 @@ const checks = {
     await letter.waitFor({ state: 'detached' })
   },
 
+  async 'replay-in-steps'() {
+    await go('Dead letters')
+    await the('link', 'expired').click()
+    await the('button', 'Load more').click()
+    await see('50 messages')
+    await the('button', 'Replay all…').click()
+    await the('button', 'Replay').click()
+    await see('Replayed 130 messages') // though each dies again at once
+    await page.keyboard.press('Escape')
+  },
+
   async 'fits-a-phone'() {
     await page.setViewportSize({ width: 360, height: 740 })
-    for (const [place, text] of [['', 'No consumer'], ['groups/billing', 'orders'], ['topics/orders', 'onerror'], ['queues', 'mail'], ['exchanges', 'order.#']]) {
+    for (const [place, text] of [['', 'billing'], ['groups/billing', 'orders'], ['topics/orders', 'onerror'], ['queues', 'mail'], ['exchanges', 'order.#']]) {
       await page.goto(`${guarded}/#/${place}`)
       await page.getByText(text).filter({ visible: true }).first().waitFor()
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, `the width of /${place}`)

@@ -78,6 +78,7 @@ export function chart(title, labels, format, base = 10) {
         cursor && svg('path', { class: 'cursor', d: `M${(100 * (cursor.at - from)) / (to - from)} 0V100` }),
       ),
       h('div', { class: 'x' }, [from, (from + to) / 2, to].map((at) => h('span', {}, clock(at)))),
+      series[0].length < 2 && h('div', { class: 'waiting' }, 'Waiting for figures…'),
     )
   }
 

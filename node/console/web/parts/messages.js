@@ -48,8 +48,9 @@ function opened(message, more) {
       more,
       h('h3', {}, 'Details'),
       facts([['Key', oneLine(message.key, maxBody)], ['Id', oneLine(message.id ? { text: message.id } : null)], ['Written', moment(message.time)], ['Stored', moment(message.stored_at)]]),
-      message.headers.length > 0 && [h('h3', {}, 'Headers'), facts(message.headers.map(({ name, value }) => [visible(name), oneLine(value, maxBody)]))],
     ),
+    message.headers.length > 0 &&
+      h('div', {}, h('h3', {}, 'Headers'), facts(message.headers.map(({ name, value }) => [visible(name), oneLine(value, maxBody)]))),
   )
 }
 

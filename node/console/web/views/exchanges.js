@@ -62,7 +62,7 @@ export const exchanges = (signal) => [
 /** @param {AbortSignal} signal @param {string} vhost @param {string} name */
 export function exchange(signal, vhost, name) {
   const key = input()
-  const headers = input({ placeholder: 'name=value, name=value', pattern: '[^=,]+=[^,]*(,[^=,]+=[^,]*)*' })
+  const headers = input({ placeholder: 'a=1, b=2', pattern: '[^=,]+=[^,]*(,[^=,]+=[^,]*)*' })
   const outcome = h('div', { class: 'slot', role: 'status' })
 
   async function route() {

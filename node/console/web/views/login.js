@@ -30,6 +30,6 @@ export function loginForm(reason, done) {
     { class: 'login' },
     brand(),
     h('div', { class: 'card' }, form(submit, h('h1', {}, 'Log in'), outcome, field('User name', name), field('Password', password), button)),
-    h('p', { class: 'muted' }, 'No user yet? Run ', h('code', {}, 'tercet user add NAME --admin')),
+    h('p', { class: 'muted' }, 'Users are made with ', h('code', {}, 'tercet user add')),
   )
 }

@@ -37,10 +37,10 @@ export function overview(signal) {
       charts.hidden = false
       messages.show(record(['cluster', 'messages'], total(cluster, 'appended_messages')))
       traffic.show(record(['cluster', 'written'], total(cluster, 'appended_bytes')), record(['cluster', 'read'], total(cluster, 'fetched_bytes')))
-      patch(about, badge(sentence(cluster.health), toneOf[cluster.health]), `Seen from node ${cluster.self}`, h('span', { class: 'wide' }, `· Cluster ${cluster.id}`))
+      patch(about, badge(sentence(cluster.health), toneOf[cluster.health]), h('span', {}, `Seen from node ${cluster.self}`, h('span', { class: 'wide' }, ` of the cluster ${cluster.id}`)))
       patch(map, clusterMap(cluster))
       return [
-        cluster.problems.map(({ health, check, summary, advice }) => notice(toneOf[health], sentence(check), prose(summary), prose(advice, 'advice'))),
+        cluster.problems.map(({ health, summary, advice }) => notice(toneOf[health], prose(summary), prose(advice, 'advice'))),
         stats([
           ['Nodes up', `${cluster.nodes.filter(({ alive }) => alive).length} of ${cluster.nodes.length}`],
           ['Topics', count(cluster.topics)],

@@ -102,6 +102,7 @@ export function topic(signal, name) {
     },
     ({ detail, written, whys }) => {
       below.hidden = false
+      lag.element.hidden = !detail.readers.length
       rates.show(record(['topics', name, 'in'], written))
       lag.show(record(['topics', name, 'lag'], Math.max(...whys.map((why) => why?.lag ?? -Infinity))))
       partitions.show(detail.partition_list)
