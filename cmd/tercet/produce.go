@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -62,6 +63,8 @@ type producer struct {
 	bytes     int
 	// written has a place only for the last message.
 	written api.Produced
+	// refusal is why a request has failed, which is no one line's fault.
+	refusal error
 	bar     progress
 }
 
@@ -134,17 +137,16 @@ func (p *producer) run(form string, bodies []string, input io.Reader) (err error
 
 // eachLine writes what it has whenever the input pauses, so that it can follow a pipe or a keyboard.
 func (p *producer) eachLine(input io.Reader, add func([]byte) error) error {
-	var failure error
 	lines := bufio.NewScanner(readerFunc(func(into []byte) (int, error) {
-		if failure = p.flush(); failure != nil {
-			return 0, failure
+		if err := p.flush(); err != nil {
+			return 0, err
 		}
 		return input.Read(into)
 	}))
 	lines.Buffer(make([]byte, produceBatchBytes), api.MaxProduceBytes)
-	for number := 1; lines.Scan() && failure == nil; number++ {
+	for number := 1; lines.Scan() && p.refusal == nil; number++ {
 		if err := add(lines.Bytes()); err != nil {
-			return fmt.Errorf("at line %d: %w", number, err)
+			return cmp.Or(p.refusal, fmt.Errorf("at line %d: %w", number, err))
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
@@ -209,8 +211,8 @@ func (p *producer) flush() error {
 		return nil
 	}
 	var answer api.Produced
-	if err := p.call(http.MethodPost, p.path, api.Produce{Messages: p.waiting}, &answer); err != nil {
-		return err
+	if p.refusal = p.call(http.MethodPost, p.path, api.Produce{Messages: p.waiting}, &answer); p.refusal != nil {
+		return p.refusal
 	}
 	p.written = api.Produced{Messages: p.written.Messages + answer.Messages, Places: answer.Places[max(len(answer.Places)-1, 0):]}
 	if p.waiting, p.bytes = nil, 0; p.bar.onTerminal() && p.written.Messages >= api.MaxLimit {
