@@ -253,7 +253,7 @@ func (n *inquiry) findStuckOffset() {
 		more += fmt.Sprintf(" In all, %d partitions stand still.", len(stuck))
 	}
 	n.report(api.FailingMessage, fmt.Sprintf("See in its log whether it fails or hangs on that message or one just after, or only commits rarely. "+
-		"To skip the message, use 'tercet group seek' with --topic %s --partition %d --offset %d.", l.topic.Name, l.index, l.Next+1),
+		"To skip the message, stop any Kafka consumers, and use 'tercet group seek' with --topic %s --partition %d --offset %d.", l.topic.Name, l.index, l.Next+1),
 		"%s has not got past %s for %s.%s", who, n.message(l.spot.Partition, l.Next), spell(n.stood(l)), more)
 }
 
