@@ -113,10 +113,16 @@ func TestAnUnknownKeyPointsToOurs(t *testing.T) {
 }
 
 func TestEveryFamiliarNameIsFoundAndLeadsSomewhere(t *testing.T) {
+	commands := regexp.MustCompile(`'tercet ([a-z ]*[a-z])( --help)?'`)
 	for _, broker := range familiars {
 		for _, f := range broker.settings {
 			if _, known := optionNamed(f.ours); !known && (f.ours != "" || f.note == "") {
 				t.Errorf("%s lead to no option and no reason", f.names)
+			}
+			for _, named := range commands.FindAllStringSubmatch(f.note, -1) {
+				if _, rest, err := newRootCommand().Find(strings.Fields(named[1])); err != nil || len(rest) > 0 {
+					t.Errorf("%s lead to %s, which is no command", f.names, named[0])
+				}
 			}
 			for name := range strings.FieldsSeq(strings.ReplaceAll(f.names, "*", "x")) {
 				if advice := adviseOnKey(name); !strings.Contains(advice, broker.product) || !strings.Contains(advice, f.ours+" ("+f.note) &&
