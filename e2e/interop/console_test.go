@@ -23,6 +23,7 @@ const (
 )
 
 func TestConsole(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	secretFile, auditLog := filepath.Join(dir, "secret"), filepath.Join(dir, "audit")
 	if output, err := exec.Command(*binary, "secret", "create", secretFile).CombinedOutput(); err != nil {
