@@ -62,6 +62,11 @@ function total(cluster, counter) {
 
 /** @param {AbortSignal} signal */
 function furthestBehind(signal) {
+  /** One that catches up keeps its row, or the page would jump with every refresh. */
+  let shown = new Set()
+  /** @param {Api.Ref} ref */
+  const keyOf = (ref) => JSON.stringify(pathOf(ref))
+
   /** @param {AbortSignal} signal */
   async function load(signal) {
     const page = { sort: 'lag', limit: worstShown }
@@ -69,7 +74,11 @@ function furthestBehind(signal) {
     const [{ groups, incomplete }, { queues }] = await Promise.all([get(signal, ['groups'], page), get(signal, ['queues'], page)])
     /** @type {(Api.Ref & Api.Flow)[]} */
     const all = [...groups.map((row) => ({ ...row, kind: /** @type {const} */ ('group') })), ...queues.map((row) => ({ ...row, kind: /** @type {const} */ ('queue') }))]
-    const worst = all.filter((row) => row.lag > 0 || row.unavailable > 0).sort((a, b) => b.lag_seconds - a.lag_seconds).slice(0, worstShown)
+    const worst = all
+      .filter((row) => row.lag > 0 || row.unavailable > 0 || shown.has(keyOf(row)))
+      .sort((a, b) => b.lag_seconds - a.lag_seconds)
+      .slice(0, worstShown)
+    shown = new Set(worst.map(keyOf))
     // One that has just been deleted must not hide the others.
     const rows = await Promise.all(worst.map(async (row) => ({ ...row, why: await get(signal, [...pathOf(row), 'why']).catch(() => undefined) })))
     return { rows, incomplete }
