@@ -2,17 +2,13 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
@@ -136,7 +132,7 @@ func (b *browser) run(limit int) error {
 // mayPass reports whether the node could not be reached, or could not serve just now.
 func mayPass(err error) bool {
 	_, unreached := errors.AsType[*url.Error](err)
-	return unreached || strings.HasSuffix(err.Error(), adviceFor[http.StatusServiceUnavailable])
+	return unreached || hasStatus(err, http.StatusServiceUnavailable)
 }
 
 // write leaves errors to the flush.
@@ -155,23 +151,6 @@ func (b *browser) write(out *bufio.Writer, m api.Message) {
 	default:
 		fmt.Fprintln(out, printable(string(body)))
 	}
-}
-
-// printJSONLine also escapes the controls that JSON allows, since a terminal may obey them.
-func printJSONLine(out io.Writer, value any) error {
-	encoded, _ := json.Marshal(value) // the API's types always encode
-	line := make([]byte, 0, len(encoded)+1)
-	for _, r := range string(encoded) {
-		if unicode.IsPrint(r) {
-			line = append(line, string(r)...)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			line = fmt.Appendf(line, `\u%04x`, unit)
-		}
-	}
-	_, err := out.Write(append(line, '\n'))
-	return err
 }
 
 func formatStoredAt(millis int64) string {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -220,9 +219,3 @@ func describeShards(title string, outages []admin.Outage) string {
 }
 
 func named[N ~int32 | ~uint32](noun string, numbers []N) string { return doctor.Named(noun, numbers) }
-
-func printJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
-}

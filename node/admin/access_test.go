@@ -41,6 +41,10 @@ type testNode struct {
 }
 
 func startNode(t *testing.T, mode auth.Mode) *testNode {
+	return startNodeWith(t, mode, func(*node.Config, *node.Env) {})
+}
+
+func startNodeWith(t *testing.T, mode auth.Mode, adjust func(*node.Config, *node.Env)) *testNode {
 	dir, err := disk.OpenDir(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
@@ -49,10 +53,12 @@ func startNode(t *testing.T, mode auth.Mode) *testNode {
 	config.ShardsPerClass, config.SegmentBytes, config.Auth = 1, 64<<10, auth.Config{Mode: mode, Secret: secret}
 	served := make(chan *node.Node)
 	loop.Post(func() {
-		served <- node.Start(config, node.Env{
+		env := node.Env{
 			Loop: loop, Network: noNetwork{}, LogDir: dir, OpenIndex: func() (index.Store, error) { return index.NewMemory(), nil },
 			Logger: slog.New(slog.DiscardHandler), Audit: slog.New(slog.NewTextHandler(&n.audit, nil)), Fatal: func(err error) { panic(err) },
-		})
+		}
+		adjust(&config, &env)
+		served <- node.Start(config, env)
 	})
 	go loop.Run()
 	running := <-served

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -151,4 +153,17 @@ func TestAnImportLeavesWhatConflictsAndHasLimits(t *testing.T) {
 	n.expect(413, root, "POST /api/definitions", `{"queues":[`+strings.Repeat("0,", definitions.MaxItems)+`0]}`)
 	n.expect(400, root, "POST /api/definitions", `{"queues":[{"name":"early","vhost":"/"}`)
 	n.expect(404, root, "GET /api/queues/%2F/early", "")
+}
+
+// RabbitMQ keeps such a hash for a user who is to log in by certificate, and refuses every empty password.
+func TestTheHashOfAnEmptyPasswordLetsNobodyIn(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, auth.Required)
+	digest := sha256.Sum256([]byte("salt"))
+	hash := base64.StdEncoding.EncodeToString(append([]byte("salt"), digest[:]...))
+	report := n.importAs(root, "", `{"users":[{"name":"robot","tags":"administrator","password_hash":"`+hash+`"}]}`)
+	if report.Applied != 1 || len(report.Skipped) != 1 || !strings.Contains(report.Skipped[0].Reason, "empty password") {
+		t.Errorf("%+v", report)
+	}
+	n.expect(401, withPassword("robot", ""), "GET /api/whoami", "")
 }

@@ -56,8 +56,8 @@ func (n *testNode) makeMessageTopic(name string, partitions int32) {
 // makeDyingQueue makes a store, and a queue that sends it each message whose expiration is over.
 func (n *testNode) makeDyingQueue(name, store string) {
 	for _, spec := range []controller.QueueSpec{
-		{Name: exchange.Name{Vhost: "/", Name: store}, Lanes: 1},
-		{Name: exchange.Name{Vhost: "/", Name: name}, Lanes: 1, DeadLetter: &controller.DeadLetter{Key: &store}},
+		{Name: exchange.Name{Vhost: "/", Name: store}, Lanes: 1, Durable: true},
+		{Name: exchange.Name{Vhost: "/", Name: name}, Lanes: 1, Durable: true, DeadLetter: &controller.DeadLetter{Key: &store}},
 	} {
 		n.changeForMessages(func(b *broker.Broker, done func(error)) {
 			b.ChangeTopology(controller.Topology{CreateQueue: &spec}, done)
@@ -80,6 +80,14 @@ func (n *testNode) produceTexts(path string, headers []api.Header, bodies ...str
 		p.Messages = append(p.Messages, api.NewMessage{Key: &api.Bytes{Text: body[:min(len(body), 8)]}, Headers: headers, Body: &api.Bytes{Text: body}})
 	}
 	answerOf[api.Produced](n, root, "POST "+path, p)
+}
+
+func (n *testNode) awaitDeadLetters(count int64) {
+	for deadline := time.Now().Add(time.Minute); answerOf[api.DeadLetterStores](n, root, "GET /api/v1/dead-letters", nil).Stores[0].Messages < count; {
+		if time.Sleep(5 * time.Millisecond); time.Now().After(deadline) {
+			n.t.Fatal("the messages did not expire")
+		}
+	}
 }
 
 func textsOf(messages []api.Message) (texts []string) {
@@ -184,11 +192,7 @@ func TestAReplayOfAQueueNeedsBothEndsAndBelievesOnlyTheServer(t *testing.T) {
 	n.makeDyingQueue("work", "dead")
 	n.produceTexts("/api/v1/queues/%2F/dead/messages", []api.Header{{Name: "x-death", Value: &api.Bytes{Text: "work"}}}, "forged")
 	n.produceTexts("/api/v1/queues/%2F/work/messages", []api.Header{{Name: "amqp.expiration", Value: &api.Bytes{Text: "0"}}}, "a", "b", "c")
-	for deadline := time.Now().Add(time.Minute); answerOf[api.DeadLetterStores](n, root, "GET /api/v1/dead-letters", nil).Stores[0].Messages < 4; {
-		if time.Sleep(5 * time.Millisecond); time.Now().After(deadline) {
-			t.Fatal("the messages did not expire")
-		}
-	}
+	n.awaitDeadLetters(4)
 	f := api.DeadLetterFilter{Ref: api.Ref{Kind: api.KindQueue, Vhost: "/", Name: "dead"}}
 	body, _ := json.Marshal(f)
 	for name, action := range map[string]auth.Action{"reader": auth.Read, "writer": auth.Write} {

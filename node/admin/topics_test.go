@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"tercet/node"
 	"tercet/node/api"
 	"tercet/node/auth"
 	"tercet/node/controller"
@@ -107,5 +108,27 @@ func TestTopicsAndExchangesShowOnlyWhatIsAllowed(t *testing.T) {
 	audit, _ := ask(n.bridge, n.audit.String)
 	if !strings.Contains(audit, `"created a topic"`) || !strings.Contains(audit, `"added partitions"`) {
 		t.Errorf("the audit log has %s", audit)
+	}
+}
+
+func TestARouteDoesNotTellWhetherAHiddenTopicExists(t *testing.T) {
+	t.Parallel()
+	const route = "POST " + api.ExchangesPath + "/%2F/tercet.topics/route"
+	n := startNodeWith(t, auth.Required, func(config *node.Config, _ *node.Env) { config.AutoCreateTopics = false })
+	n.expect(200, root, "POST "+api.TopicsPath, `{"name":"secrets"}`)
+	n.addUser("ann")
+	n.expect(200, root, "POST "+GrantsPath, `{"user":"ann","vhost":"/","write":".*"}`)
+	n.says(200, user("ann"), route, `{"key":"absent"}`, n.expect(200, user("ann"), route, `{"key":"secrets"}`))
+	n.says(200, root, route, `{"key":"absent"}`, `{"destinations":[],"hidden":0,"notes":[]}`)
+}
+
+func TestARouteTakesHeadersThatAMQPCouldNotCarry(t *testing.T) {
+	t.Parallel()
+	const route = "POST " + api.ExchangesPath + "/%2F/amq.headers/route"
+	n := startNode(t, auth.Required)
+	n.expect(201, root, "PUT /api/queues/%2F/q", "")
+	n.expect(201, root, "POST /api/bindings/%2F/e/amq.headers/q/q", `{"arguments":{"h":1}}`)
+	for _, value := range []string{`{"` + strings.Repeat("n", 300) + `":1}`, strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "null", "1e300"} {
+		n.says(200, root, route, `{"typed_headers":{"h":`+value+`,"BCC":[]}}`, `"destinations":[]`)
 	}
 }

@@ -12,8 +12,8 @@ import (
 // A Reach is where a message would go, by name.
 type Reach struct {
 	Queues, Topics []string
-	// NewTopics would be made for it.
-	NewTopics []string
+	// MissingTopics do not exist. They would be made for it, if topics are on first use.
+	MissingTopics []string
 	// Delayed is set if it would wait on the way.
 	Delayed bool
 }
@@ -41,9 +41,7 @@ func (s *Server) Reach(from exchange.Name, key string, headers map[string]any) (
 	for _, topic := range to.topics {
 		reach.Topics = append(reach.Topics, topic.Name)
 	}
-	if s.Broker.AutoCreates() {
-		reach.NewTopics = to.missingTopics
-	}
+	reach.MissingTopics = to.missingTopics
 	slices.Sort(reach.Queues)
 	slices.Sort(reach.Topics)
 	return reach, nil

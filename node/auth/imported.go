@@ -31,6 +31,10 @@ func ImportHash(m Mechanism, hash []byte) (Credential, error) {
 	if size := rabbitSaltBytes + len(m.rabbitDigest(nil, "")); !m.imported() || len(hash) != size {
 		return Credential{}, invalid("a hash for %s has %d bytes", m, size)
 	}
+	// RabbitMQ refuses every empty password, so such a hash is a way to give a user none.
+	if m.rabbitDigest(hash[:rabbitSaltBytes], "") == string(hash[rabbitSaltBytes:]) {
+		return Credential{}, invalid("the hash is of an empty password, with which nobody may log in")
+	}
 	c := Credential{Mechanism: m, Iterations: MinIterations, Salt: slices.Clone(hash[:rabbitSaltBytes])}
 	return c.withSecret(string(hash[rabbitSaltBytes:]))
 }

@@ -129,6 +129,16 @@ func (b *Broker) DiskPressure() error {
 	return nil
 }
 
+// CheckSpace is an [ErrDiskFull] if a message for one of the partitions would wait for space, which it does without end.
+func (b *Broker) CheckSpace(partitions []controller.Partition) error {
+	for _, p := range partitions {
+		if err := b.admitTo(p.Shard, 1); errors.Is(err, ErrDiskFull) {
+			return err
+		}
+	}
+	return nil
+}
+
 func (b *Broker) chuteTo(id shard.ID, inSync int) *chute {
 	chutes := &b.publisher.chutes
 	at, found := slices.BinarySearchFunc(*chutes, id, func(c *chute, id shard.ID) int {

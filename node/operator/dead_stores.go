@@ -21,7 +21,7 @@ func (o *Operator) DeadLetterStores(s *auth.Session, page api.Page, done func(ap
 	o.afterRefresh(func() {
 		var all []shelf
 		for _, q := range o.deadLetterQueues(o.Broker.EveryQueue()) {
-			if page.Matches(q.Name.Name) && quietly(s).inVhost(auth.Describe, auth.Queue(q.Vhost, q.Name.Name)) == nil {
+			if page.Matches(q.Name.Name) && o.showsQueue(s, q) {
 				all = append(all, o.queueShelf(q))
 			}
 		}

@@ -137,6 +137,9 @@ func (o *Operator) Route(s *auth.Session, vhost, name string, question api.Route
 			done(api.Route{}, fmt.Errorf("%w: %w", api.ErrInvalid, err))
 			return
 		}
+		if !o.Broker.AutoCreates() { // those that the user may not describe must count the same whether or not they exist
+			reach.MissingTopics = slices.DeleteFunc(reach.MissingTopics, func(name string) bool { return s.Allows(auth.Describe, auth.Topic(name)) })
+		}
 		done(describeReach(s, x, reach), nil)
 	})
 }
@@ -151,17 +154,17 @@ func describeReach(s *auth.Session, from *exchange.Exchange, reach amqp.Reach) a
 			route.Destinations = append(route.Destinations, api.Ref{Kind: api.KindQueue, Vhost: from.Vhost, Name: name})
 		}
 	}
-	for _, name := range slices.Concat(reach.Topics, reach.NewTopics) {
+	for _, name := range slices.Concat(reach.Topics, reach.MissingTopics) {
 		if !s.Allows(auth.Describe, auth.Topic(name)) {
 			continue
 		}
-		if route.Destinations = append(route.Destinations, api.Ref{Kind: api.KindTopic, Name: name}); slices.Contains(reach.NewTopics, name) {
+		if route.Destinations = append(route.Destinations, api.Ref{Kind: api.KindTopic, Name: name}); slices.Contains(reach.MissingTopics, name) {
 			route.Notes = append(route.Notes, fmt.Sprintf("The topic %q does not exist, and the publish would create it.", name))
 		}
 	}
 	if reach.Delayed {
 		route.Notes = append(route.Notes, "An exchange would hold it for its delay, and then route it by the bindings of that time.")
 	}
-	route.Hidden = len(reach.Queues) + len(reach.Topics) + len(reach.NewTopics) - len(route.Destinations)
+	route.Hidden = len(reach.Queues) + len(reach.Topics) + len(reach.MissingTopics) - len(route.Destinations)
 	return route
 }

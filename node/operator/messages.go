@@ -91,6 +91,20 @@ func (o *Operator) findShelf(ref api.Ref, done func(shelf, error)) {
 	})
 }
 
+// beforeWriting sees to it that no queue is left which a restart has ended, since what it took would go with it.
+func (o *Operator) beforeWriting(kind api.Kind, done func(error)) {
+	if kind != api.KindQueue {
+		done(nil)
+		return
+	}
+	o.Broker.Freshen(func(err error) {
+		if err != nil {
+			err = fmt.Errorf("this node cannot learn the cluster's queues: %w", err)
+		}
+		done(err)
+	})
+}
+
 // clientQueue is nil for the queues that the server keeps for itself.
 func (o *Operator) clientQueue(vhost, name string) *controller.Queue {
 	if q := o.Broker.Queue(exchange.Name{Vhost: vhost, Name: name}); q != nil && vhost != "" && !q.Delays() {

@@ -33,26 +33,13 @@ func (o *Operator) Produce(s *auth.Session, ref api.Ref, p api.Produce, done fun
 		done(api.Produced{}, err)
 		return
 	}
-	o.findShelf(ref, func(sh shelf, err error) {
-		w := &writing{Operator: o, session: s, shelf: sh, messages: p.Messages, done: done}
-		if err == nil {
-			err = w.checkShelf()
-		}
+	w := &writing{Operator: o, session: s, messages: p.Messages, done: done}
+	o.beforeWriting(ref.Kind, func(err error) {
 		if err != nil {
 			done(api.Produced{}, err)
-			return
+		} else {
+			o.findShelf(ref, w.begin)
 		}
-		sender := s.Principal()
-		o.Loop.Offload(func() { err = w.compose(sender) }, func() {
-			switch {
-			case err != nil:
-				done(api.Produced{}, err)
-			case sh.queue != nil:
-				w.publish()
-			default:
-				w.append()
-			}
-		})
 	})
 }
 
@@ -68,6 +55,28 @@ type writing struct {
 	answer  api.Produced
 	failure error
 	done    func(api.Produced, error)
+}
+
+// begin waits for the quota before it writes, since a client can hang up on a wait that comes after.
+func (w *writing) begin(sh shelf, err error) {
+	if w.shelf = sh; err == nil {
+		err = w.checkShelf()
+	}
+	if err != nil {
+		w.done(api.Produced{}, err)
+		return
+	}
+	sender := w.session.Principal()
+	w.Loop.Offload(func() { err = w.compose(sender) }, func() {
+		switch {
+		case err != nil:
+			w.done(api.Produced{}, err)
+		case sh.queue != nil:
+			w.afterQuota(w.session, auth.In, w.bytes, w.publish)
+		default:
+			w.afterQuota(w.session, auth.In, w.bytes, w.append)
+		}
+	})
 }
 
 func (w *writing) checkShelf() error {
@@ -125,6 +134,10 @@ type onPublished func(error)
 func (f onPublished) Published(err error) { f(err) }
 
 func (w *writing) publish() {
+	if w.failure = w.Broker.CheckSpace(w.shelf.partitions); w.failure != nil {
+		w.finish()
+		return
+	}
 	each(len(w.letters), func(i int, finished func()) {
 		w.Broker.Publish(w.letters[i].Target, w.letters[i].Content, onPublished(func(err error) {
 			w.count(1, err)
@@ -212,5 +225,5 @@ func (w *writing) finish() {
 		return
 	}
 	w.answer.Places = append([]api.Place{}, w.answer.Places...)
-	w.afterQuota(w.session, auth.In, w.bytes, func() { w.done(w.answer, nil) })
+	w.done(w.answer, nil)
 }

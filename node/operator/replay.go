@@ -79,7 +79,7 @@ func (r *replay) checkWrite() error {
 // prepare makes what a topic's replay needs: its group's retry topic, and a queue to remember what has been replayed.
 func (r *replay) prepare(done func(error)) {
 	if r.store.Kind == api.KindQueue {
-		done(nil)
+		r.beforeWriting(api.KindQueue, done)
 		return
 	}
 	if !r.Broker.Supports(peer.LevelMembership) {
@@ -124,6 +124,9 @@ func (r *replay) claim() {
 
 func (r *replay) read() {
 	r.sweepStore(r.session, r.store, r.filter, func(w *sweep, err error) {
+		if err == nil && w.shelf.queue == nil && !r.filter.DryRun { // a shard hears of a deletion later than this node
+			err = fmt.Errorf("%w: %v has been deleted", api.ErrNotFound, r.store)
+		}
 		if err != nil {
 			r.finish(err)
 			return
@@ -162,7 +165,7 @@ func (r *replay) originOf(m sighting) (*controller.Queue, error) {
 	case m.size > len(m.content.Value()):
 		return nil, broker.ErrTooLarge
 	case m.origin.Kind == api.KindGroup && r.retries != nil:
-		return nil, broker.Fits(r.retries, m.content)
+		return nil, cmp.Or(broker.Fits(r.retries, m.content), r.Broker.CheckSpace(r.retries.Partitions[:1]))
 	case m.origin.Kind == api.KindGroup:
 		return nil, nil
 	}
@@ -172,7 +175,7 @@ func (r *replay) originOf(m sighting) (*controller.Queue, error) {
 	case q.Topic != nil:
 		return nil, fmt.Errorf("its queue %.255q reads a topic, whose every reader would get it", m.origin.Name)
 	default:
-		return q, nil
+		return q, r.Broker.CheckSpace(q.Partitions)
 	}
 }
 

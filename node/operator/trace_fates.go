@@ -155,7 +155,7 @@ func (t *tracing) followLeavers(reader api.Ref, q *controller.Queue, left []*tra
 			switch c, found := copies[m]; {
 			case !found:
 				m.meets(reader, api.Done, detail)
-			case quietly(t.session).inVhost(auth.Describe, auth.Queue(c.on.Vhost, c.on.Name)) != nil:
+			case !t.showsQueue(t.session, c.on.queue):
 				m.meets(reader, api.DeadLettered, c.reason)
 			default:
 				m.meets(reader, api.DeadLettered, describeBurial(c.sighting, c.on))
