@@ -40,6 +40,7 @@ var mutants = []mutant{
 	{"keep-lost-leases", "two-holders", "a leader never takes back what a lost node held"},
 	{"keep-older-routes", "stale-route", "a name server ignores changes to the topics after its first view"},
 	{"keep-silent-broker", "nameservers-disagree", "a name server never drops a broker"},
+	{"lag-needs-an-offset", "lag-under-faults", "a group's lag leaves out the partitions in which it has committed nothing"},
 	{"last-decision-stands", "late-commit", "a rollback only marks a half message, so a later commit delivers it"},
 	{"move-before-copied", "move-only-copy", "a shard leaves a node before the new one has its messages"},
 	{"offset-error-in-election", "backlog-drain", "a read of a group's offset fails while the group has no coordinator"},

@@ -9,6 +9,7 @@ import (
 	"tercet/node/lease"
 	"tercet/node/partition"
 	"tercet/node/shard"
+	"tercet/transport/failpoint"
 )
 
 // A reader's lag is taken past so many bytes of markers, or of aborted batches.
@@ -104,6 +105,9 @@ func (s *ledShard) read(spot Spot, p *partition.Partition, nowMillis int64) Read
 	}
 	if spot.Queue == 0 {
 		r.Next = min(max(spot.Offset, r.Start), r.End)
+		if spot.Offset < 0 && failpoint.Bug("lag-needs-an-offset") {
+			r.Next = r.End
+		}
 		r.Lag = r.End - r.Next
 		return r
 	}
