@@ -103,3 +103,21 @@ func TestOnlyABrowserMustUseAKnownName(t *testing.T) {
 	n.handler = newHandler(view, time.Minute)
 	n.expect(200, func(r *http.Request) { browser(r); root(r) }, "GET /metrics", "")
 }
+
+func TestARequestThatGivesUpOnAStuckLoopLeavesNoSessionOpen(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, auth.Required)
+	n.addUser("alice")
+	n.expect(200, root, "PATCH "+QuotasPath+"/alice", `{"connections":1}`)
+	var login api.Ticket
+	if err := json.Unmarshal([]byte(n.expect(200, user("alice"), "POST "+api.TicketPath, "")), &login); err != nil {
+		t.Fatal(err)
+	}
+	poller := func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+login.Ticket) }
+
+	stuck, impatient := make(chan struct{}), &testNode{t: t, handler: newHandler(n.bridge.node, 50*time.Millisecond)}
+	n.bridge.node.Post(func() { <-stuck })
+	impatient.expect(503, poller, "GET "+api.GroupsPath, "")
+	close(stuck)
+	n.expect(200, poller, "GET "+api.GroupsPath, "")
+}

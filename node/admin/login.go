@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"tercet/node/auth"
 )
@@ -85,14 +86,25 @@ func (r *request) admit(to route) error {
 	if to.needs == "" || unlimited && strings.HasPrefix(to.pattern, http.MethodGet) && !to.manages && to.needs != byResource {
 		return nil
 	}
+	// If the wait ends before the login does, whichever comes second closes the session, which counts against a quota.
+	var oneHasEnded atomic.Bool
+	var opened *auth.Session
 	admitted, err := await(r.bridge, func(reply func(any, error)) {
 		gate := node.Gate()
 		if gate == nil {
 			reply(nil, errNoCluster)
 			return
 		}
-		c.enter(gate, to, reply)
+		c.enter(gate, to, func(session any, err error) {
+			if opened, _ = session.(*auth.Session); oneHasEnded.Swap(true) && opened != nil {
+				opened.Close()
+			}
+			reply(session, err)
+		})
 	})
+	if oneHasEnded.Swap(true) && admitted == nil && opened != nil {
+		node.Post(opened.Close)
+	}
 	r.session, _ = admitted.(*auth.Session)
 	return err
 }
