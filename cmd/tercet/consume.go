@@ -62,7 +62,7 @@ func newConsumeCommand() *cobra.Command {
 			return fmt.Errorf("--last: give 1 to %d", api.MaxLimit)
 		case flags.Changed("last") || *from == "end":
 			b.query.Set("last", "true")
-			return b.run(*last)
+			return adviseQueueSwitch(refTo(arguments[0]), b.run(*last))
 		case flags.Changed("offset"):
 			b.query.Set("offset", fmt.Sprint(*offset))
 		case *from != "start":
@@ -72,7 +72,7 @@ func newConsumeCommand() *cobra.Command {
 			}
 			b.query.Set("time", fmt.Sprint(millis))
 		}
-		return b.run(b.pageSize(0))
+		return adviseQueueSwitch(refTo(arguments[0]), b.run(b.pageSize(0)))
 	})
 	command.MarkFlagsMutuallyExclusive("json", "verbose", "raw")
 	return command

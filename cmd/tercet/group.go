@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -111,6 +112,9 @@ func newGroupSeekCommand() *cobra.Command {
 	when := flags.String("time", "", "go to the first message from this `TIME` on: 2026-01-31T08:00:00Z, or how long ago, as in 90m")
 	confirm := addConfirmation(command)
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
+		if given := slices.DeleteFunc([]string{"to", "time", "offset"}, func(name string) bool { return !flags.Changed(name) }); len(given) != 1 {
+			return withUsageHint(command, errors.New("give just one of --to, --time and --offset"))
+		}
 		if flags.Changed("offset") {
 			seek.Offset = offset
 		}
@@ -164,8 +168,8 @@ func formatMoves(sought api.Sought) string {
 	var rows [][]string
 	for _, m := range sought.Moves {
 		effect := ""
-		if m.From >= 0 && m.To > m.From {
-			effect = fmt.Sprint("skips ", m.To-m.From)
+		if first := max(m.From, m.Start); m.To > first {
+			effect = fmt.Sprint("skips ", m.To-first)
 		} else if m.To < m.From {
 			effect = fmt.Sprint("repeats ", m.From-m.To)
 		}

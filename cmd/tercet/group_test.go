@@ -22,6 +22,19 @@ func TestASeeksTimeIsAMomentOrAnAge(t *testing.T) {
 	}
 }
 
+func TestASeekSaysWhatItSkipsWhereTheGroupHasNoOffset(t *testing.T) {
+	moves := []api.Move{{From: -1, To: 5}, {From: 2, Start: 10, To: 17}, {From: -1, Start: 3, To: 3}}
+	if text := formatMoves(api.Sought{Moves: moves}); !strings.Contains(text, "skips 5\n") || !strings.Contains(text, "skips 7\n") || strings.Count(text, "skips") != 2 {
+		t.Errorf("got %s", text)
+	}
+}
+
+func TestADoubtIsNoAllClear(t *testing.T) {
+	if text := formatWhy(api.Why{Doubt: "It has waited."}); strings.Contains(text, "Nothing") || !strings.Contains(text, "It has waited.") {
+		t.Errorf("got %s", text)
+	}
+}
+
 func TestClientsCannotWriteToTheTerminalThroughTheirNames(t *testing.T) {
 	const name = "\x1b[2J"
 	text := formatWhy(api.Why{Ref: api.Ref{Kind: api.KindQueue, Vhost: name, Name: name}, Causes: []api.Cause{{Summary: name, Advice: name}}}) +

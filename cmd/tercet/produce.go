@@ -36,6 +36,14 @@ func addQueueSwitch(command *cobra.Command) (refTo func(name string) api.Ref) {
 	}
 }
 
+// adviseQueueSwitch is for whoever has named a queue without that switch.
+func adviseQueueSwitch(ref api.Ref, err error) error {
+	if ref.Kind == api.KindTopic && hasStatus(err, http.StatusNotFound) {
+		return fmt.Errorf("%w; for a queue, give --queue", err)
+	}
+	return err
+}
+
 // wantName is wantArguments for a command whose first is a name that goes in a path.
 func wantName(command *cobra.Command, arguments []string) error {
 	if err := wantArguments(command, arguments); err != nil {
@@ -105,7 +113,7 @@ func newProduceCommand() *cobra.Command {
 		if p.bar.end(); err != nil && p.written.Messages > 0 {
 			return fmt.Errorf("after the first %d messages: %w", p.written.Messages, err)
 		} else if err != nil {
-			return err
+			return adviseQueueSwitch(refTo(arguments[0]), err)
 		}
 		return c.print(p.written, p.summary())
 	})

@@ -38,7 +38,7 @@ func newTraceCommand() *cobra.Command {
 		}
 		var trace api.Trace
 		if err := c.call(http.MethodGet, api.TracePath+"?"+query.Encode(), nil, &trace); err != nil {
-			return err
+			return adviseQueueSwitch(ref, err)
 		}
 		if err := c.print(trace, formatTrace(trace)); err != nil || len(trace.Found) > 0 {
 			return err

@@ -65,7 +65,8 @@ func (c *apiClient) resolveName(ref api.Ref) (api.Ref, error) {
 	found := slices.DeleteFunc(named.Found, func(other api.Ref) bool { return ref.Kind != "" && other.Kind != ref.Kind })
 	switch len(found) {
 	case 0:
-		return ref, fmt.Errorf("there is no %s named %q that you may see; try 'tercet group list' or 'tercet queue list'",
+		return ref, fmt.Errorf("there is no %s named %q that you may see; try 'tercet group list' or 'tercet queue list', "+
+			"or for a topic's readers 'tercet topic describe'",
 			cmp.Or(ref.Kind, "group or queue"), ref.Name)
 	case 1:
 		return found[0], nil
@@ -85,11 +86,14 @@ func formatWhy(why api.Why) string {
 		subject = fmt.Sprintf("Queue %q in vhost %q", why.Name, why.Vhost)
 	}
 	text := subject + "\n" + describeFlow(why.Flow)
-	if len(why.Causes) == 0 {
+	if len(why.Causes) == 0 && why.Doubt == "" {
 		return text + "\nNothing is holding it up.\n"
 	}
 	for _, cause := range why.Causes {
 		text += fmt.Sprintf("\n%s: %s\n  What to do: %s\n", printable(string(cause.Code)), printable(cause.Summary), printable(cause.Advice))
+	}
+	if why.Doubt != "" {
+		text += "\n" + printable(why.Doubt) + "\n"
 	}
 	return text
 }

@@ -119,6 +119,8 @@ func (s staging) queueWithoutConsumer() {
 	l := s.fill(3)
 	s.expect(api.NoConsumer, "backlog is 3 messages")
 	s.shows("/ queue-unread classic 0 3 0 3 ", "queue", "list", "--match", s.name)
+	s.refuses("for a queue, give --queue", "consume", s.name)
+	s.refuses("for a queue, give --queue", "trace", s.name, "--offset", "0")
 	s.refuses("Drop 3 messages", "queue", "purge", s.name)
 	s.shows("Dropped 3 messages", "queue", "purge", s.name, "--yes")
 	l.consume(s.name, noAck, nil)

@@ -1,6 +1,9 @@
 package admin
 
 import (
+	"errors"
+	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -98,6 +101,7 @@ func TestGroupsAndQueuesAnswerAndRefuseWithTheCause(t *testing.T) {
 		{400, seek, `{"offset":1,"topic":"events"}`, "from 0 to 0, not 1"},
 		{200, seek, `{"to":"end","dry_run":true}`, `"from":2,"to":5`},
 		{200, seek, `{"time":3500}`, `"from":2,"to":3`},
+		{200, "GET " + subjectGroup + "/why", "", "The group has no consumer. The backlog is 2 messages"},
 		{200, seek, `{"offset":4,"topic":"events","partitions":[0,0]}`, `[{"topic":"events","partition":0,"from":3,"to":4}]`},
 		{200, seek, `{"to":"start"}`, `"from":4,"to":0`},
 		{200, "GET " + api.GroupsPath, "", `"lag":5,`},
@@ -123,9 +127,46 @@ func TestAGroupOrAQueueShowsNoTopicThatItsViewerMayNot(t *testing.T) {
 		b.ChangeAccess(change, done)
 	})
 	n.says(200, user("viewer"), "GET "+subjectGroup, "", `"topics":[],"lag":0,`)
+	n.says(200, user("viewer"), "GET "+subjectGroup+"/why", "", `"doubt":"The group reads a topic that you may not describe`)
+	n.says(403, user("viewer"), "POST "+subjectGroup+"/seek", `{"to":"end"}`, "a topic that you may not describe")
 	n.says(200, user("viewer"), "GET "+api.QueuesPath, "", `"total":1`)
 	n.says(403, user("viewer"), "POST "+subjectGroup+"/seek", `{"to":"end","topic":"events"}`, "events")
 	n.says(403, user("viewer"), "POST "+subjectQueue+"/purge", "", "events")
+}
+
+// It is not parallel, since it weighs the heap.
+func TestAListOfGroupsDoesNotHoldEveryPartitionOfEachAtOnce(t *testing.T) {
+	const groups, mostBytes = 200, 20 << 20
+	n := startNode(t, auth.Optional)
+	n.expect(200, root, "POST "+api.TopicsPath, `{"name":"wide","partitions":1000}`)
+	n.arrange(func(b *broker.Broker, done func(error)) {
+		b.Append(b.Topic("wide"), 999, batch.Pack(1, batch.Record{}.Content()), time.Minute, func(_ int64, err error) { done(err) })
+	})
+	n.arrange(func(b *broker.Broker, done func(error)) {
+		var outcomes []error
+		for i := range groups {
+			b.Group(fmt.Sprint(i)).Commit([]group.Offset{{Partition: b.Topic("wide").Partitions[0].ID}}, func(_ []group.Offset, err error) {
+				if outcomes = append(outcomes, err); len(outcomes) == groups {
+					done(errors.Join(outcomes...))
+				}
+			})
+		}
+	})
+	weigh := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before, most, listed := weigh(), int64(0), make(chan string, 1)
+	go func() { listed <- n.send(root, "GET "+api.GroupsPath+"?sort=lag&limit=1000", "").Body.String() }()
+	for len(listed) == 0 {
+		held, _ := ask(n.bridge, weigh)
+		most = max(most, held-before)
+	}
+	if right := strings.Count(<-listed, `"lag":1,`); right != groups || most > mostBytes {
+		t.Errorf("%d groups have the right lag, and the list held %d MiB", right, most>>20)
+	}
 }
 
 func TestTheSampleOfFlowsLeavesIdleQueuesOut(t *testing.T) {

@@ -90,6 +90,8 @@ type Move struct {
 	Partition int32  `json:"partition"`
 	From      int64  `json:"from"`
 	To        int64  `json:"to"`
+	// Start is the partition's first offset.
+	Start int64 `json:"start,omitempty"`
 }
 
 // Queues is a page of them.

@@ -17,12 +17,14 @@ type WhyQuery struct {
 	Patience float64 `json:"patience"`
 }
 
-// A Why says what holds a group or a queue up. With no cause, it keeps up.
+// A Why says what holds a group or a queue up. With no cause and no doubt, it keeps up.
 type Why struct {
 	Ref
 	Flow
 	// Causes has the gravest first.
 	Causes []Cause `json:"causes"`
+	// Doubt says why the causes may not be all: part of it is hidden, or a message has waited too long and none was found.
+	Doubt string `json:"doubt,omitempty"`
 }
 
 // A Cause is one reason, in a sentence that has the evidence, and what to do about it.

@@ -24,7 +24,7 @@ declare namespace Api {
 
   interface Flow { lag: number; lag_seconds: number; rate_in: number; rate_out: number; unavailable: number }
   interface Cause { code: string; summary: string; advice: string }
-  interface Why extends Ref, Flow { causes: Cause[] }
+  interface Why extends Ref, Flow { causes: Cause[]; doubt?: string }
 
   interface Group extends Flow { name: string; protocol: string; state: string; members: number; topics: string[] }
   interface GroupMember { id: string; client_id: string; address: string; partitions: number }

@@ -96,6 +96,9 @@ func (c *Coordinator) noteRebalance(name, reason string) {
 	}
 }
 
+// NoteSeek hears that the last commit was an operator's, so that it does not pass for a consumer's.
+func (c *Coordinator) NoteSeek(name string) { c.activityOf(name).changedAt = c.loop.Uptime() }
+
 func (c *Coordinator) noteRevocation(name string) { c.activityOf(name).changedAt = c.loop.Uptime() }
 
 func (a *activity) goRound(why Round) {

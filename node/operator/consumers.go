@@ -143,7 +143,7 @@ func (o *Operator) Named(s *auth.Session, name string, done func(api.Named, erro
 				done(found, nil)
 				return
 			}
-			o.surveyGroups(s, []string{name}, false, func(groups []*groupView) {
+			o.surveyGroups([]string{name}, false, func(groups []*groupView) {
 				if g := groups[0]; g.Exists || g.err != nil && len(found.Found) == 0 {
 					found.Found = append(found.Found, api.Ref{Kind: api.KindGroup, Name: name})
 				}

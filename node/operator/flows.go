@@ -72,12 +72,11 @@ func (o *Operator) sampleGroups(done func([]LedFlow)) {
 		names = append(names, c.Names(nil)...)
 	}
 	inBatches(o, names, sampledGroups, func(part []string, next func(bool)) {
-		o.gaugeGroups(nil, part, true, func(views []*groupView) {
-			for _, v := range views {
-				if len(v.lanes) > 0 {
-					flows = append(flows, LedFlow{api.Ref{Kind: api.KindGroup, Name: v.Name}, v.flow(), len(v.Members) + len(v.guests)})
-				}
+		o.gaugeGroups(nil, part, true, func(v *groupView) {
+			if len(v.lanes) > 0 {
+				flows = append(flows, LedFlow{api.Ref{Kind: api.KindGroup, Name: v.Name}, v.flow(), len(v.Members) + len(v.guests)})
 			}
+		}, func() {
 			flows = longestWaiting(flows, MaxFlows)
 			next(true)
 		})

@@ -89,6 +89,8 @@ func (k *groupSeek) choose() error {
 		return fmt.Errorf("%w: broadcast consumers keep their own offsets", api.ErrConflict)
 	case len(v.Members) > 0 && !k.DryRun:
 		return errGroupInUse
+	case v.hides && k.Topic == "":
+		return fmt.Errorf("%w: the group reads a topic that you may not describe; name one that you may read", auth.ErrDenied)
 	case len(topics) == 0:
 		return fmt.Errorf("%w: the group reads no topic yet; name one", api.ErrInvalid)
 	}
@@ -142,7 +144,7 @@ func (k *groupSeek) plan(done func(error)) {
 
 func (k *groupSeek) planLane(i int, done func(error)) {
 	l, move := k.lanes[i], &k.moves[i]
-	*move = api.Move{Topic: l.topic.Name, Partition: l.index, From: l.spot.Offset, To: l.Start}
+	*move = api.Move{Topic: l.topic.Name, Partition: l.index, From: l.spot.Offset, To: l.Start, Start: l.Start}
 	switch {
 	case l.err != nil || l.Absent:
 		done(fmt.Errorf("%s cannot be asked, so nothing was moved: %w", l.place(), cmp.Or(l.err, broker.ErrNoLeader)))
@@ -210,7 +212,12 @@ func (o *Operator) serveGroupMove(q moveQuestion, reply func(struct{}, error)) {
 	case q.Shares:
 		c.CheckIdleShare(q.Name, false, finish)
 	default:
-		c.Commit(group.Caller{Group: q.Name, Generation: group.NoGeneration}, q.Offsets, finish)
+		c.Commit(group.Caller{Group: q.Name, Generation: group.NoGeneration}, q.Offsets, func(err error) {
+			if err == nil {
+				c.NoteSeek(q.Name)
+			}
+			finish(err)
+		})
 	}
 }
 

@@ -17,8 +17,13 @@ import (
 	"tercet/node/shard"
 )
 
-// groupsEach is how many groups one question has.
-const groupsEach = 100
+const (
+	// groupsEach is how many groups one question has.
+	groupsEach = 100
+	// lanesEach is how many lanes a list has at once, but for those of its last group. One offset gives a group a lane in
+	// every partition of the topic, so all of them together can be millions.
+	lanesEach = 10_000
+)
 
 // The protocols of groups.
 const (
@@ -50,6 +55,8 @@ type groupView struct {
 	guests   []rocketmq.Consumer
 	topics   []string
 	lanes    []*readerLane
+	// hides says that it has other topics too.
+	hides bool
 	// owners has the place in Members of whoever has been given each partition, and stills how long its offset has stood.
 	owners map[controller.PartitionID]int
 	stills map[controller.PartitionID]time.Duration
@@ -144,8 +151,8 @@ func (o *Operator) groupNames(s *auth.Session, index *queueIndex, reading *contr
 	})
 }
 
-// surveyGroups gives a view of each, whose lanes are yet to be gauged. Without a session they have every topic.
-func (o *Operator) surveyGroups(s *auth.Session, names []string, unconfirmed bool, done func([]*groupView)) {
+// surveyGroups gives a view of each, which has no topics or lanes yet.
+func (o *Operator) surveyGroups(names []string, unconfirmed bool, done func([]*groupView)) {
 	views, byHome := make([]*groupView, len(names)), map[shard.ID][]*groupView{}
 	for i, name := range names {
 		views[i] = new(groupView)
@@ -168,28 +175,15 @@ func (o *Operator) surveyGroups(s *auth.Session, names []string, unconfirmed boo
 					next(false)
 					return
 				}
-				o.layOutGroups(s, part, surveys, func() { next(true) })
+				for n, v := range part {
+					surveys[n].Name = v.Name // JSON mends a name that is not UTF-8
+					v.Survey, v.err = surveys[n], nil
+					o.noteProtocol(v)
+				}
+				next(true)
 			})
 		}, finished)
 	}, func() { done(views) })
-}
-
-func (o *Operator) layOutGroups(s *auth.Session, views []*groupView, surveys []group.Survey, done func()) {
-	layOut := func(index *queueIndex) {
-		for i, v := range views {
-			surveys[i].Name = v.Name // JSON mends a name that is not UTF-8
-			v.Survey, v.err = surveys[i], nil
-			o.noteProtocol(v)
-			o.layOutGroup(s, v, index.shares[v.Name])
-			o.noteOwners(v)
-		}
-		done()
-	}
-	if slices.ContainsFunc(surveys, func(g group.Survey) bool { return g.Shares }) {
-		o.withQueueIndex(layOut)
-	} else {
-		layOut(new(queueIndex))
-	}
 }
 
 func (o *Operator) noteProtocol(v *groupView) {
@@ -231,7 +225,11 @@ func (o *Operator) layOutGroup(s *auth.Session, v *groupView, shares []*controll
 	v.topics = []string{}
 	for _, name := range slices.Compact(names) {
 		topic := o.Broker.Topic(name)
-		if topic == nil || s != nil && !s.Allows(auth.Describe, auth.Topic(name)) {
+		if topic == nil {
+			continue
+		}
+		if s != nil && !s.Allows(auth.Describe, auth.Topic(name)) {
+			v.hides = true
 			continue
 		}
 		switch v.topics = append(v.topics, name); {
@@ -289,13 +287,35 @@ func (o *Operator) readAssignment(encoded []byte) (assigned []controller.Partiti
 	return assigned, true
 }
 
-// gaugeGroups is surveyGroups with the lanes' readings.
-func (o *Operator) gaugeGroups(s *auth.Session, names []string, unconfirmed bool, done func([]*groupView)) {
-	o.surveyGroups(s, names, unconfirmed, func(views []*groupView) {
+// gaugeGroups visits a view of each in turn, with its lanes and their readings. Without a session they have every topic.
+func (o *Operator) gaugeGroups(s *auth.Session, names []string, unconfirmed bool, visit func(*groupView), done func()) {
+	var gauge func(views []*groupView, index *queueIndex)
+	gauge = func(views []*groupView, index *queueIndex) {
 		var lanes []*readerLane
-		for _, v := range views {
-			lanes = append(lanes, v.lanes...)
+		count := 0
+		for ; count < min(len(views), lanesEach) && len(lanes) < lanesEach; count++ {
+			if v := views[count]; v.err == nil {
+				o.layOutGroup(s, v, index.shares[v.Name])
+				o.noteOwners(v)
+				lanes = append(lanes, v.lanes...)
+			}
 		}
-		o.gaugeLanes(lanes, unconfirmed, func() { done(views) })
+		o.gaugeLanes(lanes, unconfirmed, func() {
+			for _, v := range views[:count] {
+				visit(v)
+			}
+			if clear(views[:count]); count == len(views) {
+				done()
+			} else {
+				o.Loop.After(0, func() { gauge(views[count:], index) })
+			}
+		})
+	}
+	o.surveyGroups(names, unconfirmed, func(views []*groupView) {
+		if slices.ContainsFunc(views, func(v *groupView) bool { return v.Shares }) {
+			o.withQueueIndex(func(index *queueIndex) { gauge(views, index) })
+		} else {
+			gauge(views, new(queueIndex))
+		}
 	})
 }

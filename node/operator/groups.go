@@ -20,10 +20,7 @@ func (o *Operator) Groups(s *auth.Session, page api.Page, done func(api.Groups, 
 		if page.Sort != "lag" {
 			names = api.Cut(page, names)
 		}
-		o.gaugeGroups(s, names, false, func(views []*groupView) {
-			for _, v := range views {
-				list.Groups = append(list.Groups, v.line())
-			}
+		o.gaugeGroups(s, names, false, func(v *groupView) { list.Groups = append(list.Groups, v.line()) }, func() {
 			if page.Sort == "lag" {
 				slices.SortStableFunc(list.Groups, func(a, b api.Group) int { return byLongestWait(a.Flow, b.Flow) })
 				list.Groups = api.Cut(page, list.Groups)
@@ -67,8 +64,9 @@ func (o *Operator) viewGroup(s *auth.Session, action auth.Action, name string, d
 		return
 	}
 	o.afterRefresh(func() {
-		o.gaugeGroups(s, []string{name}, false, func(views []*groupView) {
-			if v := views[0]; v.Exists || v.err != nil {
+		var v *groupView
+		o.gaugeGroups(s, []string{name}, false, func(only *groupView) { v = only }, func() {
+			if v.Exists || v.err != nil {
 				done(v, nil)
 			} else {
 				done(nil, fmt.Errorf("%w: there is no %v", api.ErrNotFound, auth.Group(name)))

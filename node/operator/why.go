@@ -156,7 +156,22 @@ func (n *inquiry) conclude() api.Why {
 	n.findFullPrefetch()
 	n.findSlowConsumers()
 	n.findIdleConsumers()
+	n.Doubt = n.doubt()
 	return n.Why
+}
+
+// doubt keeps what could not be seen or explained from passing for health.
+func (n *inquiry) doubt() string {
+	explains := func(c api.Cause) bool { return c.Code != api.IdleConsumers }
+	switch {
+	case n.group != nil && n.group.hides:
+		return "The group reads a topic that you may not describe, which the lag and the causes leave out."
+	case n.LagSeconds < n.patience.Seconds() || slices.ContainsFunc(n.Causes, explains):
+		return ""
+	}
+	l := slices.MaxFunc(n.lanes, func(a, b *readerLane) int { return cmp.Compare(a.Age, b.Age) })
+	return fmt.Sprintf("The message at %s has waited %s, and no cause of that can be seen. Consumers or a leader may just have started, "+
+		"so ask again in %s. If it still waits, follow it with 'tercet trace'.", n.message(l.spot.Partition, l.Next), spell(l.Age), spell(n.patience))
 }
 
 func (n *inquiry) report(code api.CauseCode, advice, format string, args ...any) {

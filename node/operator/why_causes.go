@@ -107,6 +107,28 @@ func (n *inquiry) findNoConsumer() {
 			}
 		}
 	}
+	n.findDesertedPartition()
+}
+
+// findDesertedPartition is for a group with no members, whose clients choose their own partitions.
+func (n *inquiry) findDesertedPartition() {
+	g := n.group
+	if g == nil || g.Shares || len(g.Members)+len(g.guests) > 0 || slices.ContainsFunc(n.lanes, n.isWorkedOff) {
+		return
+	}
+	for _, l := range n.lanes {
+		if n.stood(l) >= n.patience && !n.waitsForTransaction(l) {
+			n.report(api.NoConsumer, "Start the consumer that should read it. If that is running, see in its log whether it fails or hangs.",
+				"The group's clients choose their own partitions, and none has got past %s for %s.", n.message(l.spot.Partition, l.Next), spell(n.stood(l)))
+			return
+		}
+	}
+}
+
+// isWorkedOff reports whether a group is moving through an old backlog there.
+func (n *inquiry) isWorkedOff(l *readerLane) bool {
+	still, committed := n.group.stills[l.spot.Partition]
+	return committed && still < n.patience && l.Age >= n.patience
 }
 
 // goesRound reports whether a group has done so often, and is not overdue for the next time.
@@ -226,7 +248,7 @@ func (n *inquiry) findStuckOffset() {
 	// A consumer that is working off an old backlog elsewhere may just not have come to a partition. Guests count as one.
 	busy := map[int]bool{}
 	for _, l := range n.lanes {
-		if still, committed := g.stills[l.spot.Partition]; committed && still < n.patience && l.Age >= n.patience {
+		if n.isWorkedOff(l) {
 			busy[g.owners[l.spot.Partition]] = true
 		}
 	}
@@ -354,7 +376,7 @@ func (n *inquiry) shareable() (most int) {
 
 func (n *inquiry) findIdleConsumers() {
 	g := n.group
-	if g == nil || g.Shares || len(n.lanes) == 0 {
+	if g == nil || g.Shares || g.hides || len(n.lanes) == 0 {
 		return
 	}
 	consumers, idle, most := len(g.guests), len(g.guests)-n.shareable(), n.shareable()

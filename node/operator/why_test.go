@@ -78,6 +78,7 @@ func TestCausesAreToldApart(t *testing.T) {
 		"a group that keeps up":       {busyGroup, func(*inquiry) {}, "", ""},
 		"a queue that keeps up":       {busyQueue, func(*inquiry) {}, "", ""},
 		"partitions chosen by hand":   {busyGroup, func(n *inquiry) { n.group.Members, n.group.owners, n.group.given = nil, nil, nil }, "", ""},
+		"one of those is deserted":    {busyGroup, func(n *inquiry) { stick(n); n.group.Members, n.group.owners, n.group.given = nil, nil, nil }, api.NoConsumer, "past offset 50 in partition 0"},
 		"a queue that is polled":      {busyQueue, func(n *inquiry) { n.queue.line.Consumers, n.lanes[0].Lane.Polled = 0, time.Second }, "", ""},
 		"a topic that nobody reads":   {busyGroup, func(n *inquiry) { stick(n); n.group.Topics, n.group.owners = []string{"u"}, nil }, api.NoConsumer, "none of its consumers"},
 		"a restart that is over":      {busyGroup, func(n *inquiry) { n.group.Rounds = agesAgo(100, 90, 80) }, "", ""},
@@ -105,6 +106,9 @@ func TestCausesAreToldApart(t *testing.T) {
 		wanted := func(cause api.Cause) bool { return cause.Code == c.want && strings.Contains(cause.Summary, c.words) }
 		if len(causes) != min(len(c.want), 1) || c.want != "" && !slices.ContainsFunc(causes, wanted) {
 			t.Errorf("%s: got %+v, want only %q with %q", name, causes, c.want, c.words)
+		}
+		if unexplained := c.want == "" && n.LagSeconds >= api.DefaultPatience; unexplained != (n.Doubt != "") {
+			t.Errorf("%s: with a wait of %v s, the doubt is %q", name, n.LagSeconds, n.Doubt)
 		}
 	}
 }

@@ -33,6 +33,7 @@ const toneOf = ({ code }) => (code === 'lost-quorum' ? 'bad' : code === 'idle-co
 export function verdict(why) {
   const first = why?.causes[0]
   if (first) return badge(causeTitles[first.code] ?? first.code, toneOf(first))
+  if (why?.doubt) return badge('Not known', 'info')
   return why ? badge('Keeping up', 'good') : nothing
 }
 
@@ -63,12 +64,13 @@ export const flowColumns = (keyOf) => [
 ]
 
 /** @param {Api.Why} why */
-const explanation = ({ causes }) =>
+const explanation = ({ causes, doubt }) =>
   h(
     'section',
     { class: 'stack', 'aria-label': 'Why' },
     causes.map((cause) => notice(toneOf(cause), causeTitles[cause.code] ?? cause.code, prose(cause.summary), prose(cause.advice, 'advice'))),
-    !causes.length && notice('good', 'Keeping up', prose('Nothing holds it back.')),
+    doubt && notice('info', 'Not known', prose(doubt)),
+    !causes.length && !doubt && notice('good', 'Keeping up', prose('Nothing holds it back.')),
   )
 
 /**
@@ -86,9 +88,15 @@ export function flowPage(signal, ref, use, rest) {
   const below = h('div', { class: 'stack', hidden: true }, h('div', { class: 'columns' }, rates.element, lag.element, oldest.element), rest)
   const top = live(
     signal,
-    (signal) => Promise.all([get(signal, path), get(signal, [...path, 'why'])]),
-    (/** @type {[Detail, Api.Why]} */ [detail, why]) => {
-      below.hidden = false
+    (signal) => {
+      const asked = get(signal, [...path, 'why'])
+      // A group that has lost its quorum cannot be described, and then the cause is all that there is to show.
+      const orNothing = async (/** @type {unknown} */ error) => ((await asked).unavailable > 0 ? null : Promise.reject(error))
+      return Promise.all([get(signal, path).catch(orNothing), asked])
+    },
+    (/** @type {[Detail | null, Api.Why]} */ [detail, why]) => {
+      below.hidden = !detail
+      if (!detail) return explanation(why)
       const series = recordFlow(path, detail)
       rates.show(series.written, series.done)
       lag.show(series.lag)
