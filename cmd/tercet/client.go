@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tercet/node/admin"
+	"tercet/node/auth"
 )
 
 const (
@@ -146,7 +147,7 @@ func (c *apiClient) readLogin() (err error) {
 	case c.user == "" && c.passwordFile != "":
 		return errors.New("--password-file is for logging in, and needs --user")
 	case c.secretFile != "":
-		secret, err := readSecret(c.secretFile)
+		secret, err := readSecretOr(c.secretFile, "give the file that the nodes were started with")
 		if err != nil {
 			return fmt.Errorf("--secret-file: %w", err)
 		}
@@ -193,6 +194,9 @@ func (c *apiClient) call(method, path string, body, answer any) error {
 	case err != nil:
 		return fmt.Errorf("reading the answer of %s: %w", c.server, err)
 	case json.Unmarshal(text, &refusal) == nil && refusal.Error != "":
+		if strings.HasPrefix(refusal.Error, auth.ErrUnavailable.Error()) {
+			refusal.Error += "; only --secret-file needs no such check"
+		}
 		return refusedError{code, fmt.Sprintf("%s: %s%s", c.server, printable(refusal.Error), adviceFor[code])}
 	case code/100 != 2 || json.Unmarshal(text, answer) != nil:
 		return fmt.Errorf("%s gave status %d and %.80q; give --server the HTTP address of a Tercet node", c.server, code, bytes.TrimSpace(text))

@@ -1,11 +1,15 @@
 package main
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
 	"tercet/node/api"
+	"tercet/node/auth"
 )
 
 func TestASeeksTimeIsAMomentOrAnAge(t *testing.T) {
@@ -32,6 +36,20 @@ func TestASeekSaysWhatItSkipsWhereTheGroupHasNoOffset(t *testing.T) {
 func TestADoubtIsNoAllClear(t *testing.T) {
 	if text := formatWhy(api.Why{Doubt: "It has waited."}); strings.Contains(text, "Nothing") || !strings.Contains(text, "It has waited.") {
 		t.Errorf("got %s", text)
+	}
+}
+
+func TestALoginThatCannotWorkPointsToTheSecret(t *testing.T) {
+	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		fmt.Fprintf(w, `{"error":%q}`, auth.ErrUnavailable)
+	}))
+	defer node.Close()
+	t.Setenv(passwordVariable, "password")
+	for login, want := range map[string]string{"--user alice": "only --secret-file", "--secret-file absent": "the file that the nodes were started with"} {
+		if _, err := execute("why billing --server " + node.URL + " " + login); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", login, err, want)
+		}
 	}
 }
 

@@ -86,7 +86,10 @@ func createSecret(path string) error {
 
 // readSecret returns the file's one word. Its errors never quote the content.
 func readSecret(path string) ([]byte, error) {
-	const advice = "make one with 'tercet secret create FILE'"
+	return readSecretOr(path, "make one with 'tercet secret create FILE'")
+}
+
+func readSecretOr(path, advice string) ([]byte, error) {
 	text, err := readAtMost(path, maxSecretFileBytes)
 	if raw, _ := hex.DecodeString(path); err != nil && len(raw) == secretRandomBytes {
 		return nil, errSecretAsPath
