@@ -128,6 +128,7 @@ func TestAGroupOrAQueueShowsNoTopicThatItsViewerMayNot(t *testing.T) {
 	})
 	n.says(200, user("viewer"), "GET "+subjectGroup, "", `"topics":[],"lag":0,`)
 	n.says(200, user("viewer"), "GET "+subjectGroup+"/why", "", `"doubt":"The group reads a topic that you may not describe`)
+	n.says(200, user("viewer"), "GET "+subjectGroup+"/why", "", "Its backlog is not known")
 	n.says(403, user("viewer"), "POST "+subjectGroup+"/seek", `{"to":"end"}`, "a topic that you may not describe")
 	n.says(200, user("viewer"), "GET "+api.QueuesPath, "", `"total":1`)
 	n.says(403, user("viewer"), "POST "+subjectGroup+"/seek", `{"to":"end","topic":"events"}`, "events")

@@ -292,22 +292,23 @@ func (o *Operator) gaugeGroups(s *auth.Session, names []string, unconfirmed bool
 	var gauge func(views []*groupView, index *queueIndex)
 	gauge = func(views []*groupView, index *queueIndex) {
 		var lanes []*readerLane
-		count := 0
-		for ; count < min(len(views), lanesEach) && len(lanes) < lanesEach; count++ {
-			if v := views[count]; v.err == nil {
+		var part []*groupView
+		for len(part) < min(len(views), lanesEach) && len(lanes) < lanesEach {
+			v := new(*views[len(part)]) // a copy, so that its lanes go when it has been visited
+			if part = append(part, v); v.err == nil {
 				o.layOutGroup(s, v, index.shares[v.Name])
 				o.noteOwners(v)
 				lanes = append(lanes, v.lanes...)
 			}
 		}
 		o.gaugeLanes(lanes, unconfirmed, func() {
-			for _, v := range views[:count] {
+			for _, v := range part {
 				visit(v)
 			}
-			if clear(views[:count]); count == len(views) {
-				done()
+			if rest := views[len(part):]; len(rest) > 0 {
+				o.Loop.After(0, func() { gauge(rest, index) })
 			} else {
-				o.Loop.After(0, func() { gauge(views[count:], index) })
+				done()
 			}
 		})
 	}

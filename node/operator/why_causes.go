@@ -85,7 +85,10 @@ func (n *inquiry) hasConsumers() bool {
 }
 
 func (n *inquiry) backlog() string {
-	if n.Lag == 0 {
+	switch {
+	case n.Lag == 0 && (n.Unavailable > 0 || n.group != nil && n.group.hides):
+		return "Its backlog is not known."
+	case n.Lag == 0:
 		return "No message is waiting."
 	}
 	return fmt.Sprintf("The backlog is %s, and the oldest has waited %s.", counted(n.Lag, "message"), spell(inSeconds(n.LagSeconds)))

@@ -140,6 +140,16 @@ const checks = {
     await page.getByRole('alert').getByText('Not found', { exact: true }).waitFor()
   },
 
+  async 'lost-quorum'() {
+    const flow = { lag: 0, lag_seconds: 0, rate_in: 0, rate_out: 0, unavailable: 1 }
+    const causes = [{ code: 'lost-quorum', summary: 'Shard 1 has lost its quorum.', advice: 'Start nodes 2, 3.' }]
+    await page.route('**/api/v1/groups/lost', (route) => route.fulfill({ status: 503, json: { error: 'no answer' } }))
+    await page.route('**/api/v1/groups/lost/why', (route) => route.fulfill({ json: { kind: 'group', name: 'lost', ...flow, causes } }))
+    await page.goto(`${open}/#/groups/lost`)
+    await see('Start nodes 2, 3.')
+    await page.unrouteAll()
+  },
+
   async 'unknown-host'() {
     await page.goto(`${open.replace('127.0.0.1', 'unknown.test')}/#/topics`)
     await see('--http-hosts')
