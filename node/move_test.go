@@ -150,6 +150,35 @@ func TestARemovedNodeCannotReplaceAnUncleanShard(t *testing.T) {
 	gone.await("it has been told again", func() bool { return gone.removed })
 }
 
+// A voter that has been removed never answers, and the next reform would wait for it.
+func TestANodeThatReformsTheControllerGivesUpItsSeatBeforeItLeaves(t *testing.T) {
+	members := newCluster(t, newWorld(t, 1), "node", 4)
+	for _, m := range members {
+		m.config.AsyncFlush = true
+	}
+	startAll(members...)
+	leaving, rest := members[0], members[1:]
+	must(t, leaving.assign(leaving, controller.Draining, false))
+	awaitBalance(members...)
+	must(t, leaving.assign(leaving, controller.Leaving, false))
+	leaving.await("it has no part left", func() bool { own := leaving.node.Broker().Members()[0]; return !own.Voter && own.Replicas == 0 })
+	leaving.pass(50 * time.Millisecond)
+	crashTogether := func(members []*member) {
+		for _, m := range members {
+			m.crash()
+		}
+		for _, m := range members {
+			m.start()
+		}
+	}
+	crashTogether(members)
+	leaving.await("it has reformed the controller", func() bool { return strings.Contains(leaving.log.String(), "shard=0 last_index") })
+	leaving.await("it has been removed", func() bool { return leaving.removed })
+	leaving.crash()
+	crashTogether(rest)
+	awaitBalance(rest...)
+}
+
 func TestAWipedFirstNodeWithoutSeedsSaysWhatIsWrong(t *testing.T) {
 	first := grownCluster(t, 3)[0]
 	first.emptyDisk()

@@ -77,7 +77,8 @@ func (b *Broker) nextStaffing(now time.Duration) (_ controller.Staffing, due boo
 	moves := b.planMoves()
 	if s.plannedAt, s.idle = now, (outlook{}); len(moves) == 0 {
 		for _, n := range b.roster.nodes {
-			if id := n.ID.Node(); n.Duty == controller.Leaving && !b.metadata.Hosts(id) {
+			// A reform of the controller seats its reformer, which the metadata does not show.
+			if id := n.ID.Node(); n.Duty == controller.Leaving && !b.metadata.Hosts(id) && !b.controller.CountsOn(id) {
 				logger.Info("a node has left the cluster", "peer", id)
 				return controller.Staffing{Assign: &controller.Assignment{Node: id, Duty: controller.Removed}}, true
 			}

@@ -111,6 +111,12 @@ func (r *Replica) repairingOn(node int32) bool {
 // Seats lists the nodes that should have a voting replica. The caller must not change the list.
 func (r *Replica) Seats() []int32 { return r.members.seats }
 
+// CountsOn reports whether the node has a seat or a vote, or is about to.
+func (r *Replica) CountsOn(node int32) bool {
+	m := r.foreseen()
+	return slices.Contains(m.seats, node) || slices.Contains(nodesOf(m.voters), node)
+}
+
 // HearsLeader reports whether the replica leads, or has had a Raft message from its leader just now.
 func (r *Replica) HearsLeader() bool { return r.leader != 0 }
 
