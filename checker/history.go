@@ -54,6 +54,7 @@ type History struct {
 	consumers []*Consumer
 	receipts  []*Receipt
 	cuts      []Cut
+	removals  []removal
 	reforms   []time.Duration
 
 	sparse  sparseHistory

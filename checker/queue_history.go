@@ -198,6 +198,24 @@ func (h *History) RecordReceipt(r *Receipt) {
 // RecordCut records a fault's effect on what nodes hold.
 func (h *History) RecordCut(cut Cut) { h.cuts = append(h.cuts, cut) }
 
+// A removal is when a node stopped, on hearing that it was no longer in the cluster.
+type removal struct {
+	node int32
+	at   time.Duration
+}
+
+// hearingOfRemoval is how long a node may run on after the controller has removed it, and deleted its exclusive queues.
+const hearingOfRemoval = 3 * time.Second
+
+// RecordRemoval records one.
+func (h *History) RecordRemoval(node int32, at time.Duration) {
+	h.removals = append(h.removals, removal{node, at})
+}
+
+func (h *History) wasBeingRemoved(node int32, at time.Duration) bool {
+	return slices.ContainsFunc(h.removals, func(r removal) bool { return r.node == node && (r.at-at).Abs() <= hearingOfRemoval })
+}
+
 // RecordReform records that a shard began again from one log, and so sends again what it was passing to others.
 func (h *History) RecordReform(at time.Duration) { h.reforms = append(h.reforms, at) }
 

@@ -96,8 +96,9 @@ func (l *ledger) mayHaveRival(c *Consumer) bool {
 // checkConsumers finds cancels without a cause, and two consumers that were both the single active one.
 func (l *ledger) checkConsumers(v *verdict) {
 	for _, c := range l.consumers {
-		// A mailbox goes when its node seems to have gone.
-		if c.Cancelled && !l.mayHaveRival(c) && (!l.byName[c.Queue].Mailbox || !l.cutOff(c.Span, c.Channel.Node)) {
+		// A mailbox goes when its node does, or seems to.
+		gone := l.byName[c.Queue].Mailbox && (l.cutOff(c.Span, c.Channel.Node) || l.wasBeingRemoved(c.Channel.Node, c.End))
+		if c.Cancelled && !gone && !l.mayHaveRival(c) {
 			v.broken(NoCancel, "%s consumed from queue %s %s, and was then cancelled", c.Channel, c.Queue, c.Span)
 		}
 	}

@@ -164,6 +164,12 @@ var queueTwins = []twin{
 		s.cut(1, span(1, 9), true)
 		s.consume("work", 1).Cancelled = true
 	}},
+	{"mailbox goes long before its node is removed", NoCancel, "queue work", func(s *story, broken bool) {
+		s.queue(Queue{Name: "work", Mailbox: true})
+		c := s.consume("work", 1)
+		c.Cancelled, c.End = true, instant(2)
+		s.RecordRemoval(1, instant(2)+either(broken, 2*hearingOfRemoval, hearingOfRemoval))
+	}},
 	{"exclusive consumer gives way to one on its own node", NoCancel, "queue work", func(s *story, broken bool) {
 		s.queue(Queue{Name: "work", Lone: true})
 		s.cut(0, span(1, 9), true)

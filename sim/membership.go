@@ -166,6 +166,7 @@ func (m *member) leave() {
 		return
 	}
 	r.note(m.host.Name(), faultEvent, "has been removed")
+	r.history.RecordRemoval(m.id, r.world.Now())
 	r.members = r.except(m)
 	r.workload.SetNodes(r.addresses())
 	r.removals, m.orders = r.removals+1, m.orders+1
