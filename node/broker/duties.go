@@ -35,6 +35,8 @@ func (b *Broker) Members() []Member {
 		var profile peer.Profile
 		if profile, m.Alive = b.options.Mesh.ProfileOf(id); m.Alive {
 			m.Address, m.Rack = profile.PeerAddress, profile.Rack // a lone node has not enlisted
+		} else if m.Address == "" {
+			m.Address = b.options.Mesh.Addresses[id]
 		}
 		for _, s := range b.metadata.Shards() {
 			switch wanted, had := slices.Contains(s.Nodes(), id), slices.Contains(s.Former, id); {
