@@ -277,9 +277,20 @@ func (n *inquiry) findStuckOffset() {
 	if len(stuck) > 1 {
 		more += fmt.Sprintf(" In all, %d partitions stand still.", len(stuck))
 	}
+	if down := n.downNodes(l); len(down) > 0 {
+		n.report(api.FailingMessage, "See in its log whether it waits for a connection, and run 'tercet doctor', before you suspect the message.",
+			"%s has not got past %s for %s.%s It may only be waiting for %s, which cannot be reached.",
+			who, n.message(l.spot.Partition, l.Next), spell(n.stood(l)), more, listNodes(down))
+		return
+	}
 	n.report(api.FailingMessage, fmt.Sprintf("See in its log whether it fails or hangs on that message or one just after, or only commits rarely. "+
 		"To skip the message, stop any Kafka consumers, and use 'tercet group seek' with --topic %s --partition %d --offset %d.", l.topic.Name, l.index, l.Next+1),
 		"%s has not got past %s for %s.%s", who, n.message(l.spot.Partition, l.Next), spell(n.stood(l)), more)
+}
+
+// downNodes lists the unreachable ones that a lane's consumer may have been fetching from, or committing to.
+func (n *inquiry) downNodes(l *readerLane) []int32 {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(n.replicasOf(l.shard).Offline, n.replicasOf(n.home).Offline))))
 }
 
 // stalls tells a holder that has stopped, or has forgotten a message, from one that is working through many.

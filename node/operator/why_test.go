@@ -66,6 +66,11 @@ func agesAgo(seconds ...time.Duration) (ages []time.Duration) {
 
 func TestCausesAreToldApart(t *testing.T) {
 	stick := func(n *inquiry) { n.lanes[0].Age, n.group.stills[1] = time.Minute, time.Minute }
+	freeze := func(n *inquiry) {
+		n.replicasOf = func(shard.ID) broker.Placement {
+			return broker.Placement{Replicas: []int32{1, 2, 3}, Offline: []int32{3}}
+		}
+	}
 	open := func(millisAgo, first int64) *partition.Open {
 		return &partition.Open{Open: txn.Open{Ticket: txn.Ticket{Name: "secret"}, SinceMillis: testNowMillis - millisAgo}, First: first}
 	}
@@ -89,6 +94,7 @@ func TestCausesAreToldApart(t *testing.T) {
 		"a long transaction":          {busyGroup, func(n *inquiry) { stick(n); n.lanes[0].Open = open(60_000, 50) }, api.OpenTransaction, "A transaction of producer"},
 		"offsets in a transaction":    {busyGroup, func(n *inquiry) { n.group.Staged = &open(60_000, 0).Open }, api.OpenTransaction, "pending for 1m0s"},
 		"one partition stands":        {busyGroup, stick, api.FailingMessage, "offset 50 in partition 0"},
+		"it stands, with a node down": {busyGroup, func(n *inquiry) { stick(n); freeze(n) }, api.FailingMessage, "waiting for node 3"},
 		"a consumer that just came":   {busyGroup, func(n *inquiry) { stick(n); n.group.Settled = time.Second }, "", ""},
 		"a backlog in both":           {busyGroup, func(n *inquiry) { stick(n); n.lanes[1].Age, n.lanes[1].Lag, n.group.Outflow = time.Minute, 550, 30 }, api.SlowConsumers, "catch up in 1m0s"},
 		"a large prefetch, used well": {busyQueue, func(n *inquiry) { n.lanes[0].Lag, n.lanes[0].Age, n.holders[0].Oldest = 600, time.Minute, time.Minute }, api.SlowConsumers, "catch up in 1m0s"},
