@@ -180,6 +180,15 @@ func TestBadRequestsForMessagesAreRefused(t *testing.T) {
 	}
 }
 
+func TestAnOriginIsNotTakenForItsStore(t *testing.T) {
+	n := startNode(t, auth.Open)
+	n.makeDyingQueue("jobs", "jobs.dead")
+	n.expect(200, nobody, "POST /api/v1/dead-letters/replay", `{"kind":"queue","vhost":"/","name":"jobs.dead"}`)
+	if said := n.expect(409, nobody, "POST /api/v1/dead-letters/replay", `{"kind":"queue","vhost":"/","name":"jobs"}`); !strings.Contains(said, "another queue") {
+		t.Error(said)
+	}
+}
+
 func (n *testNode) allowByName(name string, action auth.Action, r auth.Resource) {
 	rule := map[string]any{"user": name, "host": "*", "kind": r.Kind, "vhost": r.Vhost, "match": "literal", "name": r.Name, "action": action}
 	answerOf[Done](n, root, "PATCH /api/v1/rules", map[string]any{"add": []any{rule}})

@@ -150,7 +150,7 @@ func TestOddPlacesAndCursorsAreAnswered(t *testing.T) {
 	n.makeDyingQueue("work", "dead")
 	n.expect(201, root, "PUT /api/queues/%2F/reader", `{"arguments":{"x-topic":"orders","x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"}}`)
 	n.expect(201, root, "PUT /api/queues/%2F/stream", `{"durable":true,"arguments":{"x-queue-type":"stream"}}`)
-	for _, name := range []string{"topics/orders", "queues/%2F/work", "queues/%2F/stream"} {
+	for _, name := range []string{"topics/orders", "queues/%2F/work", "queues/%2F/dead", "queues/%2F/stream"} {
 		n.expect(200, root, "POST /api/v1/"+name+"/messages", `{"messages":[{},{"body":{}},{"key":{"text":"k"},"body":{"base64":"gICAgICA"}}]}`)
 	}
 	const far = "9223372036854775805"
@@ -170,5 +170,5 @@ func TestOddPlacesAndCursorsAreAnswered(t *testing.T) {
 			t.Errorf("a trace of %s finds %+v", name, found)
 		}
 	}
-	n.says(200, root, "POST /api/v1/dead-letters/replay", `{"kind":"queue","vhost":"/","name":"work","offset":`+far+`}`, `"replayed":0`)
+	n.says(200, root, "POST /api/v1/dead-letters/replay", `{"kind":"queue","vhost":"/","name":"dead","offset":`+far+`}`, `"replayed":0`)
 }

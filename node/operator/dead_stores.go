@@ -75,6 +75,12 @@ func (o *Operator) countStore(sh shelf, store *api.DeadLetterStore, done func())
 // make one up.
 func isStore(q *controller.Queue) bool { return q != nil && q.Topic == nil && q.Stream == nil }
 
+// isOnlyAnOrigin finds a queue that is easily named in place of its store. What was replayed to it still has its x-death.
+func (o *Operator) isOnlyAnOrigin(q *controller.Queue) bool {
+	isIt := func(store *controller.Queue) bool { return store.ID == q.ID }
+	return len(o.deadLetterQueues([]*controller.Queue{q})) > 0 && !slices.ContainsFunc(o.deadLetterQueues(o.Broker.EveryQueue()), isIt)
+}
+
 // deadLetterQueues lists those that the dead letters of the given ones can reach.
 func (o *Operator) deadLetterQueues(origins []*controller.Queue) (stores []*controller.Queue) {
 	table, seen := o.Broker.Exchanges(), map[controller.QueueID]bool{}
