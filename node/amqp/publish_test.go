@@ -91,6 +91,21 @@ func TestATopicThatLacksReplicasHoldsUpNoQueue(t *testing.T) {
 	wantEqual(t, "the confirms of the topic", ch.outcomes(1, 8), "--------")
 }
 
+func TestAPublishIsNotGivenUpWithAnEarlierOne(t *testing.T) {
+	cl := startCluster(t, 3)
+	ch := cl.nodes[0].open().confirming()
+	ch.strictTopic("strict")
+	cl.nodes[2].crash()
+	cl.pass(5 * time.Second)
+	for range 2 {
+		ch.publishWith(&wire.BasicPublish{Exchange: "tercet.topics", Key: "strict"}, properties{Headers: table("x-key", "k")}, "a")
+		ch.wantSilence(14 * time.Second)
+	}
+	wantEqual(t, "the first confirm", ch.outcomes(1, 1), "-")
+	ch.start(cl.nodes[2])
+	wantEqual(t, "the second confirm", ch.outcomes(2, 2), "+")
+}
+
 // stranded returns a channel, and the name of a queue whose only replica is on a node that has crashed.
 func stranded(t *testing.T, changes ...func(*node.Config)) (ch *channel, queue string, crashed *member) {
 	ch = startCluster(t, 3, changes...).nodes[0].open()

@@ -19,6 +19,8 @@ import (
 
 const (
 	maxParcelBytes = 256 << 10
+	// gatherTime is how long a parcel takes more messages. They share its deadline, so a later one would be cut short.
+	gatherTime = 50 * time.Millisecond
 	// parcelOverhead is at least what a command takes besides its records.
 	parcelOverhead = batch.HeaderSize + 128
 )
@@ -102,9 +104,8 @@ func (b *Broker) Publish(to Target, content batch.Content, sender Sender) {
 		limit, inSync = min(limit, to.Topic.MaxMessageBytes()-batch.HeaderSize), to.Topic.MinInSync()
 	}
 	c := b.chuteTo(to.Partition.Shard, inSync)
-	p := c.open[to.Partition.ID]
-	if p == nil || p.bytes+size > limit || to.alone() {
-		now := b.loop.Uptime()
+	p, now := c.open[to.Partition.ID], b.loop.Uptime()
+	if p == nil || p.bytes+size > limit || to.alone() || now-p.began > gatherTime {
 		p = &parcel{Target: to, madeAt: b.madeAt(to), began: now, deadline: now + maxAppendTimeout}
 		if c.parcels = append(c.parcels, p); !to.alone() {
 			c.open[to.Partition.ID] = p
