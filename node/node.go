@@ -183,5 +183,5 @@ func (n *Node) Stop(done func()) {
 	n.rocketMQ.close()
 	n.broker.Close()
 	n.mesh.Close()
-	n.host.Stop(func() { n.host.Store.Close(done) })
+	n.host.Stop(func() { n.host.Store.Close(func() { n.broker.AfterClose(done) }) })
 }

@@ -240,6 +240,9 @@ func (b *Broker) Close() {
 	}
 }
 
+// AfterClose calls done once a closed broker leaves the data directory alone.
+func (b *Broker) AfterClose(done func()) { b.keeper.AfterClose(done) }
+
 // Formed reports whether the broker has started.
 func (b *Broker) Formed() bool { return b.controller != nil }
 
