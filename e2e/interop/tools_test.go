@@ -91,7 +91,8 @@ func (b toolbox) run(command string, patterns ...string) {
 	b.must(b.try("0", command, patterns...))
 }
 
-// soon is run for a command that shows a change, which the node that it asks may be yet to hear of.
+// soon is run for a command that shows a change, which the node that it asks may be yet to hear of. It is also for one that
+// asks each node what it coordinates, and so misses a shard whose leader changes meanwhile.
 func (b toolbox) soon(command string, patterns ...string) {
 	b.Helper()
 	b.retry(func() error { return b.try("0", command, patterns...) })
@@ -132,7 +133,7 @@ func (b toolbox) consoleAndGroups() {
 	const consume = "kafka-console-consumer --topic console --group readers --formatter-property print.key=true "
 	const groups, describe = "kafka-consumer-groups --group readers ", "kafka-consumer-groups --group readers --describe"
 	b.run(consume+"--from-beginning --max-messages 3", "^a one\nb two\nc three\nProcessed a total of 3 messages")
-	b.run("kafka-consumer-groups --list", "^readers$")
+	b.soon("kafka-consumer-groups --list", "^readers$")
 	b.run(describe, "has no active members", "^readers console 0 3 4 1 ")
 	for _, reset := range []struct {
 		how string
@@ -174,12 +175,12 @@ func (b toolbox) transactions() {
 	b.write(writer, &kgo.Record{Topic: "pending", Value: []byte("never")})
 	id, epoch, err := writer.ProducerID(b.Context())
 	b.must(err)
-	b.run("kafka-transactions list", fmt.Sprintf(`^stuck \d %d Ongoing`, id))
+	b.soon("kafka-transactions list", fmt.Sprintf(`^stuck \d %d Ongoing`, id))
 	b.run("kafka-transactions describe --transactional-id stuck",
 		fmt.Sprintf(`^\d stuck %d %d Ongoing 300000 \d+ \d+ pending-0`, id, epoch))
 	b.run("kafka-transactions describe-producers --topic pending --partition 0",
 		fmt.Sprintf(`^%d %d -?\d+ 0 \d+ 0 ?$`, id, epoch))
-	b.run("kafka-transactions find-hanging --topic pending --max-transaction-timeout 0", `\ATopic Partition .*\n\z`)
+	b.soon("kafka-transactions find-hanging --topic pending --max-transaction-timeout 0", `\ATopic Partition .*\n\z`)
 	b.run("kafka-transactions abort --topic pending --partition 0 --start-offset 0")
 	b.write(b.newWriter(), &kgo.Record{Topic: "pending", Value: []byte("behind")})
 	b.run("kafka-console-consumer --topic pending --from-beginning --isolation-level read_committed --max-messages 1",
@@ -206,7 +207,7 @@ func (b toolbox) shareGroups() {
 	const consume = "kafka-console-share-consumer --topic shared --group workers --formatter-property print.delivery=true --max-messages "
 	const groups = "kafka-share-groups --group workers "
 	b.run(consume+"3", "^Delivery:1 one\nDelivery:1 two\nDelivery:1 three\nProcessed a total of 3 messages")
-	b.run("kafka-share-groups --list", "^workers$")
+	b.soon("kafka-share-groups --list", "^workers$")
 	b.soon(groups+"--describe", `^workers shared 0 3 0 ?$`)
 	b.run(groups+"--reset-offsets --topic shared --execute --to-earliest", "workers shared 0 0")
 	b.run(groups+"--describe", `^workers shared 0 0 3 ?$`)
