@@ -125,6 +125,7 @@ var requests = []struct {
 	{"GET /readyz", "", "", false, 200},
 	{"GET /api/v1/openapi.json", "", "", false, 200},
 	{"GET /metrics", "", auth.Describe, false, 200},
+	{"GET /debug/pprof/{profile}", "", auth.Alter, false, 200},
 	{"GET /api/v1/recovery", "", auth.Describe, false, 200},
 	{"POST /api/v1/recovery", `{"shards":[1]}`, auth.Alter, false, 202},
 	{"GET /api/v1/nodes", "", auth.Describe, false, 200},
@@ -142,7 +143,7 @@ var requests = []struct {
 	{"DELETE /api/v1/users/{name}", "", auth.Alter, true, 200},
 }
 
-var fillIn = strings.NewReplacer("{name}", "subject", "{id}", "1")
+var fillIn = strings.NewReplacer("{name}", "subject", "{id}", "1", "{profile}", "heap")
 
 func TestEveryRouteHasARow(t *testing.T) {
 	rows := map[string]bool{}

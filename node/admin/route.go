@@ -42,6 +42,7 @@ type route struct {
 func routes(b *bridge) []route {
 	return slices.Concat(
 		healthRoutes(b),
+		profileRoutes,
 		recoveryRoutes,
 		nodeRoutes,
 		userRoutes,
