@@ -17,7 +17,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -87,12 +86,15 @@ func (c *Command) IsResponse() bool { return c.Flag&FlagResponse != 0 }
 func (c *Command) IsOneWay() bool { return c.Flag&FlagOneWay != 0 }
 
 // Frame returns the parts of the command's frame. They share its body, and then any more parts of it.
-func (c *Command) Frame(more ...[]byte) [][]byte {
-	head, headerType := make([]byte, prefixBytes, 256), uint32(0)
+func (c *Command) Frame(more ...[]byte) [][]byte { return c.FrameWith(c.Fields.Sorted(), more...) }
+
+// FrameWith is [Command.Frame] with these fields in place of the command's. It spares a frequent answer its map.
+func (c *Command) FrameWith(fields []Field, more ...[]byte) [][]byte {
+	head, headerType := make([]byte, prefixBytes, 320), uint32(0)
 	if c.Binary {
-		head, headerType = c.appendBinaryHeader(head), 1
+		head, headerType = c.appendBinaryHeader(head, fields), 1
 	} else {
-		head = append(head, JSON(c)...)
+		head = c.appendJSONHeader(head, fields)
 	}
 	binary.BigEndian.PutUint32(head[4:], headerType<<24|uint32(len(head)-prefixBytes))
 	parts := append(make([][]byte, 0, 2+len(more)), head)
@@ -108,17 +110,19 @@ func (c *Command) Frame(more ...[]byte) [][]byte {
 	return parts
 }
 
-func (c *Command) appendBinaryHeader(dst []byte) []byte {
+func (c *Command) appendBinaryHeader(dst []byte, fields []Field) []byte {
 	dst = kbin.AppendInt16(dst, int16(c.Code))
 	dst = append(dst, byte(max(slices.Index(languages, c.Language), 0)))
 	dst = kbin.AppendInt16(dst, int16(c.Version))
 	dst = kbin.AppendInt32(kbin.AppendInt32(dst, c.Opaque), c.Flag)
 	dst = kbin.AppendBytes(dst, []byte(c.Remark))
-	var fields []byte
-	for _, name := range slices.Sorted(maps.Keys(c.Fields)) {
-		fields = kbin.AppendBytes(kbin.AppendString(fields, name), []byte(c.Fields[name]))
+	start := len(dst)
+	dst = kbin.AppendInt32(dst, 0)
+	for _, field := range fields {
+		dst = append(kbin.AppendInt32(kbin.AppendString(dst, field.Name), int32(len(field.Value))), field.Value...)
 	}
-	return kbin.AppendBytes(dst, fields)
+	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
+	return dst
 }
 
 // JSON encodes a header or a body, whose type must be one that always encodes.
@@ -172,7 +176,7 @@ func DecodeParts(prefix, rest []byte) (*Command, error) {
 	if header := rest[:end]; c.Binary {
 		err = c.readBinaryHeader(header)
 	} else {
-		err = json.Unmarshal(header, c)
+		err = c.readJSONHeader(header)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: its header cannot be read: %w", ErrBadFrame, err)
@@ -199,7 +203,7 @@ func (c *Command) readBinaryHeader(header []byte) error {
 	}
 	c.Version, c.Opaque, c.Flag, c.Remark = int(r.Int16()), r.Int32(), r.Int32(), string(r.Bytes())
 	fields := kbin.Reader{Src: r.Bytes()}
-	for c.Fields = (Fields{}); len(fields.Src) > 0 && fields.Ok(); {
+	for c.Fields = make(Fields, usualFields); len(fields.Src) > 0 && fields.Ok(); {
 		name := fields.String()
 		c.Fields[name] = string(fields.Bytes())
 	}

@@ -3,14 +3,29 @@ package remoting
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 )
 
 // ErrBadRequest is about a command whose frame is sound, but whose fields or body are not.
 var ErrBadRequest = errors.New("bad request")
 
-// Fields are a command's arguments or results. Every value is text.
+// Fields are a command's arguments or results. Every value is text. Those that were decoded share their header's
+// memory, so one that is kept for long must be cloned.
 type Fields map[string]string
+
+// A Field is one of [Fields].
+type Field struct{ Name, Value string }
+
+// Sorted lists the fields in the order of their names.
+func (f Fields) Sorted() []Field {
+	sorted := make([]Field, 0, len(f))
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		sorted = append(sorted, Field{name, f[name]})
+	}
+	return sorted
+}
 
 // Number is how an integer stands in a field.
 func Number[N ~int | ~int32 | ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }

@@ -3,7 +3,6 @@ package remoting
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"hash/crc32"
 	"iter"
@@ -142,7 +141,12 @@ func DecodeBatch(body []byte, limit int) (messages []Message, err error) {
 
 // MessageID is what RocketMQ calls the offset message id: where to ask for a message, and how.
 func MessageID(host netip.AddrPort, locator int64) string {
-	return strings.ToUpper(hex.EncodeToString(kbin.AppendInt64(appendHost(make([]byte, 0, 28), host), locator)))
+	const digits = "0123456789ABCDEF"
+	id := make([]byte, 0, 56)
+	for _, b := range kbin.AppendInt64(appendHost(make([]byte, 0, 28), host), locator) {
+		id = append(id, digits[b>>4], digits[b&15])
+	}
+	return string(id)
 }
 
 // Properties is a message's named values, each as: name, byte 1, value, byte 2. Nothing is escaped.
@@ -222,5 +226,6 @@ func AppendProperty[V string | []byte](dst []byte, name string, value V) []byte 
 // CanCarry reports whether a property reads back as it was written, and takes no more than room bytes.
 func CanCarry(name string, value []byte, room int) bool {
 	return name != "" && len(name)+len(value)+propertySeparatorBytes <= room &&
-		!strings.ContainsAny(name, nameEnd+valueEnd) && !bytes.ContainsAny(value, nameEnd+valueEnd)
+		!strings.Contains(name, nameEnd) && !strings.Contains(name, valueEnd) &&
+		bytes.IndexByte(value, nameEnd[0]) < 0 && bytes.IndexByte(value, valueEnd[0]) < 0
 }

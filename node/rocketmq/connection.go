@@ -233,6 +233,10 @@ func (r *request) drop() {
 }
 
 func (r *request) answer(code remoting.Code, remark string, fields remoting.Fields, body ...[]byte) {
+	r.answerWith(code, remark, fields.Sorted(), body...)
+}
+
+func (r *request) answerWith(code remoting.Code, remark string, fields []remoting.Field, body ...[]byte) {
 	size := 0
 	for _, part := range body {
 		size += len(part)
@@ -241,9 +245,7 @@ func (r *request) answer(code remoting.Code, remark string, fields remoting.Fiel
 		code, remark, body = remoting.SystemError, "the answer is too large for a client to read; ask for less", nil
 	}
 	if !r.IsOneWay() && !r.conn.closed {
-		response := r.Response(code, remark)
-		response.Fields = fields
-		r.conn.send(response.Frame(body...))
+		r.conn.send(r.Response(code, remark).FrameWith(fields, body...))
 	}
 	r.drop()
 }

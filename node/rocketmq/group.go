@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"tercet/node/broker"
@@ -61,6 +62,7 @@ func (s *Server) group(name string) (*groupState, error) {
 		if len(s.groups) >= maxGroups {
 			return nil, refuse(remoting.Unavailable, "this node is serving %d groups", maxGroups)
 		}
+		name = strings.Clone(name)
 		g = &groupState{
 			server: s, name: name, core: s.Broker.Group(name), delivered: meter{since: s.Loop.Uptime()},
 			unsent: map[controller.PartitionID]int64{}, resets: map[controller.PartitionID]bool{},

@@ -231,8 +231,8 @@ func (p *pulling) deliver(ahead *readAhead) {
 }
 
 func (p *pulling) respond(code remoting.Code, remark string, next int64, messages ...[]byte) {
-	p.answer(code, remark, remoting.Fields{
-		"nextBeginOffset": remoting.Number(next), "suggestWhichBrokerId": "0",
-		"minOffset": remoting.Number(p.bounds.Start), "maxOffset": remoting.Number(max(p.bounds.End, next)),
+	p.answerWith(code, remark, []remoting.Field{
+		{Name: "maxOffset", Value: remoting.Number(max(p.bounds.End, next))}, {Name: "minOffset", Value: remoting.Number(p.bounds.Start)},
+		{Name: "nextBeginOffset", Value: remoting.Number(next)}, {Name: "suggestWhichBrokerId", Value: "0"},
 	}, messages...)
 }

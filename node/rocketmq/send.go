@@ -150,14 +150,15 @@ func (s *Server) store(m *sending) {
 
 func (s *Server) acknowledge(m *sending, offset int64, ids string) {
 	s.sent.count += len(m.contents)
-	fields := remoting.Fields{
-		"msgId": ids, "queueId": remoting.Number(m.queue.index), "queueOffset": remoting.Number(offset),
-		"MSG_REGION": region, "TRACE_ON": "true",
+	fields := []remoting.Field{
+		{Name: "MSG_REGION", Value: region}, {Name: "TRACE_ON", Value: "true"}, {Name: "msgId", Value: ids},
+		{Name: "queueId", Value: remoting.Number(m.queue.index)}, {Name: "queueOffset", Value: remoting.Number(offset)},
+		{Name: "transactionId", Value: m.uniqueKey},
 	}
-	if m.uniqueKey != "" {
-		fields["transactionId"] = m.uniqueKey
+	if m.uniqueKey == "" {
+		fields = fields[:len(fields)-1]
 	}
-	m.succeed(fields)
+	m.answerWith(remoting.Success, "", fields)
 }
 
 // A packer gathers one turn's messages into one batch for each queue.
