@@ -103,7 +103,11 @@ func (ch *channel) advance() {
 		case follows && ch.unstored > 0:
 			ch.busy, ch.whenStored = true, ch.resume
 		default:
-			ch.commands[0], ch.commands = nil, ch.commands[1:]
+			if ch.commands[0] = nil; len(ch.commands) > 1 {
+				ch.commands = ch.commands[1:]
+			} else {
+				ch.commands = ch.commands[:0] // which keeps its memory for the next
+			}
 			ch.conn.addLoad(-cmd.size)
 			ch.current = cmd.method.ID()
 			if err := ch.run(cmd); err != nil {

@@ -44,7 +44,7 @@ func Compose(q *controller.Queue, record batch.Record, sender auth.Principal) (L
 	if len(raw) > maxCarriedHeaders || len(record.Value) > maxBodyBytes {
 		return Letter{}, fmt.Errorf("a queue takes %d KiB of key and headers, and a body of %d MiB", maxCarriedHeaders>>10, maxBodyBytes>>20)
 	}
-	m, refusal := newMessage(&amqp091.BasicPublish{Key: q.Name.Name}, p, raw, record.Value)
+	m, refusal := newMessage(routingOf(&amqp091.BasicPublish{Key: q.Name.Name}), p, raw, record.Value)
 	if refusal != nil {
 		return Letter{}, errors.New(refusal.Cause)
 	}

@@ -191,8 +191,7 @@ func (c *consumer) deliver(v view, d *lease.Delivery) {
 		ch.expectVerdict(outstanding{tag: ch.lastDelivery, delivery: d, consumer: c}, c.timeout)
 	}
 	if !ch.refused {
-		method := amqp091.BasicDeliver{ConsumerTag: c.tag, Tag: ch.lastDelivery, Redelivered: d != nil && d.Redelivered, Exchange: v.exchange, Key: v.key}
-		ch.conn.sendContent(ch.number, &method, v.properties, v.body)
+		ch.conn.sendDelivery(ch.number, c.tag, ch.lastDelivery, d != nil && d.Redelivered, v)
 		ch.conn.charge(auth.Out, len(v.properties)+len(v.body))
 		ch.server.Broker.Meter(broker.AMQP).Delivered(1, len(v.body))
 	}

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ const (
 	leastPartialBytes = 64 << 10
 	// commandOverhead is roughly what a command takes besides its bytes.
 	commandOverhead = 512
+	// A frame of at most maxBorrowed may lie in its reader's buffer, so what is kept of it is copied.
+	maxBorrowed = 32 << 10
 )
 
 var errBroken = errors.New("the client has broken the protocol")
@@ -48,6 +51,7 @@ type (
 // An assembly is a publish whose content is on its way.
 type assembly struct {
 	*command
+	routing    *routing
 	properties []byte
 	hasHeader  bool
 	missing    uint64
@@ -62,7 +66,25 @@ type decoder struct {
 	oversized       int
 	assemblies      map[uint16]*assembly
 	partial         int
+	// spare is the last assembly that has ended, for its memory.
+	spare *assembly
+	// A client mostly repeats its last publish method, which is then not parsed again.
+	lastPayload []byte
+	lastRouting *routing
 }
+
+// A routing is a publish method and its key. Messages share it, and never change it.
+type routing struct {
+	*amqp091.BasicPublish
+	key [1]string
+}
+
+func routingOf(m *amqp091.BasicPublish) *routing {
+	return &routing{BasicPublish: m, key: [1]string{m.Key}}
+}
+
+// KeepsNoFrame says that the decoder keeps nothing of a frame of at most maxBorrowed bytes.
+func (*decoder) KeepsNoFrame() {}
 
 func newDecoder() *decoder { return &decoder{frameMax: maxFrame, assemblies: map[uint16]*assembly{}} }
 
@@ -137,31 +159,47 @@ func (d *decoder) decode(whole []byte) (*command, error) {
 }
 
 func (d *decoder) begin(frame amqp091.Frame) (*command, error) {
-	method, err := amqp091.ParseMethod(frame.Payload)
-	if err != nil {
+	cmd := &command{channel: frame.Channel, size: len(frame.Payload) + commandOverhead}
+	if d.lastRouting != nil && bytes.Equal(frame.Payload, d.lastPayload) {
+		d.assemble(cmd)
+		return nil, nil
+	}
+	var err error
+	if cmd.method, err = amqp091.ParseMethod(frame.Payload); err != nil {
 		return nil, err
 	}
-	cmd := &command{channel: frame.Channel, method: method, size: len(frame.Payload) + commandOverhead}
-	switch m := method.(type) {
+	switch m := cmd.method.(type) {
 	case *amqp091.ConnectionTuneOK:
 		d.frameMax = int(min(max(m.FrameMax, leastFrame), maxFrame))
 	case *amqp091.BasicPublish:
-		d.assemblies[frame.Channel] = &assembly{command: cmd}
-		d.partial += cmd.size
+		d.lastPayload, d.lastRouting = append(d.lastPayload[:0], frame.Payload...), routingOf(m)
+		d.assemble(cmd)
 		return nil, nil
 	}
 	return cmd, nil
 }
 
-func (d *decoder) takeHeader(a *assembly, payload []byte) (cmd *command, err error) {
-	if a.missing, a.properties, err = amqp091.ParseHeader(payload); err != nil {
+func (d *decoder) assemble(cmd *command) {
+	a := d.spare
+	if a == nil {
+		a = &assembly{}
+	}
+	a.command, a.routing, cmd.method = cmd, d.lastRouting, d.lastRouting.BasicPublish
+	d.spare, d.assemblies[cmd.channel] = nil, a
+	d.partial += cmd.size
+}
+
+func (d *decoder) takeHeader(a *assembly, payload []byte) (*command, error) {
+	size, properties, err := amqp091.ParseHeader(payload)
+	if err != nil {
 		return nil, err
 	}
-	if a.hasHeader = true; a.missing > maxBodyBytes {
+	if a.hasHeader, a.missing = true, size; a.missing > maxBodyBytes {
 		a.refusal = amqp091.PreconditionFailed.Errorf("message size %d is larger than max size %d", a.missing, maxBodyBytes)
 		return a.command, nil // at once, and its body is skipped
 	}
-	return d.grow(a, len(payload))
+	a.properties = append(a.properties, properties...)
+	return d.grow(a, len(payload), nil)
 }
 
 func (d *decoder) takeBody(a *assembly, payload []byte) (*command, error) {
@@ -174,19 +212,25 @@ func (d *decoder) takeBody(a *assembly, payload []byte) (*command, error) {
 		}
 		return nil, nil
 	}
-	size := len(payload)
-	if a.parts = append(a.parts, payload); a.missing > 0 {
-		size += 64 // so that tiny frames are counted too
+	if a.missing == 0 {
+		return d.grow(a, len(payload), payload)
 	}
-	return d.grow(a, size)
+	if len(payload) <= maxBorrowed {
+		payload = slices.Clone(payload)
+	}
+	a.parts = append(a.parts, payload)
+	return d.grow(a, len(payload)+64, nil) // so that tiny frames are counted too
 }
 
 func (d *decoder) forget(a *assembly) {
 	delete(d.assemblies, a.channel)
-	d.partial -= a.size
+	if d.partial -= a.size; cap(a.properties) <= commandOverhead {
+		*a, d.spare = assembly{properties: a.properties[:0]}, a
+	}
 }
 
-func (d *decoder) grow(a *assembly, size int) (*command, error) {
+// grow counts a frame. If that is the message's last, body is what it has of the body.
+func (d *decoder) grow(a *assembly, size int, body []byte) (*command, error) {
 	a.size += size
 	if d.partial += size; d.partial > maxPartialBytes {
 		return nil, amqp091.ResourceError.Errorf("this connection has more than %d bytes of unfinished messages", maxPartialBytes)
@@ -194,17 +238,14 @@ func (d *decoder) grow(a *assembly, size int) (*command, error) {
 	if a.missing > 0 {
 		return nil, nil
 	}
-	d.forget(a)
-	var body []byte
-	if len(a.parts) == 1 {
-		body = a.parts[0]
-	} else {
-		body = slices.Concat(a.parts...)
+	defer d.forget(a)
+	if len(a.parts) > 0 {
+		body = slices.Concat(append(a.parts, body)...)
 	}
 	properties, err := amqp091.ParseProperties(a.properties)
 	if err != nil {
 		return nil, err
 	}
-	a.message, a.refusal = newMessage(a.method.(*amqp091.BasicPublish), properties, a.properties, body)
+	a.message, a.refusal = newMessage(a.routing, properties, a.properties, body)
 	return a.command, nil
 }

@@ -45,6 +45,9 @@ func FuzzDecoder(f *testing.F) {
 					return
 				}
 				next, _ := d.Decode(rest[:size])
+				if size <= maxBorrowed {
+					clear(rest[:size]) // as its reader may
+				}
 				decoded, rest = append(decoded, next), rest[size:]
 			}
 		})

@@ -22,19 +22,18 @@ const (
 
 // A view is a message as a client is sent it.
 type view struct {
-	exchange, key    string
-	properties, body []byte
+	exchange, key, properties, body []byte
 }
 
 func (m *message) view() view {
-	return view{exchange: m.exchange, key: m.keys[0], properties: m.properties.Append(nil), body: m.body}
+	return view{exchange: []byte(m.exchange), key: []byte(m.keys[0]), properties: m.properties.Append(nil), body: m.body}
 }
 
 // present parses a message's properties only if they must change, or another protocol could have written them.
 func (s *Server) present(q *controller.Queue, d *lease.Delivery) view {
 	if q.Topic == nil && d.Returns == 0 {
 		if e, ok := openEnvelope(d.Content); ok {
-			return view{exchange: e.exchange, key: e.key, properties: e.properties, body: d.Content.Value()}
+			return e.view
 		}
 	}
 	m := s.read(q, d.Content, d.TimeMillis)
@@ -84,7 +83,9 @@ func (ch *channel) get(m *amqp091.BasicGet, looked bool) *amqp091.Error {
 				ch.expectVerdict(outstanding{tag: ch.lastDelivery, delivery: d}, ch.server.ackTimeout(q, nil))
 			}
 			v := ch.server.present(q, d)
-			method := &amqp091.BasicGetOK{Tag: ch.lastDelivery, Redelivered: d.Redelivered, Exchange: v.exchange, Key: v.key, Messages: count32(left)}
+			method := &amqp091.BasicGetOK{
+				Tag: ch.lastDelivery, Redelivered: d.Redelivered, Exchange: string(v.exchange), Key: string(v.key), Messages: count32(left),
+			}
 			ch.conn.charge(auth.Out, len(v.properties)+len(v.body))
 			ch.server.Broker.Meter(broker.AMQP).Delivered(1, len(v.body))
 			ch.conn.sendAnswer(ch.number, method, v.properties, v.body)

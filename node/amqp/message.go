@@ -43,8 +43,8 @@ type message struct {
 }
 
 // newMessage checks what a client has published, off the loop. raw is the encoded properties.
-func newMessage(m *amqp091.BasicPublish, properties amqp091.Properties, raw, body []byte) (*message, *amqp091.Error) {
-	msg := &message{exchange: m.Exchange, keys: []string{m.Key}, properties: properties, body: body}
+func newMessage(r *routing, properties amqp091.Properties, raw, body []byte) (*message, *amqp091.Error) {
+	msg := &message{exchange: r.Exchange, keys: r.key[:], properties: properties, body: body}
 	if properties.Flags&amqp091.HasExpiration != 0 {
 		if ttl, err := strconv.ParseInt(properties.Expiration, 10, 64); err != nil || ttl < 0 || ttl > maxTTLMillis {
 			return nil, amqp091.PreconditionFailed.Errorf("invalid expiration '%s': give milliseconds from 0 to %d", properties.Expiration, maxTTLMillis)
@@ -63,7 +63,7 @@ func newMessage(m *amqp091.BasicPublish, properties amqp091.Properties, raw, bod
 			raw = msg.properties.Append(nil)
 		}
 	}
-	msg.stored = msg.record(msg.keys, raw).Content()
+	msg.stored = msg.encode(nil, msg.keys, raw)
 	msg.body = msg.stored.Value() // so that the frames can go
 	if err := msg.checkReplies(); err != nil {
 		return nil, err
@@ -82,7 +82,8 @@ func appendKeys(keys []string, array any) []string {
 	return keys
 }
 
-func (m *message) record(keys []string, properties []byte) batch.Record {
+// encode makes a record with that key, whose envelope has those routing keys and properties.
+func (m *message) encode(key []byte, keys []string, properties []byte, more ...batch.Header) batch.Content {
 	w := codec.Writer{Buf: append(make([]byte, 0, 16+len(m.exchange)+len(keys[0])+len(properties)), envelopeVersion)}
 	w.Bool(m.died)
 	w.Text(m.exchange)
@@ -91,23 +92,24 @@ func (m *message) record(keys []string, properties []byte) batch.Record {
 		w.Text(key)
 	}
 	w.Bytes(properties)
-	record := batch.Record{Value: m.body, Headers: []batch.Header{{Key: envelopeHeader, Value: w.Buf}}}
+	record := batch.Record{Key: key, Value: m.body, Headers: []batch.Header{{Key: envelopeHeader, Value: w.Buf}}}
 	if record.Value == nil {
 		record.Value = []byte{} // a null would be a tombstone
 	}
 	if m.properties.Expiration != "" {
 		record.Headers = append(record.Headers, batch.Header{Key: lease.TTLHeader, Value: []byte(m.properties.Expiration)})
 	}
-	return record
+	record.Headers = append(record.Headers, more...)
+	return record.Content()
 }
 
 func (m *message) content() batch.Content {
 	if m.stored == nil {
-		record := m.record(m.keys, m.properties.Append(nil))
+		var more []batch.Header
 		if m.senders != "" {
-			record.Headers = append(record.Headers, batch.Header{Key: sendersHeader, Value: []byte(m.senders)})
+			more = []batch.Header{{Key: sendersHeader, Value: []byte(m.senders)}}
 		}
-		m.stored = record.Content()
+		m.stored = m.encode(nil, m.keys, m.properties.Append(nil), more...)
 	}
 	return m.stored
 }
@@ -116,24 +118,23 @@ func (m *message) setHeader(name string, value any) {
 	m.properties.Headers, m.stored = m.properties.Headers.With(name, value), nil
 }
 
-// An envelope is that header, decoded.
+// An envelope is that header, decoded, with the body.
 type envelope struct {
-	exchange, key string
-	moreKeys      []string
-	died          bool
-	properties    []byte
+	view
+	moreKeys []string
+	died     bool
 }
 
 func openEnvelope(content batch.Content) (e envelope, ok bool) {
 	r := codec.NewReader(content.Header(envelopeHeader))
 	r.Version(envelopeVersion)
-	e.died, e.exchange = r.Bool(), r.Text()
+	e.died, e.exchange = r.Bool(), r.Bytes()
 	count := r.Count()
-	e.key = r.Text()
+	e.key = r.Bytes()
 	for i := 1; i < min(count, maxKeys); i++ {
 		e.moreKeys = append(e.moreKeys, r.Text())
 	}
-	e.properties = r.Bytes()
+	e.properties, e.body = r.Bytes(), content.Value()
 	return e, r.Finish() == nil
 }
 
@@ -148,6 +149,6 @@ func messageOf(content batch.Content) *message {
 		return nil
 	}
 	return &message{
-		exchange: e.exchange, keys: append([]string{e.key}, e.moreKeys...), properties: properties, body: content.Value(), died: e.died,
+		exchange: string(e.exchange), keys: append([]string{string(e.key)}, e.moreKeys...), properties: properties, body: e.body, died: e.died,
 	}
 }

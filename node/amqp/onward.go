@@ -125,7 +125,7 @@ func (s *Server) onward(m *message, to *destinations) ([]broker.Mail, error) {
 		}
 	}
 	if refused == nil {
-		return s.mail(m, to), nil
+		return s.appendMail(nil, m, to), nil
 	}
 	q := s.Broker.Queue(refusedQueue)
 	if q == nil {
@@ -136,7 +136,7 @@ func (s *Server) onward(m *message, to *destinations) ([]broker.Mail, error) {
 	kept := *m
 	kept.setHeader(refusedTopicsHeader, refused)
 	to.topics = allowed
-	return append(s.mail(m, to), broker.Mail{Content: kept.content(), Targets: []broker.Target{{Queue: q, Partition: q.Partitions[0]}}}), nil
+	return append(s.appendMail(nil, m, to), broker.Mail{Content: kept.content(), Targets: []broker.Target{{Queue: q, Partition: q.Partitions[0]}}}), nil
 }
 
 func (s *Server) checkSenders(m *message, topic string) error {

@@ -16,14 +16,20 @@ const (
 	mostChunk  = 256 << 10
 	// methodBytes is enough for most methods.
 	methodBytes = 128
+	// A body of less than leastLent is cheaper to copy than to send as a part of its own.
+	leastLent = 512
 )
 
 // output gathers what one turn sends.
 type output struct {
-	// out is the unsent part of the current chunk.
+	// out is the unsent part of the current chunk. It follows parts, which have partBytes in all.
 	out                []byte
-	chunk              int
+	parts              [][]byte
+	chunk, partBytes   int
 	flushing, draining bool
+	// In a turn that finds the client up to date, bodies are sent from where they lie. Each keeps a whole entry of the
+	// log in memory, so a client that lags gets copies.
+	lending bool
 	// While it is backedUp, its commands wait for it to read what the earlier ones have brought it.
 	backedUp bool
 	// heard and spoke are set between ticks.
@@ -34,12 +40,12 @@ type output struct {
 // reserve returns the buffer to append about so many bytes to.
 func (c *connection) reserve(size int) []byte {
 	if cap(c.out)-len(c.out) < size {
-		c.flush()
+		c.cut()
 		c.chunk = min(max(2*c.chunk, leastChunk), mostChunk)
 		c.out = make([]byte, 0, max(size, c.chunk))
 	}
 	if !c.flushing {
-		c.flushing = true
+		c.flushing, c.lending = true, c.conn.Unsent() == 0
 		c.server.Loop.Later(c.endTurn)
 	}
 	return c.out
@@ -58,22 +64,46 @@ func (c *connection) send(channel uint16, m amqp091.Method) {
 	}
 }
 
-func (c *connection) sendContent(channel uint16, m amqp091.Method, properties, body []byte) {
+func (c *connection) sendDelivery(channel uint16, consumerTag string, tag uint64, redelivered bool, v view) {
 	if c.listening() {
-		frames := len(body)/(c.frameMax-amqp091.FrameOverhead) + 2
-		out := c.reserve(2*methodBytes + len(properties) + len(body) + frames*amqp091.FrameOverhead)
-		out = amqp091.AppendHeader(amqp091.AppendMethod(out, channel, m), channel, len(body), properties)
-		c.out = amqp091.AppendBody(out, channel, body, c.frameMax)
+		c.out = amqp091.AppendDeliver(c.reserve(methodBytes), channel, consumerTag, tag, redelivered, v.exchange, v.key)
+		c.writeContent(channel, v.properties, v.body)
+	}
+}
+
+func (c *connection) writeContent(channel uint16, properties, body []byte) {
+	c.out = amqp091.AppendHeader(c.reserve(methodBytes+len(properties)), channel, len(body), properties)
+	most := c.frameMax - amqp091.FrameOverhead
+	for c.lending && len(body) >= leastLent {
+		size := min(len(body), most)
+		c.out = amqp091.AppendPrefix(c.reserve(amqp091.FrameOverhead), amqp091.FrameBody, channel, size)
+		c.cut()
+		c.parts, c.partBytes = append(c.parts, body[:size]), c.partBytes+size
+		c.out, body = append(c.out, amqp091.FrameEnd), body[size:]
+	}
+	if len(body) > 0 {
+		c.out = amqp091.AppendBody(c.reserve(len(body)+(len(body)/most+1)*amqp091.FrameOverhead), channel, body, c.frameMax)
+	}
+	if c.partBytes+len(c.out) >= mostChunk { // so that it counts as unsent
+		c.flush()
+	}
+}
+
+// cut makes a part of what has been written into the chunk.
+func (c *connection) cut() {
+	if size := len(c.out); size > 0 {
+		c.parts, c.partBytes, c.out = append(c.parts, c.out[:size:size]), c.partBytes+size, c.out[size:]
 	}
 }
 
 func (c *connection) flush() {
-	sent := c.out
-	if c.out = sent[len(sent):]; len(sent) > 0 && !c.gone {
+	if c.cut(); c.partBytes > 0 && !c.gone {
 		c.spoke = true
-		c.server.Replies.Owe(len(sent))
-		c.outlet.Send(sent[:len(sent):len(sent)])
+		c.server.Replies.Owe(c.partBytes)
+		c.outlet.Send(c.parts...)
 	}
+	clear(c.parts)
+	c.parts, c.partBytes = c.parts[:0], 0
 }
 
 func (c *connection) endTurn() {
@@ -105,9 +135,13 @@ func (c *connection) hoards() bool {
 	return c.conn.Unsent() >= max(c.server.Replies.Limit()/2, slowBytes)
 }
 
-// sendAnswer is sendContent for a message that one of the client's own commands has brought.
+// sendAnswer sends a message that one of the client's own commands has brought.
 func (c *connection) sendAnswer(channel uint16, m amqp091.Method, properties, body []byte) {
-	if c.sendContent(channel, m, properties, body); c.stage == running && !c.gone && c.hoards() {
+	if !c.listening() {
+		return
+	}
+	c.write(channel, m)
+	if c.writeContent(channel, properties, body); c.stage == running && c.hoards() {
 		c.backedUp = !c.takesMessages()
 	}
 }
@@ -118,7 +152,7 @@ func (c *connection) tickOutput(now time.Duration) {
 		c.spoke, c.spokeAt = false, now
 	case c.heartbeat > 0 && now-c.spokeAt >= c.heartbeat/2 && c.listening():
 		c.out = append(c.reserve(len(amqp091.Heartbeat)), amqp091.Heartbeat...)
-	case len(c.out) == 0:
-		c.out, c.chunk = nil, 0
+	case !c.flushing:
+		c.out, c.parts, c.chunk = nil, nil, 0
 	}
 }

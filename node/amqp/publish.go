@@ -126,7 +126,7 @@ func (ch *channel) dispatch(p *publication, resume func()) *amqp091.Error {
 func (p *publication) send(to *destinations) *amqp091.Error {
 	ch := p.channel
 	ch.conn.sign(p.message, to)
-	mail := ch.server.mail(p.message, to)
+	mail := ch.server.appendMail(make([]broker.Mail, 0, 2), p.message, to)
 	for _, topic := range to.topics {
 		if err := broker.Fits(topic, mail[len(mail)-1].Content); err != nil {
 			return amqp091.PreconditionFailed.Errorf("topic '%s': %v", topic.Name, err)
@@ -237,7 +237,7 @@ func (p *publication) lostTarget(cause error) error {
 			return nil
 		}
 		ch.conn.sign(p.message, &to)
-		p.post(ch.server.mail(p.message, &to), true)
+		p.post(ch.server.appendMail(nil, p.message, &to), true)
 	}
 	return nil
 }

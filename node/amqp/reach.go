@@ -25,7 +25,7 @@ func (s *Server) Reach(from exchange.Name, key string, headers map[string]any) (
 	if len(key) > amqp091.MaxShortString || slices.ContainsFunc(properties.Headers, tooLong) {
 		return reach, fmt.Errorf("a routing key or a header's name has at most %d bytes", amqp091.MaxShortString)
 	}
-	m, refusal := newMessage(&amqp091.BasicPublish{Exchange: from.Name, Key: key}, properties, nil, nil)
+	m, refusal := newMessage(routingOf(&amqp091.BasicPublish{Exchange: from.Name, Key: key}), properties, nil, nil)
 	if refusal != nil {
 		return reach, errors.New(refusal.Cause)
 	}

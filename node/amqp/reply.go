@@ -116,7 +116,7 @@ func (s *Server) serveReply(_ int32, question []byte, reply func([]byte, error))
 	if e, ok := openEnvelope(content); ok && c.channel.conn.hoards() {
 		s.warn("dropping a direct reply, because its requester does not read", "client", c.channel.conn.conn.RemoteAddress())
 	} else if ok {
-		c.deliver(view{exchange: e.exchange, key: e.key, properties: e.properties, body: content.Value()}, nil)
+		c.deliver(e.view, nil)
 	}
 	reply([]byte{1}, nil)
 }

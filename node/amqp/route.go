@@ -81,8 +81,8 @@ func laneOf(q *controller.Queue, priority uint8) int {
 
 func isQuorum(q *controller.Queue) bool { return q.Policy.Order == controller.TwoToOne }
 
-// mail gives a message the form that each of its destinations needs.
-func (s *Server) mail(m *message, to *destinations) (all []broker.Mail) {
+// appendMail gives a message the form that each of its destinations needs.
+func (s *Server) appendMail(all []broker.Mail, m *message, to *destinations) []broker.Mail {
 	if len(to.queues) > 0 {
 		all = append(all, broker.Mail{Content: m.content(), Targets: to.queues})
 	}

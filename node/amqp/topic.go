@@ -56,14 +56,13 @@ func (m *message) key() []byte {
 }
 
 func (m *message) topicContent() batch.Content {
-	record := m.record(m.keys[:1], m.properties.Append(nil))
-	record.Key = m.key()
+	var headers []batch.Header
 	for _, f := range m.properties.Headers {
 		if text, has := flatten(f.Value); has && f.Name != keyHeader && !strings.HasPrefix(f.Name, reservedPrefix) {
-			record.Headers = append(record.Headers, batch.Header{Key: f.Name, Value: text})
+			headers = append(headers, batch.Header{Key: f.Name, Value: text})
 		}
 	}
-	return record.Content()
+	return m.encode(m.key(), m.keys[:1], m.properties.Append(nil), headers...)
 }
 
 func (s *Server) topicTarget(topic *controller.Topic, key []byte) broker.Target {

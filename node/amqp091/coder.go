@@ -57,12 +57,18 @@ func (c *coder) longLong(v *uint64) { number(c, v, 8) }
 func (c *coder) ticket() { c.short(new(uint16)) }
 
 func (c *coder) shortString(v *string) {
-	size := uint8(min(len(*v), MaxShortString))
-	if c.octet(&size); c.writing {
-		c.buf = append(c.buf, (*v)[:size]...)
-	} else {
-		*v = string(c.take(int(size)))
+	if c.writing {
+		c.buf = appendShort(c.buf, *v)
+		return
 	}
+	var size uint8
+	c.octet(&size)
+	*v = string(c.take(int(size)))
+}
+
+func appendShort[T string | []byte](dst []byte, text T) []byte {
+	size := min(len(text), MaxShortString)
+	return append(append(dst, byte(size)), text[:size]...)
 }
 
 func (c *coder) longString(v *string) {

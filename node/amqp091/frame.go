@@ -72,6 +72,16 @@ func AppendMethod(dst []byte, channel uint16, m Method) []byte {
 	return endFrame(c.buf, len(dst))
 }
 
+// AppendDeliver is [AppendMethod] for a [BasicDeliver], with no allocation.
+func AppendDeliver(dst []byte, channel uint16, consumerTag string, tag uint64, redelivered bool, exchange, key []byte) []byte {
+	frame := binary.BigEndian.AppendUint32(AppendPrefix(dst, FrameMethod, channel, 0), uint32((*BasicDeliver).ID(nil)))
+	frame = append(binary.BigEndian.AppendUint64(appendShort(frame, consumerTag), tag), 0)
+	if redelivered {
+		frame[len(frame)-1] = 1
+	}
+	return endFrame(appendShort(appendShort(frame, exchange), key), len(dst))
+}
+
 // ParseMethod is given a method frame's payload.
 func ParseMethod(payload []byte) (Method, error) {
 	var id uint32

@@ -101,6 +101,15 @@ func TestAMessageComesBackFromTheFewestFramesThatFit(t *testing.T) {
 	})
 }
 
+func TestADeliveryHasTheBytesOfItsMethod(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var m BasicDeliver
+		fill(t, reflect.ValueOf(&m).Elem())
+		got := AppendDeliver([]byte("before"), 7, m.ConsumerTag, m.Tag, m.Redelivered, []byte(m.Exchange), []byte(m.Key))
+		wantEqual(t, "the frame", got, AppendMethod([]byte("before"), 7, &m))
+	})
+}
+
 func TestTheLargestClaimedSizeDoesNotWrap(t *testing.T) {
 	wantEqual(t, "the size", int64(FrameSize([]byte("\x01\x00\x00\xff\xff\xff\xff"))), 1<<32+7)
 }

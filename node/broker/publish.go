@@ -94,6 +94,16 @@ type chute struct {
 type publisher struct {
 	chutes  []*chute
 	pumping bool
+	// The queues of a fanout get the same contents, so each parcel of one pump may share the last one's batch.
+	lastContents []batch.Content
+	lastBatch    batch.Batch
+}
+
+func (p *publisher) pack(millis int64, contents []batch.Content) batch.Batch {
+	if !slices.EqualFunc(contents, p.lastContents, func(a, b batch.Content) bool { return len(a) == len(b) && &a[0] == &b[0] }) {
+		p.lastContents, p.lastBatch = contents, batch.Pack(millis, contents...)
+	}
+	return p.lastBatch
 }
 
 // Publish sends a content, which must never change. Those for one partition are stored in the order of the calls.
@@ -167,6 +177,7 @@ func (b *Broker) pump() {
 			moved = b.pumpOne(c) || moved
 		}
 	}
+	b.publisher.lastContents, b.publisher.lastBatch = nil, nil
 }
 
 func (b *Broker) pumpOne(c *chute) (moved bool) {
@@ -211,7 +222,7 @@ func (b *Broker) obstacleTo(c *chute, p *parcel) error {
 }
 
 func (b *Broker) submitParcel(p *parcel, timeout time.Duration) {
-	route, body := p.route(p.contents[0], false), batch.Pack(b.NowMillis(), p.contents...)
+	route, body := p.route(p.contents[0], false), b.publisher.pack(b.NowMillis(), p.contents)
 	term, size := b.host.Leader(route.Shard).Term, uint64(len(body))
 	p.contents = nil
 	b.host.Submit(route.Shard, route.Kind, route.Head, body, timeout, func(result []byte, err error) {

@@ -16,6 +16,8 @@ const (
 	// A consumer has credit for at most so much with each shard.
 	maxCredit      = 2048
 	maxCreditBytes = 1 << 20
+	// Credit is raised by at least one part in creditSteps.
+	creditSteps = 8
 	// recallDelay is how long a consumer keeps messages that came after its room had gone.
 	recallDelay = 200 * time.Millisecond
 )
@@ -287,7 +289,10 @@ func (s *source) tellCredit() {
 		want = 0
 	}
 	credit := queue.Amount{Count: s.received.Count + max(want, 0), Bytes: s.received.Bytes + maxCreditBytes - c.unsent.Bytes}
-	if credit != s.credit && (want > 0 || s.credit.Count > s.received.Count) {
+	// A small rise can wait for the next, since the dispatcher then has most of the credit still.
+	rise := queue.Amount{Count: credit.Count - s.credit.Count, Bytes: credit.Bytes - s.credit.Bytes}
+	slight := min(rise.Count, rise.Bytes) >= 0 && rise.Count < want/creditSteps && rise.Bytes < maxCreditBytes/creditSteps && c.unsent.Count == 0
+	if credit != s.credit && !slight && (want > 0 || s.credit.Count > s.received.Count) {
 		s.credit = credit
 		(&op{verb: opCredit, consumer: c.id, amount: credit}).encode(&s.link.ops)
 	}

@@ -74,6 +74,10 @@ func NewDispatcher(env *Env, led Shard, machine *queue.Machine) *Dispatcher {
 	}
 	d.open = len(d.backlogs) == 0 || failpoint.Bug("grant-before-reports")
 	machine.Listen(listener{d})
+	if env.dispatchers == nil {
+		env.dispatchers = map[shard.ID]*Dispatcher{}
+	}
+	env.dispatchers[led.ID()] = d
 	return d
 }
 
@@ -81,6 +85,7 @@ func NewDispatcher(env *Env, led Shard, machine *queue.Machine) *Dispatcher {
 func (d *Dispatcher) Close() {
 	d.closed, d.settler.stopped = true, true
 	d.machine.Listen(nil)
+	delete(d.dispatchers, d.shard.ID())
 	for _, s := range d.sessions {
 		s.end()
 	}

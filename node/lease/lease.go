@@ -78,6 +78,9 @@ type Env struct {
 	Loop   transport.Loop
 	Logger *slog.Logger
 	Probe  probe.Probe
+
+	// dispatchers are the node's own. Its client takes their events as they are, with no message copied.
+	dispatchers map[shard.ID]*Dispatcher
 }
 
 // A Message is one record of a partition.

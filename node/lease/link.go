@@ -165,7 +165,7 @@ func (l *link) flush() {
 	l.ops.Buf, l.telling, l.session.opening, l.calledAt = nil, true, false, c.Loop.Uptime()
 	c.Tell(l.leader, call, callTimeout, func(_ []byte, err error) {
 		switch {
-		case l.session.number != session.number || c.ended:
+		case !l.hears(session.number):
 			return
 		case err != nil:
 			l.fail()
@@ -186,7 +186,7 @@ func (l *link) flush() {
 
 func (l *link) poll(number uint64) {
 	c := l.client
-	if l.session.number != number || c.ended {
+	if !l.hears(number) {
 		return
 	}
 	if !c.hasRoom() {
@@ -194,21 +194,36 @@ func (l *link) poll(number uint64) {
 		return
 	}
 	l.calledAt = c.Loop.Uptime()
+	if d := c.dispatchers[l.shard]; d != nil && l.leader == c.NodeID() {
+		d.poll(l.leader, l.session, func(events []event, err error) {
+			for i := 0; i < len(events) && l.hears(number); i++ {
+				l.receive(&events[i])
+			}
+			l.pollAgain(number, err)
+		})
+		return
+	}
 	c.Poll(l.leader, l.session.encode(), callTimeout, func(events []byte, err error) {
 		r := codec.NewReader(events)
-		for r.Len() > 0 && l.session.number == number && !c.ended {
-			if e := decodeEvent(r); r.Err() == nil {
+		var e event
+		for r.Len() > 0 && l.hears(number) {
+			if e = decodeEvent(r); r.Err() == nil {
 				l.receive(&e)
 			}
 		}
-		switch {
-		case l.session.number != number:
-		case err != nil || r.Err() != nil:
-			l.fail()
-		default:
-			l.poll(number)
-		}
+		l.pollAgain(number, cmp.Or(err, r.Err()))
 	})
+}
+
+// hears reports whether that session is still the link's.
+func (l *link) hears(number uint64) bool { return l.session.number == number && !l.client.ended }
+
+func (l *link) pollAgain(number uint64, err error) {
+	if err == nil {
+		l.poll(number)
+	} else if l.hears(number) {
+		l.fail()
+	}
 }
 
 func (l *link) receive(e *event) {

@@ -13,8 +13,12 @@ import (
 	"tercet/transport/probe"
 )
 
-// maxUnpolled is how many bytes of events a session gathers before its consumers have to wait.
-const maxUnpolled = 1 << 20
+const (
+	// maxUnpolled is how many bytes of events a session gathers before its consumers have to wait.
+	maxUnpolled = 1 << 20
+	// eventOverhead is roughly what an event takes in memory, besides its message.
+	eventOverhead = 160
+)
 
 var errNoSession = errors.New("the session is over")
 
@@ -34,10 +38,13 @@ type session struct {
 	// These wait for room among the events.
 	stalled     []*taker
 	stalledGets []ask
-	events      codec.Writer
-	poll        func([]byte, error)
-	polledAt    time.Duration
-	flushing    bool
+
+	// unpolled is the size of the events. spare is the memory of the last answer, for the next but one.
+	events, spare []event
+	unpolled      int
+	poll          func([]event, error)
+	polledAt      time.Duration
+	flushing      bool
 }
 
 // An ask is an op that awaits its answer.
@@ -123,30 +130,30 @@ func (s *session) obey(o *op) {
 
 // Poll answers with the session's events, as soon as there are any.
 func (d *Dispatcher) Poll(from int32, call []byte, reply func([]byte, error)) {
-	h := decodeHeader(codec.NewReader(call))
+	d.poll(from, decodeHeader(codec.NewReader(call)), func(events []event, err error) { reply(encodeEvents(events), err) })
+}
+
+// poll lends the events to reply.
+func (d *Dispatcher) poll(from int32, h header, reply func([]event, error)) {
 	h.opening = false
 	s, err := d.admit(from, h)
 	if err != nil || s.poll != nil {
 		reply(nil, errNoSession)
 		return
 	}
-	if s.poll, s.polledAt = reply, d.Loop.Uptime(); len(s.events.Buf) > 0 {
+	if s.poll, s.polledAt = reply, d.Loop.Uptime(); len(s.events) > 0 {
 		s.flushLater()
 	}
 }
 
 func (s *session) send(e *event) {
 	if !s.over {
-		// Growing a step at a time would copy the messages several times.
-		if need := len(e.message.Content) + 64; cap(s.events.Buf)-len(s.events.Buf) < need {
-			s.events.Buf = slices.Grow(s.events.Buf, max(need, min(3*len(s.events.Buf), maxUnpolled/2)))
-		}
-		e.encode(&s.events)
+		s.events, s.unpolled = append(s.events, *e), s.unpolled+len(e.message.Content)+eventOverhead
 		s.flushLater()
 	}
 }
 
-func (s *session) full() bool { return len(s.events.Buf) >= maxUnpolled }
+func (s *session) full() bool { return s.unpolled >= maxUnpolled }
 
 func (s *session) flushLater() {
 	if !s.flushing && s.poll != nil {
@@ -156,11 +163,11 @@ func (s *session) flushLater() {
 }
 
 func (s *session) flush() {
-	reply, events, stalled := s.poll, s.events.Buf, s.stalled
+	reply, events, stalled := s.poll, s.events, s.stalled
 	if s.flushing = false; reply == nil {
 		return
 	}
-	s.poll, s.events.Buf, s.stalled = nil, nil, nil
+	s.poll, s.events, s.spare, s.unpolled, s.stalled = nil, s.spare, nil, 0, nil
 	for _, t := range stalled {
 		t.stalled = false
 		t.review()
@@ -170,7 +177,10 @@ func (s *session) flush() {
 	for _, a := range gets {
 		s.dispatcher.serve(a)
 	}
-	reply(events, nil)
+	if reply(events, nil); len(events) > 0 { // an idle session keeps no memory
+		clear(events)
+		s.spare = events[:0]
+	}
 }
 
 func (s *session) tick() {
@@ -201,7 +211,7 @@ func (s *session) end() {
 	if s.over {
 		return
 	}
-	s.over, s.overAt, s.events.Buf = true, s.dispatcher.Loop.Uptime(), nil
+	s.over, s.overAt, s.events, s.unpolled = true, s.dispatcher.Loop.Uptime(), nil, 0
 	for _, t := range s.sortedTakers() {
 		t.review()
 	}

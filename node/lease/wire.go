@@ -181,6 +181,19 @@ func (e *event) encode(w *codec.Writer) {
 	}
 }
 
+// encodeEvents sizes its buffer first, since growing it would copy the messages several times.
+func encodeEvents(events []event) []byte {
+	size := 0
+	for i := range events {
+		size += len(events[i].message.Content) + 48
+	}
+	w := codec.Writer{Buf: make([]byte, 0, size)}
+	for i := range events {
+		events[i].encode(&w)
+	}
+	return w.Buf
+}
+
 func decodeEvent(r *codec.Reader) event {
 	e := event{
 		outcome: outcome(r.Byte()), ask: r.Uint(), consumer: r.Uint(), Census: Census{Messages: r.Int(), Consumers: r.Int()}, rank: r.Int(),
