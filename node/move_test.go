@@ -30,7 +30,7 @@ func (m *member) spoil(text string) {
 		all := make([]byte, size)
 		_, _ = file.ReadAt(all, 0) // an empty file has nothing to find
 		if at := bytes.Index(all, []byte(text)); at >= 0 {
-			must(m.t, file.WriteAt([][]byte{[]byte("XX")}, int64(at)))
+			must(m.t, file.WriteAt([]byte("XX"), int64(at)))
 			must(m.t, file.Sync())
 			found = true
 		}

@@ -175,7 +175,7 @@ func TestALoneNodeRefusesADamagedLog(t *testing.T) {
 		if strings.HasSuffix(name, ".log") {
 			file, err := m.data.log.Open(name)
 			must(t, err)
-			must(t, file.WriteAt([][]byte{[]byte("rot")}, 20))
+			must(t, file.WriteAt([]byte("rot"), 20))
 		}
 	}
 	m.start()

@@ -38,7 +38,7 @@ func copyFile(t *testing.T, from, to disk.Dir, name string) {
 	must(t, err)
 	target, err := to.Create(name)
 	must(t, err)
-	must(t, target.WriteAt([][]byte{contents}, 0))
+	must(t, target.WriteAt(contents, 0))
 }
 
 func TestANodePutBackFromAnOldCopyRejoinsAsANewIncarnation(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"time"
+	"unsafe"
 
 	"pgregory.net/rapid"
 
@@ -208,7 +209,7 @@ func (r *rig) edit(name string, change func([]byte) []byte) {
 func (r *rig) put(name string, data []byte) {
 	file, err := r.host.Disk().Create(name)
 	must(r.t, err)
-	must(r.t, errors.Join(file.WriteAt([][]byte{data}, 0), file.Sync(), r.host.Disk().Sync()))
+	must(r.t, errors.Join(file.WriteAt(data, 0), file.Sync(), r.host.Disk().Sync()))
 }
 
 func (r *rig) flip(name string, offset uint32) {
@@ -275,15 +276,20 @@ type watchedFile struct {
 	end     int64
 }
 
-func (f *watchedFile) WriteAt(parts [][]byte, offset int64) error {
+func (f *watchedFile) WriteDirect(p []byte, offset int64) error {
+	if len(p)%block != 0 || uintptr(unsafe.Pointer(&p[0]))%block != 0 {
+		panic("a direct write is not aligned")
+	}
+	f.dir.calls["direct"]++
+	return f.WriteAt(p, offset)
+}
+
+func (f *watchedFile) WriteAt(p []byte, offset int64) error {
 	if strings.Contains(f.name, ".log") && (!f.created || offset < f.end || offset%block != 0) {
 		panic(fmt.Sprintf("a write at %d touches a block of %s that was written before", offset, f.name))
 	}
-	f.end = offset
-	for _, part := range parts {
-		f.end += int64(len(part))
-	}
-	return f.dir.call("write", f.name, func() error { return f.File.WriteAt(parts, offset) })
+	f.end = offset + int64(len(p))
+	return f.dir.call("write", f.name, func() error { return f.File.WriteAt(p, offset) })
 }
 
 func (f *watchedFile) ReadAt(p []byte, offset int64) (n int, err error) {

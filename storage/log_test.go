@@ -137,10 +137,62 @@ func TestTailKeepsTheNewestAndTheUnsynced(t *testing.T) {
 	wantCached(2)
 	r.stop()
 	must(t, r.start())
-	wantCached(2)
+	wantCached(4) // no reader has asked for them in this boot
 
+	records = r.flush(1000, 1000, 1000, 1000)
+	wantCached(2)
 	r.flush(make([]int, 100)...) // empty bodies cost memory too
 	wantCached(4)
+}
+
+func TestTheTailFollowsItsReaders(t *testing.T) {
+	r := newRig(t, 1)
+	r.options.TailBytes = 64 * block
+	must(t, r.start())
+	// Each record fills a block.
+	reaches := func(depth int) bool {
+		var records []placed
+		for range depth {
+			records = append(records, r.flush(block-commitlog.RecordOverhead)...)
+		}
+		_, ok := r.store.Log.Cached(records[0].place)
+		return ok
+	}
+	if reaches(20) || !reaches(20) {
+		t.Error("want a miss, and then a tail that has grown for that reader")
+	}
+	for range 64 {
+		if !reaches(4) {
+			t.Fatal("a reader close behind missed")
+		}
+	}
+	if reaches(20) {
+		t.Error("the tail has not shrunk again")
+	}
+}
+
+func TestLargeWritesBypassTheCacheUnlessAReaderIsBehind(t *testing.T) {
+	r := newRig(t, 1)
+	r.options.SegmentBytes = 64 << 20
+	must(t, r.start())
+	wantDirect := func(want int) {
+		t.Helper()
+		if got := r.disk.calls["direct"]; got != want {
+			t.Fatalf("%d direct writes, want %d", got, want)
+		}
+	}
+	all := r.flush(100 << 10)
+	wantDirect(0)
+	all = append(all, r.flush(1000, 9<<20, 1000)...) // two steps
+	wantDirect(2)
+	r.store.Log.Cached(all[0].place)
+	all = append(all, r.flush(300<<10)...)
+	wantDirect(2)
+	all = append(all, r.flush(2<<20, 2<<20)...)
+	wantDirect(3)
+	r.stop()
+	must(t, r.start())
+	r.wantReplayed(all)
 }
 
 func TestReadRangesReturnsWhatWasAppended(t *testing.T) {

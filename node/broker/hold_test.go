@@ -144,7 +144,7 @@ func (b *testBroker) spoil(text string) {
 		if contents := make([]byte, min(size, 1<<20)); size > 0 {
 			_, err = file.ReadAt(contents, 0)
 			must(b.t, err)
-			must(b.t, file.WriteAt([][]byte{bytes.ReplaceAll(contents, []byte(text), make([]byte, len(text)))}, 0))
+			must(b.t, file.WriteAt(bytes.ReplaceAll(contents, []byte(text), make([]byte, len(text))), 0))
 		}
 		must(b.t, errors.Join(file.Sync(), file.Close()))
 	}

@@ -73,10 +73,11 @@ func (d frozenDir) describeSegment(number uint64) string {
 // A frozenFile has no file if it was created.
 type frozenFile struct{ file *os.File }
 
-func (frozenFile) WriteAt([][]byte, int64) error { return nil }
-func (frozenFile) Allocate(int64) error          { return nil }
-func (frozenFile) Sync() error                   { return nil }
-func (frozenFile) Evict() error                  { return nil }
+func (frozenFile) WriteAt([]byte, int64) error     { return nil }
+func (frozenFile) WriteDirect([]byte, int64) error { return nil }
+func (frozenFile) Allocate(int64) error            { return nil }
+func (frozenFile) Sync() error                     { return nil }
+func (frozenFile) Evict() error                    { return nil }
 
 // ReadAt gives zeros for a block that the disk cannot read. Checksums then name what it held.
 func (f frozenFile) ReadAt(p []byte, offset int64) (int, error) {

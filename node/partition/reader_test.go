@@ -182,7 +182,7 @@ func TestDamagedBytesAreNeverServed(t *testing.T) {
 		flipped := h.batches[victim].Batch[at] ^ rapid.ByteMin(1).Draw(t, "bits")
 		file, err := h.disk.Open(fmt.Sprintf("%016d.log", place.Segment))
 		must(t, err)
-		must(t, file.WriteAt([][]byte{{flipped}}, int64(place.Offset)+int64(at)))
+		must(t, file.WriteAt([]byte{flipped}, int64(place.Offset)+int64(at)))
 
 		for offset := range int64(5) {
 			want, wantErr := h.batches[offset:], error(nil)

@@ -29,7 +29,7 @@ func check(err error) {
 }
 
 func write(f disk.File, fill byte, size int, offset int64) {
-	check(f.WriteAt([][]byte{bytes.Repeat([]byte{fill}, size)}, offset))
+	check(f.WriteAt(bytes.Repeat([]byte{fill}, size), offset))
 }
 
 func contents(d disk.Dir, name string) []byte {

@@ -42,36 +42,35 @@ func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 	return size, nil
 }
 
-func (f *file) WriteAt(parts [][]byte, offset int64) error {
+func (f *file) WriteAt(p []byte, offset int64) error {
 	if err := f.begin(offset); err != nil {
 		return err
 	}
-	w, end := f.disk.world, offset
-	for _, part := range parts {
-		end += int64(len(part))
-	}
-	failure := f.disk.makeRoom(f.inode, end)
+	w := f.disk.world
+	failure := f.disk.makeRoom(f.inode, offset+int64(len(p)))
 	if f.disk.FailNextWrite {
 		f.disk.FailNextWrite, failure = false, ioError("write")
 	}
 	if failure != nil {
-		parts = parts[:w.rand.IntN(len(parts))]
+		p = p[:w.rand.IntN(max(len(p), 1))]
 	}
 	w.mix(uint64(offset))
+	w.mix(xxhash.Sum64(p))
 	// A process can die inside a write, between two of its pages.
-	interruptible := w.chance(0.1)
-	for _, part := range parts {
-		w.mix(xxhash.Sum64(part))
-		if room := pageSize - offset%pageSize; interruptible && int64(len(part)) > room {
-			f.inode.write(part[:room], offset)
-			part, offset, interruptible = part[room:], offset+room, false
-			f.disk.waitForCall()
-		}
-		f.inode.write(part, offset)
-		offset += int64(len(part))
+	if room := pageSize - offset%pageSize; w.chance(0.1) && int64(len(p)) > room {
+		room += pageSize * w.rand.Int64N((int64(len(p))-room-1)/pageSize+1)
+		f.inode.write(p[:room], offset)
+		p, offset = p[room:], offset+room
+		f.disk.waitForCall()
+	}
+	if len(p) > 0 {
+		f.inode.write(p, offset)
 	}
 	return failure
 }
+
+// WriteDirect promises no more than WriteAt does.
+func (f *file) WriteDirect(p []byte, offset int64) error { return f.WriteAt(p, offset) }
 
 func (f *file) Allocate(size int64) error {
 	if err := f.begin(size); err != nil {

@@ -184,7 +184,10 @@ func (l *Log) wait(durable bool, done func()) {
 
 // Cached returns the bytes at the place, if they lie in a recent body. They are shared and must not
 // be changed. A body stays at least until it is written, so a miss can always be read from disk.
-func (l *Log) Cached(place Place) ([]byte, bool) { return l.tail.find(place) }
+func (l *Log) Cached(place Place) ([]byte, bool) {
+	l.tail.noteReach(int64(l.end.Segment-place.Segment)*int64(l.segmentBytes) + int64(l.end.Offset) - int64(place.Offset))
+	return l.tail.find(place)
+}
 
 func (l *Log) queueAdvance() {
 	if !l.advanceQueued {
@@ -202,6 +205,7 @@ func (l *Log) advance() {
 	}
 	l.Mark()
 	l.gathering, l.flushing = l.flushing, l.gathering
+	l.flushing.wantedInCache = l.tail.outrun()
 	l.flushBusy, l.flushStarted = true, l.loop.Uptime()
 	l.flushSyncs = l.mustSyncCount > l.durableCount || !l.async && !failpoint.Bug("acknowledge-before-fsync")
 	l.loop.Offload(l.flushFn, l.flushedFn)
@@ -224,6 +228,8 @@ func (l *Log) flushed() {
 	}
 	l.flushBusy, l.written = false, l.writer.end
 	l.writtenCount += uint64(len(l.flushing.records))
+	// No reader can have begun on this flush.
+	l.tail.noteReach(int64(min(l.flushing.bytes+l.gathering.bytes, l.tail.limit)))
 	l.flushing.reset()
 	l.tail.trim(l.written)
 	if l.writer.synced == l.written.Offset {

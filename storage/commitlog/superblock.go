@@ -65,7 +65,7 @@ func createSuperblock(dir disk.Dir, identity Identity) (superblock, error) {
 	if err != nil {
 		return second, err
 	}
-	if err = file.WriteAt([][]byte{first.block(), second.block()}, 0); err == nil {
+	if err = file.WriteAt(append(first.block(), second.block()...), 0); err == nil {
 		err = publish(dir, file, superblockName)
 	}
 	return second, errors.Join(err, file.Close())
@@ -151,7 +151,7 @@ func (f *superblockFile) write(synced Position, checkpoint uint64) error {
 	f.stored.Sequence++
 	f.stored.Synced, f.stored.Checkpoint = synced, checkpoint
 	block := appendEnvelope(f.buf[:0], superblockMagic, &f.stored)[:blockBytes]
-	if err := f.file.WriteAt([][]byte{block}, int64(f.stored.Sequence%2)*blockBytes); err != nil {
+	if err := f.file.WriteAt(block, int64(f.stored.Sequence%2)*blockBytes); err != nil {
 		return err
 	}
 	return f.file.Sync()

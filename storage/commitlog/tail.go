@@ -5,11 +5,42 @@ import "sort"
 // tailEntryBytes is what one entry costs beyond its body, with the slack of the slice that holds it.
 const tailEntryBytes = 96
 
-// A tail keeps the newest bodies in memory, oldest first.
+// leastTailShare of its limit is what a tail keeps while every reader is close behind the writers.
+const leastTailShare = 8
+
+// A tail keeps the newest bodies in memory, oldest first. Up to its limit, it keeps twice as much as readers have lately
+// reached back for.
 type tail struct {
 	entries []tailEntry
 	bytes   int
 	limit   int
+
+	// A period lasts until the limit has been added twice over.
+	added          int
+	current, prior readings
+}
+
+// readings is what the readers of one period did.
+type readings struct {
+	reach int
+	// beyond is set if one was further back than the limit.
+	beyond bool
+}
+
+// noteReach hears of a reader so many bytes before the log's end. No tail would help one that is beyond the limit.
+func (t *tail) noteReach(depth int64) {
+	if depth > int64(t.limit) {
+		t.current.beyond = true
+	} else {
+		t.current.reach = max(t.current.reach, int(depth))
+	}
+}
+
+// outrun reports whether a reader has lately been too far behind for the tail.
+func (t *tail) outrun() bool { return t.current.beyond || t.prior.beyond }
+
+func (t *tail) wanted() int {
+	return min(max(t.limit/leastTailShare, 2*t.current.reach, 2*t.prior.reach), t.limit)
 }
 
 type tailEntry struct {
@@ -20,13 +51,16 @@ type tailEntry struct {
 func (t *tail) add(start Position, body []byte) {
 	t.entries = append(t.entries, tailEntry{start: start, body: body})
 	t.bytes += len(body) + tailEntryBytes
+	if t.added += len(body) + tailEntryBytes; t.added >= 2*t.limit {
+		t.added, t.current, t.prior = 0, readings{}, t.current
+	}
 }
 
 // trim drops the oldest bodies until the rest fit. Those from written on stay whatever their size,
 // since the disk cannot serve them yet.
 func (t *tail) trim(written Position) {
 	// An empty body can start exactly where the written part ends.
-	for t.bytes > t.limit && !written.before(t.entries[0].start) {
+	for wanted := t.wanted(); t.bytes > wanted && !written.before(t.entries[0].start); {
 		t.bytes -= len(t.entries[0].body) + tailEntryBytes
 		t.entries[0] = tailEntry{}
 		t.entries = t.entries[1:]

@@ -2,7 +2,7 @@ package commitlog
 
 import (
 	"hash/crc32"
-	"slices"
+	"math/bits"
 
 	"tercet/storage/disk"
 	"tercet/transport/failpoint"
@@ -15,11 +15,20 @@ const (
 	maxAllocateBytes = 8 << 20
 )
 
+const (
+	// A run is put together, and written, in steps of at most stepBytes.
+	stepBytes = 8 << 20
+	// From minDirectBytes on, a write costs less without the page cache. Smaller ones mean a load that is light enough for it.
+	minDirectBytes = 256 << 10
+)
+
 // A batch is the records of one flush, cut into runs.
 type batch struct {
 	records []Record
 	runs    []run
 	bytes   int
+	// wantedInCache is set while readers are behind the tail, and will come for these records later.
+	wantedInCache bool
 }
 
 // A run is records that lie end to end, followed by padding to the end of a block.
@@ -48,14 +57,16 @@ type writer struct {
 	allocated uint32
 	bootBytes int64
 
-	// Scratch space, kept between writes.
-	headers []byte
-	parts   [][]byte
+	// staged goes at end. Go aligns a buffer of minDirectBytes to a page, as a direct write needs.
+	staged    []byte
+	header    [RecordOverhead]byte
+	mayBypass bool
 }
 
 // flush writes the batch, and syncs if it is told to or a new segment needs its name.
 func (w *writer) flush(b *batch, sync bool) error {
 	records := b.records
+	w.mayBypass = !b.wantedInCache
 	for _, r := range b.runs {
 		if err := w.write(r.start, records[:r.count]); err != nil {
 			return err
@@ -71,19 +82,28 @@ func (w *writer) flush(b *batch, sync bool) error {
 
 // write lays down one run, in a new segment if start lies in one.
 func (w *writer) write(start Position, records []Record) error {
-	w.headers = slices.Grow(w.headers[:0], segmentHeaderBytes+len(records)*RecordOverhead)
-	w.parts = w.parts[:0]
+	var opening []byte
 	if start.Segment != w.end.Segment {
-		header := segmentHeader{
+		opening = appendEnvelope(nil, segmentMagic, &segmentHeader{
 			LogID: w.logID, Number: start.Segment, Boot: w.boot, Previous: w.end, First: start.Offset,
-		}
+		})
 		if err := w.roll(start.Segment); err != nil {
 			return err
 		}
-		w.headers = appendEnvelope(w.headers, segmentMagic, &header)
-		w.parts = append(w.parts, w.headers)
 	}
-	offset := w.end.Offset + uint32(len(w.headers))
+	offset := w.end.Offset + uint32(len(opening))
+	end := offset
+	for _, record := range records {
+		end += RecordOverhead + uint32(len(record.Body))
+	}
+	padding := zeros[:alignUp(end)-end]
+	if size := min(int(alignUp(end)-w.end.Offset), stepBytes); size > cap(w.staged) {
+		w.staged = make([]byte, 0, 1<<bits.Len(uint(size-1)))
+	}
+	if err := w.allocate(alignUp(end)); err != nil {
+		return err
+	}
+	w.staged = append(w.staged[:0], opening...)
 	for i, record := range records {
 		header := recordHeader{
 			bodyCRC: crc32.Checksum(record.Body, castagnoli),
@@ -100,22 +120,43 @@ func (w *writer) write(start Position, records []Record) error {
 		if record.copied {
 			header.flags |= flagCopy
 		}
-		used := len(w.headers)
-		w.headers = w.headers[:used+RecordOverhead]
-		header.put(w.headers[used:], w.seed, offset)
-		w.parts = append(w.parts, w.headers[used:], record.Body)
+		header.put(w.header[:], w.seed, offset)
+		if err := w.stage(w.header[:], record.Body); err != nil {
+			return err
+		}
 		offset += RecordOverhead + header.length
 	}
-	end := alignUp(offset)
-	w.parts = append(w.parts, zeros[:end-offset])
-	if err := w.allocate(end); err != nil {
+	if err := w.stage(padding); err != nil {
 		return err
 	}
-	err := w.file.WriteAt(w.parts, int64(w.end.Offset))
-	clear(w.parts)
-	w.bootBytes += int64(end - w.end.Offset)
-	w.end.Offset = end
-	return err
+	return w.writeStaged()
+}
+
+// stage copies the parts, and writes a step whenever there is no room for more.
+func (w *writer) stage(parts ...[]byte) error {
+	for _, part := range parts {
+		for len(part) > 0 {
+			if len(w.staged) == cap(w.staged) {
+				if err := w.writeStaged(); err != nil {
+					return err
+				}
+			}
+			fits := min(len(part), cap(w.staged)-len(w.staged))
+			w.staged, part = append(w.staged, part[:fits]...), part[fits:]
+		}
+	}
+	return nil
+}
+
+func (w *writer) writeStaged() error {
+	step, at := w.staged, int64(w.end.Offset)
+	w.staged = w.staged[:0]
+	w.bootBytes += int64(len(step))
+	w.end.Offset += uint32(len(step))
+	if w.mayBypass && len(step) >= minDirectBytes {
+		return w.file.WriteDirect(step, at)
+	}
+	return w.file.WriteAt(step, at)
 }
 
 // allocate reserves space beyond a write that will reach end.

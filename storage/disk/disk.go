@@ -25,8 +25,11 @@ type Dir interface {
 type File interface {
 	// ReadAt follows io.ReaderAt.
 	ReadAt(p []byte, offset int64) (int, error)
-	// WriteAt writes the parts end to end, growing the file if need be. It does not keep them.
-	WriteAt(parts [][]byte, offset int64) error
+	// WriteAt grows the file if need be. It does not keep the bytes.
+	WriteAt(p []byte, offset int64) error
+	// WriteDirect is WriteAt for bytes that nobody will read soon. Where the system allows it, and they are whole
+	// pages both in memory and in the file, they bypass the page cache. They still need a Sync.
+	WriteDirect(p []byte, offset int64) error
 	// Allocate grows the file with zeros to at least the size, so that later syncs are cheaper.
 	Allocate(size int64) error
 	// Sync makes the contents and the size durable.

@@ -113,12 +113,17 @@ func (d *OSDir) Space() (free, total int64, err error) {
 	return int64(stat.Bavail) * block, int64(stat.Blocks) * block, nil
 }
 
-// An osFile gets WriteAt, Allocate and Sync from the file for its operating system.
+// An osFile gets WriteDirect, Allocate and Sync from the file for its operating system.
 type osFile struct {
 	file *os.File
 }
 
 func (f osFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
+
+func (f osFile) WriteAt(p []byte, offset int64) error {
+	_, err := f.file.WriteAt(p, offset)
+	return err
+}
 
 func (f osFile) Close() error { return f.file.Close() }
 

@@ -51,7 +51,7 @@ func TestOpenDirRefusesAFile(t *testing.T) {
 	}
 }
 
-// The writes are small and large, aligned and not, and are cut into many parts.
+// The writes are small and large, aligned and not, direct and not.
 func TestFileAgreesWithAByteSlice(t *testing.T) {
 	dir, err := OpenDir(t.TempDir())
 	must(t, err)
@@ -67,13 +67,9 @@ func TestFileAgreesWithAByteSlice(t *testing.T) {
 	for step := range 48 {
 		size := []int{1, 5000, 4096, 128 << 10, 2 << 20, 4<<20 + 8192}[step%6]
 		offset := random.IntN(64)*4096 + []int{0, 0, 0, 0, 17}[step%5]
-		data := source[random.IntN(1<<20):][:size]
-		parts := [][]byte{nil}
-		for rest := data; len(rest) > 0; {
-			n := min(random.IntN(3+size/1000), len(rest))
-			parts, rest = append(parts, rest[:n]), rest[n:]
-		}
-		must(t, file.WriteAt(parts, int64(offset)))
+		data := source[random.IntN(256)*4096+[]int{0, 0, 0, 0, 0, 0, 5}[step%7]:][:size]
+		write := []func([]byte, int64) error{file.WriteDirect, file.WriteAt}[step/6%2]
+		must(t, write(data, int64(offset)))
 		grow(offset + size)
 		copy(want[offset:], data)
 

@@ -8,45 +8,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// maxParts is the kernel's limit on the vectors of one write, IOV_MAX.
-	maxParts = 1024
-	// A large write goes in steps of this size, and the disk starts on each while the next is copied.
-	stepBytes = 2 << 20
-)
-
-func (f osFile) WriteAt(parts [][]byte, offset int64) error {
-	for len(parts) > 0 {
-		count, size := 0, 0
-		for ; count < min(len(parts), maxParts) && size < stepBytes; count++ {
-			size += len(parts[count])
-		}
-		group := parts[:count]
-		parts = parts[len(group):]
-		var written int
-		err := f.call("write", func(fd int) (err error) {
-			written, err = unix.Pwritev(fd, group, offset)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		// After a short write, plain writes finish the group or report the cause.
-		for _, part := range group {
-			if written < len(part) {
-				if _, err := f.file.WriteAt(part[written:], offset+int64(written)); err != nil {
-					return err
-				}
-			}
-			written = max(written-len(part), 0)
-			offset += int64(len(part))
-		}
-		if len(parts) > 0 {
-			// This is only a hint. A write that fails is reported by the next sync.
-			_ = unix.SyncFileRange(int(f.file.Fd()), offset-int64(size), int64(size), unix.SYNC_FILE_RANGE_WRITE)
+// WriteDirect takes EINVAL as the refusal of a file system without direct I/O, or of bytes that are not aligned for it.
+func (f osFile) WriteDirect(p []byte, offset int64) error {
+	err := f.setFlags(unix.O_DIRECT)
+	if err == nil {
+		err = f.WriteAt(p, offset)
+		if failure := f.setFlags(0); failure != nil {
+			return failure
 		}
 	}
-	return nil
+	if errors.Is(err, unix.EINVAL) {
+		return f.WriteAt(p, offset)
+	}
+	return err
+}
+
+func (f osFile) setFlags(flags int) error {
+	return f.call("set flags", func(fd int) error {
+		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)
+		return err
+	})
 }
 
 func (f osFile) Allocate(size int64) error {

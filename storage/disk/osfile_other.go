@@ -2,12 +2,7 @@
 
 package disk
 
-import "bytes"
-
-func (f osFile) WriteAt(parts [][]byte, offset int64) error {
-	_, err := f.file.WriteAt(bytes.Join(parts, nil), offset)
-	return err
-}
+func (f osFile) WriteDirect(p []byte, offset int64) error { return f.WriteAt(p, offset) }
 
 func (f osFile) Allocate(size int64) error { return f.extend(size) }
 
