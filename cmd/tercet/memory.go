@@ -16,7 +16,7 @@ const heldMessageShare = 512
 // memoryShares divide --memory. What they leave is for resident state and connections.
 type memoryShares struct {
 	requests, replies, tail, pending, indexCache int
-	// garbage is how far a busy heap grows between collections.
+	// garbage is how far a busy heap may grow between collections.
 	garbage int
 }
 
@@ -38,6 +38,10 @@ const (
 	busyBytes     = 4 << 20
 	calmIntervals = 20
 
+	// A busy node collects so often in an interval, but not before it has leastGarbage.
+	collectionsPerInterval = 2
+	leastGarbage           = 32 << 20
+
 	idlePercent = 100
 	// leastHeap is the heap that the Go runtime assumes, however little is live.
 	leastHeap = 4 << 20
@@ -45,7 +49,7 @@ const (
 
 // A pacer chooses the garbage collector's percentage. No fixed one will do: frames are large and
 // short-lived, so at 100 a small heap is collected every few frames, and much more makes an idle
-// node large. A busy node gets a fixed amount of garbage between collections instead.
+// node large. A busy node gets as much garbage between collections as keeps them rare.
 type pacer struct {
 	garbage   uint64
 	allocated uint64
@@ -56,7 +60,8 @@ type pacer struct {
 // next is given, once an interval, the bytes ever allocated and the bytes now live. It returns
 // the percentage, and whether the node has just become idle.
 func (p *pacer) next(allocated, live uint64) (percent int, calmed bool) {
-	if allocated-p.allocated >= busyBytes {
+	fresh := allocated - p.allocated
+	if fresh >= busyBytes {
 		p.busyFor = calmIntervals
 	} else if p.busyFor > 0 {
 		p.busyFor--
@@ -67,7 +72,8 @@ func (p *pacer) next(allocated, live uint64) (percent int, calmed bool) {
 		return idlePercent, calmed
 	}
 	// Whole hundreds change rarely, and each change stops the world.
-	return max(idlePercent, int(p.garbage/max(live, leastHeap))*100), false
+	garbage := min(max(fresh/collectionsPerInterval, leastGarbage), p.garbage)
+	return max(idlePercent, int(garbage/max(live, leastHeap))*100), false
 }
 
 // manageMemory sets up the garbage collector, except where the Go runtime's own variables do.

@@ -13,11 +13,12 @@ func TestThePacerGivesGarbageRoomOnlyWhileBusy(t *testing.T) {
 		}
 	}
 	expect(1<<20, 8<<20, 100, false)
-	expect(100<<20, 0, 6400, false)
-	expect(100<<20, 128<<20, 200, false)
-	expect(100<<20, 600<<20, 100, false)
+	expect(100<<20, 0, 1200, false)
+	expect(1000<<20, 0, 6400, false)
+	expect(1000<<20, 128<<20, 200, false)
+	expect(1000<<20, 600<<20, 100, false)
 	for range calmIntervals - 1 {
-		expect(0, 8<<20, 3200, false)
+		expect(0, 8<<20, 400, false)
 	}
 	expect(0, 8<<20, 100, true)
 	expect(0, 8<<20, 100, false)
