@@ -55,6 +55,16 @@ type Decoder interface {
 	Decode(frame []byte) (any, error)
 }
 
+// MaxLentBytes is the largest frame that a [Borrower] may be lent.
+const MaxLentBytes = 8 << 10
+
+// A Borrower is a Decoder that keeps no byte of a frame of up to [MaxLentBytes], so that such a frame needs no buffer
+// of its own.
+type Borrower interface {
+	Decoder
+	KeepsNoFrame()
+}
+
 // A Handler receives one connection's messages, in order.
 type Handler interface {
 	// Receive is given a decoded frame, which occupies the window until [Conn.Release].

@@ -231,6 +231,9 @@ func (c *conn) readFrame() error {
 	if err != nil {
 		return err
 	}
+	if _, lent := c.decoder.(transport.Borrower); lent && len(frame) <= transport.MaxLentBytes {
+		clear(frame)
+	}
 	c.frames++
 	c.bytes += len(frame)
 	c.handler.Receive(message, len(frame))

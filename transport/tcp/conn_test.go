@@ -15,11 +15,21 @@ import (
 	"tercet/transport"
 )
 
-func TestFramesSurviveAnyCutting(t *testing.T) {
+type borrowing struct{ sized }
+
+func (borrowing) KeepsNoFrame()                    {}
+func (borrowing) Decode(frame []byte) (any, error) { return bytes.Clone(frame), nil }
+
+func TestFramesSurviveAnyCutting(t *testing.T) { cutFrames(t, sized{}) }
+
+func TestLentFramesSurviveAnyCutting(t *testing.T) { cutFrames(t, borrowing{}) }
+
+func cutFrames(t *testing.T, decoder transport.Decoder) {
 	s := newServer(t, nil)
+	s.decoder = decoder
 	l := s.connect(wide)
 	sizes := rapid.OneOf(rapid.IntRange(4, 64), rapid.IntRange(readBufferBytes-4, readBufferBytes+4),
-		rapid.IntRange(smallFrameBytes-2, 2*smallFrameBytes))
+		rapid.IntRange(smallFrameBytes-2, 2*smallFrameBytes), rapid.IntRange(aheadBytes-4, 2*aheadBytes))
 	rapid.Check(t, func(r *rapid.T) {
 		var frames [][]byte
 		for _, size := range rapid.SliceOfN(sizes, 1, 8).Draw(r, "sizes") {
@@ -248,4 +258,35 @@ func TestDialListenAndCloseTheListener(t *testing.T) {
 	if cause := next(t, accepted.closed); !errors.Is(cause, io.EOF) {
 		t.Fatalf("the cause is %v", cause)
 	}
+}
+
+// The socket fills up in the middle of one of these, and the writer takes over from the loop.
+func TestSmallWritesKeepOrderWhenTheSocketFills(t *testing.T) {
+	s := newServer(t, nil)
+	l := s.connect(wide)
+	part := frameSized(maxQuickWriteBytes/2 - 1)
+	var want []byte
+	for waiting := 0; waiting <= len(part); want = append(want, part...) {
+		s.do(func() { waiting = l.conn.Unsent(); l.conn.Send(part[:7], part[7:]) })
+	}
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(l.client, got); err != nil || !bytes.Equal(got, want) {
+		t.Fatalf("the bytes differ (error %v)", err)
+	}
+}
+
+func TestAClosedConnectionReturnsItsBuffer(t *testing.T) {
+	s := newServer(t, nil)
+	l := s.connect(transport.Window{Frames: 1, Bytes: 1})
+	if _, err := l.client.Write(bytes.Repeat(frameSized(readBufferBytes), 3)); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		next(t, l.frames)
+		s.do(func() { l.conn.Release(readBufferBytes) })
+	}
+	next(t, l.frames)
+	s.do(l.conn.Close)
+	buffers := s.network.ahead
+	eventually(t, func() bool { return int64(len(buffers.free)) == buffers.made.Load() })
 }

@@ -66,6 +66,7 @@ type server struct {
 	listener *listener
 	accepted chan transport.Conn
 	log      logBuffer
+	decoder  transport.Decoder
 	// clientTLS, if set, is used by dial.
 	clientTLS *tls.Config
 }
@@ -124,7 +125,7 @@ func newSecureServer(t testing.TB, adjust func(*Limits), peers *Peers, port Port
 	if adjust != nil {
 		adjust(&limits)
 	}
-	s := &server{t: t, loop: realtime.New(), accepted: make(chan transport.Conn, 16)}
+	s := &server{t: t, loop: realtime.New(), accepted: make(chan transport.Conn, 16), decoder: sized{}}
 	s.network = New(s.loop, limits, slog.New(slog.NewTextHandler(&s.log, nil)))
 	s.network.Secure(peers, func(string) Port { return port })
 	l, err := s.network.Listen("127.0.0.1:0", func(c transport.Conn) { s.accepted <- c })
@@ -185,7 +186,7 @@ func (s *server) connect(window transport.Window) *link {
 
 func (s *server) start(client net.Conn, conn transport.Conn, window transport.Window) *link {
 	l := &link{client: client, conn: conn, frames: make(chan []byte, 128), closed: make(chan error, 2)}
-	s.do(func() { conn.Start(sized{}, l, window) })
+	s.do(func() { conn.Start(s.decoder, l, window) })
 	return l
 }
 

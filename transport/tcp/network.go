@@ -1,8 +1,8 @@
 // Package tcp is the [transport.Network] of a real process.
 //
 // Each started connection has a goroutine that reads, frames and decodes, and posts the messages
-// to the loop. A second goroutine exists only while there is something to write. TLS and the
-// authentication of peers happen before the loop hears of a connection: see [Network.Secure].
+// to the loop. A second goroutine exists only while there is more to write than the loop does itself.
+// TLS and the authentication of peers happen before the loop hears of a connection: see [Network.Secure].
 package tcp
 
 import (
@@ -79,9 +79,13 @@ type Network struct {
 	loop   Loop
 	limits Limits
 	budget *budget
+	ahead  *aheadBuffers
 	logger *slog.Logger
 	// open is the sum over its listeners.
 	open atomic.Int64
+	// quickWrites counts those of this turn, and quick is their buffer. Both belong to the loop.
+	quickWrites int
+	quick       []byte
 
 	peers      *Peers
 	portAt     func(address string) Port
@@ -94,6 +98,7 @@ var _ transport.Network = (*Network)(nil)
 func New(loop Loop, limits Limits, logger *slog.Logger) *Network {
 	return &Network{
 		loop: loop, limits: limits, budget: newBudget(limits.BudgetBytes), logger: logger,
+		ahead:  &aheadBuffers{free: make(chan []byte, maxAheadBuffers)},
 		portAt: func(string) Port { return Port{} }, complaints: complaints{latest: map[complaintKind]complaint{}},
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // readBufferBytes is what an idle connection keeps. It must not exceed smallFrameBytes.
-const readBufferBytes = 8 << 10
+const readBufferBytes = transport.MaxLentBytes
 
 // ErrStalled is wrapped by the cause of a connection that was closed for being too slow.
 var ErrStalled = errors.New("connection stalled")
@@ -23,18 +23,48 @@ var ErrStalled = errors.New("connection stalled")
 type reader struct {
 	*conn
 	decoder transport.Decoder
+	lends   bool
 	// buffered passes a read that is larger than its buffer straight to the socket.
 	buffered *bufio.Reader
 	// hasDeadline saves touching the deadline for frames that arrive whole.
 	hasDeadline bool
+	ahead       readAhead
+	// decoded waits until the reader is about to block, so that the frames of one read wake the loop once.
+	decoded []decodedFrame
+}
+
+type decodedFrame struct {
+	message any
+	size    int
 }
 
 func newReader(c *conn, decoder transport.Decoder) *reader {
-	return &reader{conn: c, decoder: decoder, buffered: bufio.NewReaderSize(c.netConn(), readBufferBytes)}
+	r := &reader{conn: c, decoder: decoder}
+	_, r.lends = decoder.(transport.Borrower)
+	r.ahead = readAhead{source: c.netConn(), buffers: c.network.ahead, beforeRead: r.post}
+	r.buffered = bufio.NewReaderSize(&r.ahead, readBufferBytes)
+	return r
+}
+
+func (r *reader) post() {
+	frames := r.decoded
+	if len(frames) == 0 {
+		return
+	}
+	r.decoded = make([]decodedFrame, 0, len(frames))
+	r.network.loop.Post(func() {
+		for _, frame := range frames {
+			if !r.closed {
+				r.handler.Receive(frame.message, frame.size)
+			}
+		}
+	})
 }
 
 // run posts messages to the loop until the stream ends, and returns why.
 func (r *reader) run() (cause error) {
+	defer r.ahead.giveBack()
+	defer r.post()
 	defer func() {
 		if failure := recover(); failure != nil {
 			cause = fmt.Errorf("the decoder panicked: %v", failure)
@@ -55,11 +85,7 @@ func (r *reader) run() (cause error) {
 		if err != nil {
 			return fmt.Errorf("bad frame: %w", err)
 		}
-		r.network.loop.Post(func() {
-			if !r.closed {
-				r.handler.Receive(message, size)
-			}
-		})
+		r.decoded = append(r.decoded, decodedFrame{message, size})
 	}
 	return net.ErrClosed
 }
@@ -72,6 +98,7 @@ func (r *reader) awaitWindow() bool {
 		if r.heldFrames == 0 || r.heldFrames < r.window.Frames && r.heldBytes < r.window.Bytes {
 			return true
 		}
+		r.post()
 		r.windowOpened.Wait()
 	}
 	return false
@@ -101,21 +128,27 @@ func (r *reader) nextSize() (int, error) {
 	return size, nil
 }
 
-// readFrame returns the frame in a buffer of its own, and counts it as held.
+// readFrame counts the frame as held. It is in a buffer of its own, unless it is lent until the next read.
 func (r *reader) readFrame(size int) ([]byte, error) {
 	// A size alone earns neither memory nor a place in the budget's queue.
-	if _, err := r.peek(min(size, readBufferBytes)); err != nil {
+	start, err := r.peek(min(size, readBufferBytes))
+	if err != nil {
 		return nil, err
+	}
+	if r.lends && len(start) == size {
+		_, _ = r.buffered.Discard(size) // they are buffered
+		return start[:size:size], r.hold(size)
 	}
 	budget, charged := r.network.budget, r.isCharged(size)
 	if charged {
+		r.post() // those may hold the memory that this one waits for
 		if err := budget.reserve(r.ctx, size); err != nil {
 			return nil, err
 		}
 		defer budget.arrived(size)
 	}
 	frame := make([]byte, size)
-	err := r.fill(frame)
+	err = r.fill(frame)
 	if err == nil {
 		err = r.hold(size)
 	}

@@ -1,15 +1,24 @@
 package tcp
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net"
 	"os"
+	"syscall"
 	"time"
 )
 
 // writeStepBytes is about how much goes into one vectored write, and so how far Unsent can lag.
 const writeStepBytes = 1 << 20
+
+// To wake a writer costs more than a small write does. So the loop makes a few of those in each turn, and leaves the rest
+// to other cores.
+const (
+	maxQuickWrites     = 16
+	maxQuickWriteBytes = 64 << 10
+)
 
 // Send only stages the parts, so that all that a turn sends goes out in one system call.
 func (c *conn) Send(parts ...[]byte) {
@@ -59,6 +68,9 @@ func (c *conn) flush() {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if !c.writing && c.writeQuickly() {
+		return
+	}
 	if len(c.queued) == 0 {
 		c.queued, c.staged = c.staged, c.queued
 	} else {
@@ -70,6 +82,39 @@ func (c *conn) flush() {
 		c.writing = true
 		c.workers.Go(c.writeQueued)
 	}
+}
+
+// writeQuickly takes from the staged parts what the socket accepts without waiting, and reports whether that was all.
+// An error is left for the writer to meet again.
+func (c *conn) writeQuickly() bool {
+	n, size := c.network, c.Unsent()
+	if c.secure != nil || size > maxQuickWriteBytes || n.quickWrites == maxQuickWrites {
+		return false
+	}
+	if n.quickWrites++; n.quickWrites == 1 {
+		n.loop.Later(func() { n.quickWrites = 0 })
+	}
+	n.quick = n.quick[:0]
+	for _, part := range c.staged {
+		n.quick = append(n.quick, part...)
+	}
+	written := 0
+	if raw, err := c.socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { written, _ = syscall.Write(int(fd), n.quick) })
+	}
+	if written <= 0 {
+		return false
+	}
+	clear(c.staged)
+	c.staged = c.staged[:0]
+	if c.unsent.Add(-int64(written)) > 0 {
+		c.staged = append(c.staged, bytes.Clone(n.quick[written:]))
+		return false
+	}
+	if c.onDrain != nil {
+		n.loop.Later(c.tellDrained)
+	}
+	return true
 }
 
 // writeQueued is the writer. After a failure it leaves writing set, so that no other starts.
