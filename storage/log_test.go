@@ -183,12 +183,12 @@ func TestLargeWritesBypassTheCacheUnlessAReaderIsBehind(t *testing.T) {
 	}
 	all := r.flush(100 << 10)
 	wantDirect(0)
-	all = append(all, r.flush(1000, 9<<20, 1000)...) // two steps
+	all = append(all, r.flush(slices.Repeat([]int{512 << 10}, 18)...)...) // two steps
 	wantDirect(2)
 	r.store.Log.Cached(all[0].place)
 	all = append(all, r.flush(300<<10)...)
 	wantDirect(2)
-	all = append(all, r.flush(2<<20, 2<<20)...)
+	all = append(all, r.flush(slices.Repeat([]int{512 << 10}, 8)...)...)
 	wantDirect(3)
 	r.stop()
 	must(t, r.start())
