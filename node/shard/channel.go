@@ -145,10 +145,23 @@ func (c *channel) flush() {
 	c.dirty = false
 	for leader.Node != 0 && c.sent < len(c.pending) && len(c.flights) < maxFlights {
 		count, full := c.nextRun()
-		if !full && len(c.flights) >= usualFlights {
+		if !full && (len(c.flights) >= usualFlights || c.awaitsLog()) {
 			return
 		}
 		c.sendRun(count)
+	}
+}
+
+// awaitsLog holds commands back while they could only wait in this node's log. All that gather then share one entry.
+func (c *channel) awaitsLog() bool {
+	h := c.host
+	r := h.Replica(c.target)
+	return r != nil && r.Leading() && len(r.members.voters) == 1 && h.Store.Log.Busy(h.touchChannelsFunc)
+}
+
+func (h *Host) touchChannels() {
+	for _, c := range h.channels.values {
+		c.touch()
 	}
 }
 

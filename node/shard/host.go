@@ -110,11 +110,11 @@ type Host struct {
 	clocks      table[int32, time.Duration]
 	medianClock time.Duration
 
-	dirtyChannels []*channel
-	dirtyReplicas []*Replica
-	mustAnnounce  bool
-	flushPlanned  bool
-	flushFunc     func()
+	dirtyChannels                []*channel
+	dirtyReplicas                []*Replica
+	mustAnnounce                 bool
+	flushPlanned                 bool
+	flushFunc, touchChannelsFunc func()
 	// scratch is where proposals are encoded. Raft copies them.
 	scratch codec.Writer
 
@@ -155,7 +155,7 @@ func (h *Host) Adopt(genesis *peer.Genesis, done func()) {
 // Start sets the recovered replicas running. The node must have joined a cluster.
 func (h *Host) Start(mesh *peer.Mesh, observer Observer) {
 	h.mesh, h.observer = mesh, observer
-	h.flushFunc, h.questions = h.flush, map[uint64]openQuestion{}
+	h.flushFunc, h.touchChannelsFunc, h.questions = h.flush, h.touchChannels, map[uint64]openQuestion{}
 	h.boot = h.Store.Log.Boot()<<32 | uint64(h.Loop.Rand().Uint32())
 	h.tickClock()
 	h.checkpoints.startedAt = h.Loop.Uptime()

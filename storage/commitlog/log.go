@@ -59,6 +59,7 @@ type Log struct {
 	flushBusy, flushSyncs bool
 	flushStarted          time.Duration
 	flushErr              error
+	onIdle                func()
 	// These count records. The first mustSyncCount are wanted on the disk.
 	appendedCount, writtenCount, durableCount, mustSyncCount uint64
 	syncTimer                                                transport.Timer // nil unless written records wait for their sync
@@ -154,6 +155,15 @@ func (l *Log) Stalled(limit time.Duration) bool {
 	return l.flushBusy && l.loop.Uptime()-l.flushStarted >= limit
 }
 
+// Busy reports whether a flush is under way, so that a record which is appended now would wait for the next. If so,
+// it calls idle when that flush ends, in time for the next and in place of any earlier function.
+func (l *Log) Busy(idle func()) bool {
+	if l.flushBusy {
+		l.onIdle = idle
+	}
+	return l.flushBusy
+}
+
 // Mark returns a position that lies after every record so far and before every later one. Once a
 // Sync that follows it is done, [Log.Replay] can start there.
 func (l *Log) Mark() Position {
@@ -240,6 +250,10 @@ func (l *Log) flushed() {
 			l.syncTimer = nil
 			l.Sync(func() {})
 		})
+	}
+	if idle := l.onIdle; idle != nil {
+		l.onIdle = nil
+		idle()
 	}
 	l.release()
 	if l.flushWanted() {
