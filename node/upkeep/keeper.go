@@ -78,6 +78,9 @@ type Keeper struct {
 	stats Stats
 
 	busy, closed bool
+	// offloaded counts the work that is off the loop. A node that is stopping sets afterClose to wait for it.
+	offloaded  int
+	afterClose func()
 	// copyAfter is when the rate allows more to be copied.
 	copyAfter time.Duration
 
@@ -117,6 +120,15 @@ func (k *Keeper) Tick() {
 
 // Close abandons the job in progress.
 func (k *Keeper) Close() { k.closed = true }
+
+// AfterClose calls done once a closed keeper leaves the disk alone.
+func (k *Keeper) AfterClose(done func()) {
+	if k.offloaded == 0 {
+		done()
+	} else {
+		k.afterClose = done
+	}
+}
 
 // Stats returns the counters.
 func (k *Keeper) Stats() Stats {
@@ -202,11 +214,18 @@ func atRate(bytes, rate int) time.Duration {
 	return time.Duration(bytes) * time.Second / time.Duration(rate)
 }
 
-// offload drops its callback once the node is stopping, when reads fail for no fault of the disk.
+// offload starts nothing and drops its callback once the node is stopping, when reads fail for no fault of the disk.
 func (k *Keeper) offload(work, done func()) {
+	if k.closed {
+		return
+	}
+	k.offloaded++
 	k.Loop.Offload(work, func() {
-		if !k.closed {
+		switch k.offloaded--; {
+		case !k.closed:
 			done()
+		case k.offloaded == 0 && k.afterClose != nil:
+			k.afterClose()
 		}
 	})
 }

@@ -20,8 +20,6 @@ type space struct {
 	logBytes int64
 	checkAt  time.Duration
 	checking bool
-	// afterCheck is set by a node that is stopping.
-	afterCheck func()
 }
 
 func (k *Keeper) free() int64 { return k.space.Free - (k.Host.Store.Log.Bytes() - k.space.logBytes) }
@@ -63,31 +61,17 @@ func (k *Keeper) NoteWrites() {
 	k.Full()
 }
 
-// AfterClose calls done once a closed keeper will make no more files, as a check of the space can.
-func (k *Keeper) AfterClose(done func()) {
-	if k.space.checking {
-		k.space.afterCheck = done
-	} else {
-		done()
-	}
-}
-
 func (k *Keeper) checkSpace() {
 	s := &k.space
-	if s.checking || k.closed || k.Loop.Uptime() < s.checkAt && k.Host.Store.Log.WrittenBytes()-s.logBytes <= s.Reserve/spaceDivisor {
+	if s.checking || k.Loop.Uptime() < s.checkAt && k.Host.Store.Log.WrittenBytes()-s.logBytes <= s.Reserve/spaceDivisor {
 		return
 	}
 	s.checking, s.checkAt = true, k.Loop.Uptime()+spaceInterval
 	logBytes, expected := k.Host.Store.Log.WrittenBytes(), k.free()
 	var measured storage.Space
 	var err error
-	k.Loop.Offload(func() { measured, err = storage.CheckSpace(k.Dir, k.ReserveBytes, expected) }, func() {
-		if s.checking = false; k.closed {
-			if s.afterCheck != nil {
-				s.afterCheck()
-			}
-			return
-		}
+	k.offload(func() { measured, err = storage.CheckSpace(k.Dir, k.ReserveBytes, expected) }, func() {
+		s.checking = false
 		if err != nil {
 			k.Logger.Warn("cannot look after the disk's free space", "cause", err)
 		}
