@@ -13,6 +13,9 @@ import (
 // ErrIndexDamaged reports an index that has lost keys, or is not the log's own.
 var ErrIndexDamaged = errors.New("the index is damaged")
 
+// ErrIndexForeign is the [ErrIndexDamaged] of an index that says nothing about this log.
+var ErrIndexForeign = fmt.Errorf("%w: it belongs to another commit log", ErrIndexDamaged)
+
 // Pebble can take damage for a torn write, and open without its newest batches or its older
 // tables. So each checkpoint leaves a key of its own, and the run of them is checked on open.
 //
@@ -94,9 +97,16 @@ func initIndex(store index.Store, log *commitlog.Log) (checkpoint, error) {
 	return first, nil
 }
 
-// verifyIndex returns the newest checkpoint, if the index shows no sign of loss.
-func verifyIndex(store index.Store, log *commitlog.Log) (checkpoint, error) {
-	if err := verifyAnchor(store, log); err != nil {
+// VerifyIndex checks an index as [Open] does, for a log that is only inspected. It returns how much of the log the
+// index describes.
+func VerifyIndex(store index.Store, log *commitlog.Inspection) (commitlog.Position, error) {
+	last, err := verifyIndex(store, log.LogID, log.Checkpoint)
+	return last.position, err
+}
+
+// verifyIndex returns the newest checkpoint, if the index shows no sign of loss. The log knows of checkpoint known.
+func verifyIndex(store index.Store, logID, known uint64) (checkpoint, error) {
+	if err := verifyAnchor(store, logID); err != nil {
 		return checkpoint{}, err
 	}
 	var last checkpoint
@@ -112,10 +122,10 @@ func verifyIndex(store index.Store, log *commitlog.Log) (checkpoint, error) {
 	switch {
 	case err != nil:
 		return checkpoint{}, err
-	case last.number < max(log.Checkpoint(), 1):
+	case last.number < max(known, 1):
 		return checkpoint{}, fmt.Errorf(
 			"%w: it ends at checkpoint %d, but the commit log knows of checkpoint %d",
-			ErrIndexDamaged, last.number, max(log.Checkpoint(), 1))
+			ErrIndexDamaged, last.number, max(known, 1))
 	case lowest != last.oldest || count != last.number-last.oldest+1:
 		return checkpoint{}, fmt.Errorf(
 			"%w: it should hold checkpoints %d to %d, but has %d of them, from %d",
@@ -124,7 +134,7 @@ func verifyIndex(store index.Store, log *commitlog.Log) (checkpoint, error) {
 	return last, nil
 }
 
-func verifyAnchor(store index.Store, log *commitlog.Log) error {
+func verifyAnchor(store index.Store, want uint64) error {
 	var found bool
 	var logID uint64
 	err := scanPrefix(store, anchorKey, func(_, value []byte) error {
@@ -138,8 +148,8 @@ func verifyAnchor(store index.Store, log *commitlog.Log) error {
 		return err
 	case !found:
 		return fmt.Errorf("%w: its oldest key is gone", ErrIndexDamaged)
-	case logID != log.ID():
-		return fmt.Errorf("%w: it belongs to another commit log", ErrIndexDamaged)
+	case logID != want:
+		return ErrIndexForeign
 	}
 	return nil
 }

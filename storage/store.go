@@ -71,7 +71,7 @@ func Open(options Options) (*Store, error) {
 	s := &Store{Log: log, Index: options.Index, loop: options.Loop, fatal: options.Fatal}
 	switch {
 	case !indexEmpty:
-		s.last, err = verifyIndex(s.Index, log)
+		s.last, err = verifyIndex(s.Index, log.ID(), log.Checkpoint())
 	case log.Checkpoint() > 0:
 		err = fmt.Errorf("%w: the commit log is there, but its index is missing or empty", ErrIndexDamaged)
 	default:

@@ -1,7 +1,6 @@
 package offline
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -9,12 +8,10 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tercet/storage/codec"
+	"tercet/storage"
 	"tercet/storage/commitlog"
 	"tercet/storage/index"
 )
-
-var errForeignIndex = errors.New("it belongs to another commit log")
 
 // A frozenIndex is a node's index, opened read-only. Commits succeed and go nowhere.
 type frozenIndex struct{ db *pebble.DB }
@@ -71,41 +68,11 @@ func (f frozenIndex) Scan(from, to []byte, visit func(key, value []byte) bool) (
 	return keys.Close()
 }
 
-// checkIndex reads every key, and returns the position of the last checkpoint. It applies the rules of
-// package storage, which itself cannot open an index without a superblock.
-func checkIndex(store index.Store, log *commitlog.Inspection) (position commitlog.Position, _ error) {
-	var anchored, foreign bool
-	var count, lowest, last, oldest uint64
-	var malformed error
-	err := store.Scan(nil, nil, func(key, value []byte) bool {
-		if key[0] != 0 {
-			return true
-		}
-		r := codec.NewReader(value)
-		r.Version(1)
-		if string(key) == "\x00a" {
-			anchored, foreign = true, r.Uint() != log.LogID
-		} else if len(key) == 10 && key[1] == 'c' {
-			last, oldest = binary.BigEndian.Uint64(key[2:]), r.Uint()
-			position = commitlog.Position{Segment: r.Uint(), Offset: uint32(r.Uint())}
-			if count++; count == 1 {
-				lowest = last
-			}
-		}
-		malformed = r.Finish()
-		return malformed == nil
-	})
-	switch {
-	case foreign:
-		return position, errForeignIndex
-	case err != nil || malformed != nil:
-		return position, errors.Join(err, malformed)
-	case !anchored:
-		return position, errors.New("it is empty, or has lost its oldest key")
-	case last < max(log.Checkpoint, 1):
-		return position, fmt.Errorf("it ends at checkpoint %d, but the log knows of checkpoint %d", last, log.Checkpoint)
-	case lowest != oldest || count != last-oldest+1:
-		return position, fmt.Errorf("it should hold checkpoints %d to %d, but has %d of them", oldest, last, count)
+// checkIndex returns the position of the last checkpoint. Unlike a node that starts, it also reads every key.
+func checkIndex(store index.Store, log *commitlog.Inspection) (commitlog.Position, error) {
+	position, err := storage.VerifyIndex(store, log)
+	if err != nil {
+		return position, err
 	}
-	return position, nil
+	return position, store.Scan(nil, nil, func(_, _ []byte) bool { return true })
 }

@@ -2,6 +2,7 @@ package offline
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -158,6 +159,13 @@ func TestDamage(t *testing.T) {
 		})
 	}
 
+	t.Run("another node's index", func(t *testing.T) {
+		dir := copyOf(t, crashed, noIndex)
+		must(t, os.CopyFS(filepath.Join(dir, "index"), os.DirFS(filepath.Join(populateHeld(t), "index"))))
+		if check, err := Verify(dir, false); err != nil || !strings.Contains(fmt.Sprint(check.Problems), "another commit log") {
+			t.Errorf("got %+v, %v", check, err)
+		}
+	})
 	t.Run("torn tail", func(t *testing.T) {
 		dir := copyOf(t, stopped)
 		paths, _ := filepath.Glob(filepath.Join(dir, "log", "*.log"))

@@ -11,6 +11,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/partition"
 	"tercet/node/shard"
+	"tercet/storage"
 	"tercet/storage/batch"
 	"tercet/storage/commitlog"
 	"tercet/storage/index"
@@ -115,7 +116,7 @@ func (s *survey) openIndex(dataDir string) error {
 		return nil
 	}
 	s.add(Problem{File: name, Cause: err.Error()})
-	if s.index != nil && !errors.Is(err, errForeignIndex) {
+	if s.index != nil && !errors.Is(err, storage.ErrIndexForeign) {
 		s.hints = newState(func(partition.Piece) {})
 		_ = s.hints.Restore(s.index) // whatever comes before the damage is of use
 	}
