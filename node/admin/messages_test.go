@@ -189,6 +189,44 @@ func TestAnOriginIsNotTakenForItsStore(t *testing.T) {
 	}
 }
 
+func TestStoresFollowTheBindings(t *testing.T) {
+	n := startNode(t, auth.Open)
+	change := func(change controller.Topology) {
+		n.changeForMessages(func(b *broker.Broker, done func(error)) { b.ChangeTopology(change, done) })
+	}
+	expectStores := func(want int) {
+		t.Helper()
+		if got := answerOf[api.DeadLetterStores](n, nobody, "GET /api/v1/dead-letters", nil); got.Total != want {
+			t.Errorf("got %+v, want %d stores", got, want)
+		}
+	}
+	for name, deadLetter := range map[string]*controller.DeadLetter{"jobs": {Exchange: "amq.fanout"}, "dead": nil} {
+		change(controller.Topology{CreateQueue: &controller.QueueSpec{
+			Name: exchange.Name{Vhost: "/", Name: name}, Lanes: 1, Durable: true, DeadLetter: deadLetter,
+		}})
+	}
+	binding := &exchange.Binding{Source: exchange.Name{Vhost: "/", Name: "amq.fanout"}, Destination: "dead"}
+	expectStores(0)
+	change(controller.Topology{Bind: binding})
+	expectStores(1)
+	change(controller.Topology{Unbind: binding})
+	expectStores(0)
+}
+
+func TestACompactedTopicTakesNoMessageWithoutAKey(t *testing.T) {
+	n := startNode(t, auth.Open)
+	n.changeForMessages(func(b *broker.Broker, done func(error)) {
+		spec := controller.TopicSpec{
+			Name: "table", Partitions: 1, ReplicationFactor: controller.Default, Config: controller.TopicConfig{"cleanup.policy": "compact"},
+		}
+		b.EnsureTopic(spec, func(_ *controller.Topic, err error) { done(err) })
+	})
+	n.expect(200, nobody, "POST /api/v1/topics/table/messages", `{"messages":[{"key":{"text":"k"}}]}`)
+	if said := n.expect(400, nobody, "POST /api/v1/topics/table/messages", oneMessage); !strings.Contains(said, "without a key") {
+		t.Error(said)
+	}
+}
+
 func (n *testNode) allowByName(name string, action auth.Action, r auth.Resource) {
 	rule := map[string]any{"user": name, "host": "*", "kind": r.Kind, "vhost": r.Vhost, "match": "literal", "name": r.Name, "action": action}
 	answerOf[Done](n, root, "PATCH /api/v1/rules", map[string]any{"add": []any{rule}})

@@ -140,8 +140,8 @@ func (b *Broker) DiskPressure() error {
 	return nil
 }
 
-// CheckSpace is an [ErrDiskFull] if a message for one of the partitions would wait for space, which it does without end.
-func (b *Broker) CheckSpace(partitions []controller.Partition) error {
+// DiskPressureOn is an [ErrDiskFull] if a message for one of the partitions would wait for space, which it does without end.
+func (b *Broker) DiskPressureOn(partitions []controller.Partition) error {
 	for _, p := range partitions {
 		if err := b.admitTo(p.Shard, 1); errors.Is(err, ErrDiskFull) {
 			return err

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -34,6 +35,17 @@ func (c *Compaction) Due(dirtyBytes, cleanBytes, ageMillis int64) bool {
 // Compacts reports whether the topic keeps only the last record of each key.
 func (t *Topic) Compacts() bool {
 	return strings.Contains(strings.ToLower(t.Config[cleanupName]), "compact")
+}
+
+// ErrKeyless is what [Topic.CheckKeyless] refuses with.
+var ErrKeyless = errors.New("a compacted topic takes no record without a key")
+
+// CheckKeyless is nil if a record may lack a key. One that takes no records at all is left to [Topic.CheckWritable].
+func (t *Topic) CheckKeyless() error {
+	if t.Compacts() && t.CheckWritable() == nil {
+		return ErrKeyless
+	}
+	return nil
 }
 
 // Compaction is nil unless the topic compacts.

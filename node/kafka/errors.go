@@ -68,6 +68,7 @@ var errorCodes = []struct {
 	{controller.ErrInvalidReplication, kerr.InvalidReplicationFactor},
 	{controller.ErrInvalidAssignment, kerr.InvalidReplicaAssignment},
 	{controller.ErrInvalidConfig, kerr.InvalidConfig},
+	{controller.ErrKeyless, kerr.InvalidRecord},
 	{controller.ErrLimit, kerr.PolicyViolation},
 
 	{auth.ErrInvalid, kerr.InvalidRequest},

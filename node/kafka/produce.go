@@ -16,8 +16,6 @@ import (
 
 const refusalMemory = 2 * time.Second
 
-var errKeyless = &refusal{kerr.InvalidRecord, "a compacted topic takes no record without a key"}
-
 // A production is one Produce request under way.
 //
 // Every value of acks waits for a majority. With acks=0 that only holds the request's place in
@@ -84,9 +82,11 @@ func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kms
 		return
 	}
 	topic, appendTime := p.topic(*ref), int64(-1)
-	if sent.keyless && topic.Compacts() && topic.CheckWritable() == nil {
-		p.refuse(ref, answer, errKeyless)
-		return
+	if sent.keyless {
+		if err := topic.CheckKeyless(); err != nil {
+			p.refuse(ref, answer, err)
+			return
+		}
 	}
 	if sent.stamped {
 		appendTime = sent.batch.MaxTimestamp()

@@ -78,7 +78,8 @@ func (o *Operator) openStore(s *auth.Session, f api.DeadLetterFilter, done func(
 		if err = cmp.Or(err, checkFilter(f)); err == nil && sh.Kind == api.KindQueue && !isStore(sh.queue) {
 			err = fmt.Errorf("%w: %v is a stream or reads a topic, so it can only be browsed", api.ErrConflict, sh)
 		}
-		if err == nil && sh.Kind == api.KindQueue && o.isOnlyAnOrigin(sh.queue) {
+		// That can walk every queue, so only the first page asks. A cursor is valid for no other shelf.
+		if err == nil && sh.Kind == api.KindQueue && f.Cursor == "" && o.isOnlyAnOrigin(sh.queue) {
 			err = fmt.Errorf("%w: %v collects no dead letters, but sends its own to another queue; list the stores to find it", api.ErrConflict, sh)
 		}
 		done(sh, err)

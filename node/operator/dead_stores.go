@@ -105,19 +105,33 @@ func (o *Operator) deadLetterQueues(origins []*controller.Queue) (stores []*cont
 			add(q.Vhost, name)
 		}
 	}
-	eachBoundQueue(table, anyKey, add)
+	o.eachBoundQueue(anyKey, add)
 	return stores
 }
 
+// A bindingIndex has the bindings of one version of the metadata, by their source.
+type bindingIndex struct {
+	version  broker.Version
+	bySource map[exchange.Name][]*exchange.Binding
+}
+
+func (o *Operator) bindingsBySource() map[exchange.Name][]*exchange.Binding {
+	index := &o.messages.bindings
+	if version := o.Broker.Version(); index.bySource == nil || index.version != version {
+		*index = bindingIndex{version, map[exchange.Name][]*exchange.Binding{}}
+		for _, b := range o.Broker.Exchanges().Bindings() {
+			index.bySource[b.Source] = append(index.bySource[b.Source], b)
+		}
+	}
+	return index.bySource
+}
+
 // eachBoundQueue follows every way out of the exchanges.
-func eachBoundQueue(table *exchange.Table, from []exchange.Name, visit func(vhost, name string)) {
+func (o *Operator) eachBoundQueue(from []exchange.Name, visit func(vhost, name string)) {
 	if len(from) == 0 {
 		return
 	}
-	bindings, seen := map[exchange.Name][]*exchange.Binding{}, map[exchange.Name]bool{}
-	for _, b := range table.Bindings() {
-		bindings[b.Source] = append(bindings[b.Source], b)
-	}
+	table, bindings, seen := o.Broker.Exchanges(), o.bindingsBySource(), map[exchange.Name]bool{}
 	for i := 0; i < len(from); i++ {
 		name := from[i]
 		if seen[name] {

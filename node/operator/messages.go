@@ -23,7 +23,8 @@ type messageState struct {
 	reads        int
 	waitingReads []func()
 	// replays has the claims on the stores whose first partitions this node leads.
-	replays map[controller.PartitionID]replayClaim
+	replays  map[controller.PartitionID]replayClaim
+	bindings bindingIndex
 }
 
 func (o *Operator) serveMessages() {

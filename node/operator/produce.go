@@ -120,8 +120,8 @@ func (w *writing) composeOne(m api.NewMessage, sender auth.Principal) (amqp.Lett
 		return amqp.Compose(w.shelf.queue, record, sender)
 	case m.Partition != nil && w.shelf.checkPartition(*m.Partition) != nil:
 		return amqp.Letter{}, fmt.Errorf("%v has partitions 0 to %d", w.shelf, len(topic.Partitions)-1)
-	case record.Key == nil && topic.Compacts():
-		return amqp.Letter{}, errors.New("a compacted topic takes no record without a key")
+	case record.Key == nil && topic.CheckKeyless() != nil:
+		return amqp.Letter{}, controller.ErrKeyless
 	default:
 		content := record.Content()
 		return amqp.Letter{Content: content}, cmp.Or(topic.CheckWritable(), broker.Fits(topic, content))
@@ -134,7 +134,7 @@ type onPublished func(error)
 func (f onPublished) Published(err error) { f(err) }
 
 func (w *writing) publish() {
-	if w.failure = w.Broker.CheckSpace(w.shelf.partitions); w.failure != nil {
+	if w.failure = w.Broker.DiskPressureOn(w.shelf.partitions); w.failure != nil {
 		w.finish()
 		return
 	}

@@ -165,7 +165,7 @@ func (r *replay) originOf(m sighting) (*controller.Queue, error) {
 	case m.size > len(m.content.Value()):
 		return nil, broker.ErrTooLarge
 	case m.origin.Kind == api.KindGroup && r.retries != nil:
-		return nil, cmp.Or(broker.Fits(r.retries, m.content), r.Broker.CheckSpace(r.retries.Partitions[:1]))
+		return nil, cmp.Or(broker.Fits(r.retries, m.content), r.Broker.DiskPressureOn(r.retries.Partitions[:1]))
 	case m.origin.Kind == api.KindGroup:
 		return nil, nil
 	}
@@ -175,7 +175,7 @@ func (r *replay) originOf(m sighting) (*controller.Queue, error) {
 	case q.Topic != nil:
 		return nil, fmt.Errorf("its queue %.255q reads a topic, whose every reader would get it", m.origin.Name)
 	default:
-		return q, r.Broker.CheckSpace(q.Partitions)
+		return q, r.Broker.DiskPressureOn(q.Partitions)
 	}
 }
 
