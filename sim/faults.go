@@ -171,3 +171,11 @@ func names(hosts []*world.Host) string {
 	}
 	return "[" + strings.Join(list, " ") + "]"
 }
+
+// noteOutage tells the checkers and the clients' bookkeeping that a fault has struck some nodes.
+func (r *run) noteOutage() {
+	if r.hasRocketMQ() {
+		r.history.RecordOutage(r.world.Now())
+	}
+	r.workload.NoteOutage()
+}

@@ -75,3 +75,11 @@ func (s *nameServer) keepDown(span time.Duration) {
 		s.start()
 	})
 }
+
+func (r *run) nameServerHosts() []*world.Host {
+	hosts := make([]*world.Host, len(r.nameServers))
+	for i, s := range r.nameServers {
+		hosts[i] = s.host
+	}
+	return hosts
+}

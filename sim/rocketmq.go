@@ -2,22 +2,12 @@ package sim
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"tercet/checker"
 	"tercet/node"
 	"tercet/sim/workload"
-	"tercet/sim/world"
-)
-
-const (
-	// A node goes by the median of the clocks that it has heard of if its own is a minute from that. What it has
-	// heard may be as old as a connection can stall, which is 40 s.
-	trustedClockError = time.Minute - 40*time.Second
-	// clockNewsDelay is how long after healing every node has heard from every other.
-	clockNewsDelay = 5 * time.Second
 )
 
 func brokerAddress(id int32) string   { return hostName(id) + ":10911" }
@@ -74,61 +64,4 @@ func (r *run) silence(index int) (resume func()) {
 		r.world.After(0, release)
 		process.Resume()
 	}
-}
-
-func (m *member) clockReading() time.Duration { return time.Duration(m.host.Clock().UnixNano()) }
-
-// recordClock must follow every change to the member's wall clock.
-func (m *member) recordClock() {
-	m.run.history.RecordClock(checker.Clock{Node: m.id, From: m.run.world.Now(), Reading: m.clockReading(), GainPPM: m.wallGainPPM})
-}
-
-// advanceClocks sets every clock to the latest time that any has shown. Otherwise a timer that one leader took
-// could wait for hours by the clock of the next, and the run could not tell it from one that is stuck.
-func (r *run) advanceClocks() {
-	now := r.world.Now()
-	latest := max(r.history.HighestReading(now), time.Duration(r.clients.Now().UnixNano()))
-	for _, m := range r.members {
-		if behind := latest - m.clockReading(); behind > 0 {
-			m.host.JumpClock(behind)
-			m.recordClock()
-		}
-	}
-	if since, apart := r.history.ClocksApart(trustedClockError, now); apart {
-		r.history.RecordClockDispute(checker.Span{Start: since, End: now + clockNewsDelay})
-	}
-}
-
-// noteOutage tells the checkers and the clients' bookkeeping that a fault has struck some nodes.
-func (r *run) noteOutage() {
-	if r.hasRocketMQ() {
-		r.history.RecordOutage(r.world.Now())
-	}
-	r.workload.NoteOutage()
-}
-
-// checkFeats fails a run that did less than any must, or less than its scenario expects.
-func (r *run) checkFeats() {
-	tally, mix := workload.Tally{}, r.plan.Workload
-	maps.Copy(tally, r.workload.Tally())
-	maps.Copy(tally, r.workload.AMQPTally())
-	maps.Copy(tally, r.workload.TxnTally())
-	maps.Copy(tally, r.workload.AccessTally())
-	maps.Copy(tally, r.workload.ReplayTally())
-	if r.desk != nil {
-		maps.Copy(tally, r.desk.tally)
-	}
-	for _, wanted := range []workload.Tally{mix.RocketMQ.Minimum(), mix.AMQP.Minimum(), mix.Txn.Minimum(), r.plan.Expect.AtLeast} {
-		if short := tally.Shortfall(wanted); short != "" {
-			r.broken(EnoughWork, "the clients counted only %s", short)
-		}
-	}
-}
-
-func (r *run) nameServerHosts() []*world.Host {
-	hosts := make([]*world.Host, len(r.nameServers))
-	for i, s := range r.nameServers {
-		hosts[i] = s.host
-	}
-	return hosts
 }

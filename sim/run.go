@@ -49,9 +49,9 @@ type Result struct {
 	Faults map[scenario.Kind]int
 	// Marks counts the rare paths that the nodes took.
 	Marks map[probe.Mark]int
-	// Feats counts what the RocketMQ clients did, and the others what theirs did. Each is nil if there were none.
-	Feats, AMQPFeats, TxnFeats, AccessFeats, ReplayFeats workload.Tally
-	World                                                world.Stats
+	// Feats is [workload.Workload.Tallies].
+	Feats map[string]workload.Tally
+	World world.Stats
 	// Recording is nil unless [Record] made the result.
 	Recording *Recording
 }
@@ -109,8 +109,7 @@ func simulate(plan scenario.Plan, seed uint64, recording *Recording) (result Res
 		result.Hash, result.Simulated, result.World = r.world.Hash(), r.world.Now(), r.world.Stats
 		result.Faults, result.Marks, result.Recording = r.countFaults(), r.switches.marks, recording
 		if r.workload != nil {
-			result.Feats, result.AMQPFeats, result.TxnFeats = r.workload.Tally(), r.workload.AMQPTally(), r.workload.TxnTally()
-			result.AccessFeats, result.ReplayFeats = r.workload.AccessTally(), r.workload.ReplayTally()
+			result.Feats = r.workload.Tallies()
 		}
 	}()
 	defer r.close()

@@ -15,19 +15,21 @@ import (
 
 // A summary adds up the results of a batch.
 type summary struct {
-	began                                                 time.Time
-	runs, failed                                          uint64
-	acked, operations                                     int
-	simulated                                             time.Duration
-	faults                                                map[scenario.Kind]int
-	marks                                                 map[probe.Mark]int
-	rocketRuns, amqpRuns, txnRuns, accessRuns, replayRuns int
-	feats                                                 workload.Tally
-	world                                                 world.Stats
+	began             time.Time
+	runs, failed      uint64
+	acked, operations int
+	simulated         time.Duration
+	faults            map[scenario.Kind]int
+	marks             map[probe.Mark]int
+	familyRuns        map[string]int
+	feats             workload.Tally
+	world             world.Stats
 }
 
 func newSummary() *summary {
-	return &summary{began: time.Now(), faults: map[scenario.Kind]int{}, marks: map[probe.Mark]int{}, feats: workload.Tally{}}
+	return &summary{
+		began: time.Now(), faults: map[scenario.Kind]int{}, marks: map[probe.Mark]int{}, familyRuns: map[string]int{}, feats: workload.Tally{},
+	}
 }
 
 func (s *summary) add(result sim.Result) {
@@ -44,35 +46,13 @@ func (s *summary) add(result sim.Result) {
 	for mark, count := range result.Marks {
 		s.marks[mark] += count
 	}
-	if result.Feats != nil {
-		s.rocketRuns++
-	}
-	for feat, count := range result.Feats {
-		s.feats[feat] += count
-	}
-	if result.AMQPFeats != nil {
-		s.amqpRuns++
-	}
-	for feat, count := range result.AMQPFeats {
-		s.feats[feat] += count
-	}
-	if result.TxnFeats != nil {
-		s.txnRuns++
-	}
-	for feat, count := range result.TxnFeats {
-		s.feats[feat] += count
-	}
-	if result.AccessFeats != nil {
-		s.accessRuns++
-	}
-	for feat, count := range result.AccessFeats {
-		s.feats[feat] += count
-	}
-	if result.ReplayFeats != nil {
-		s.replayRuns++
-	}
-	for feat, count := range result.ReplayFeats {
-		s.feats[feat] += count
+	for family, tally := range result.Feats {
+		if tally != nil {
+			s.familyRuns[family]++
+		}
+		for feat, count := range tally {
+			s.feats[feat] += count
+		}
 	}
 	s.world.Events += result.World.Events
 	s.world.DelaySpikes += result.World.DelaySpikes
@@ -102,20 +82,14 @@ func (s *summary) String() string {
 			label = ""
 		}
 	}
-	counts := func(protocol string, runs int, feats []workload.Feat) {
-		if runs == 0 {
-			return
-		}
-		row(protocol, "%-31s%d", "runs", runs)
-		for _, feat := range feats {
-			row("", "%-31s%d", feat, s.feats[feat])
+	for _, family := range workload.Families {
+		if runs := s.familyRuns[family.Name]; runs > 0 {
+			row(family.Name, "%-31s%d", "runs", runs)
+			for _, feat := range family.Feats {
+				row("", "%-31s%d", feat, s.feats[feat])
+			}
 		}
 	}
-	counts("RocketMQ", s.rocketRuns, workload.Feats)
-	counts("AMQP", s.amqpRuns, workload.AMQPFeats)
-	counts("Transactions", s.txnRuns, workload.TxnFeats)
-	counts("Access", s.accessRuns, workload.AccessFeats)
-	counts("Replay", s.replayRuns, workload.ReplayFeats)
 	row("Network", "%d delay spikes; %d dials and %d connections timed out",
 		s.world.DelaySpikes, s.world.DialTimeouts, s.world.StreamTimeouts)
 	row("Power losses", "%d unsynced pages kept, %d dropped, %d torn; %d directory operations undone",

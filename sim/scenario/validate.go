@@ -93,24 +93,14 @@ func (p Plan) expectMistake() *mistake {
 	)
 	for _, feat := range slices.Sorted(maps.Keys(e.AtLeast)) {
 		key := "at_least." + string(feat)
-		counted := unless(enabled, key, needsClients)
-		if slices.Contains(workload.AMQPFeats, feat) {
-			counted = unless(p.Workload.AMQP.Enabled, key, needsAMQP)
+		var known []workload.Feat
+		var uncounted *mistake
+		for _, family := range workload.Families {
+			if known = append(known, family.Feats...); slices.Contains(family.Feats, feat) {
+				uncounted = unless(family.Enabled(p.Workload), key, "needs "+family.Key)
+			}
 		}
-		if slices.Contains(workload.TxnFeats, feat) {
-			counted = unless(p.Workload.Txn.Enabled, key, needsTxn)
-		}
-		if slices.Contains(workload.AccessFeats, feat) {
-			counted = unless(p.Workload.Access, key, "needs workload.access")
-		}
-		if slices.Contains(workload.ReplayFeats, feat) {
-			counted = unless(p.Workload.Replay, key, "needs workload.replay")
-		}
-		if slices.Contains(workload.OperatorFeats, feat) {
-			counted = unless(p.Workload.Operator, key, "needs workload.operator")
-		}
-		known := slices.Concat(workload.Feats, workload.AMQPFeats, workload.TxnFeats, workload.AccessFeats, workload.ReplayFeats, workload.OperatorFeats)
-		found = cmp.Or(found, oneOf(key, feat, known...), within(key, e.AtLeast[feat], 0, 1_000_000), counted)
+		found = cmp.Or(found, oneOf(key, feat, known...), within(key, e.AtLeast[feat], 0, 1_000_000), uncounted)
 	}
 	return found
 }

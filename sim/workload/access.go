@@ -37,8 +37,7 @@ const (
 	refusedRevoked  Feat = "-refused-once-revoked"
 )
 
-// AccessFeats lists them.
-var AccessFeats = []Feat{
+var accessFeats = []Feat{
 	Revocations, ServedWhileRevoked, RefusedStranger, "kafka" + servedWithRight, "kafka" + refusedRevoked,
 	"amqp" + servedWithRight, "amqp" + refusedRevoked, "rocketmq" + servedWithRight, "rocketmq" + refusedRevoked,
 }
@@ -58,9 +57,6 @@ func AccessUsers() (names []string) {
 	}
 	return names
 }
-
-// AccessTally is nil unless the access clients run.
-func (w *Workload) AccessTally() Tally { return w.access.tally }
 
 type accessState struct {
 	tally      Tally

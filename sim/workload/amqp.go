@@ -142,9 +142,6 @@ func (w *Workload) AMQPQueues() (names []string) {
 	return names
 }
 
-// AMQPTally returns what the AMQP clients have done so far.
-func (w *Workload) AMQPTally() Tally { return w.amqp.tally }
-
 func (a *amqpState) noteOutage(now time.Duration) {
 	a.lastOutage = now
 	for _, ch := range a.channels {

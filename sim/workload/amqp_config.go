@@ -130,8 +130,7 @@ const (
 	besideStall     Feat = "deliveries-beside-stall"
 )
 
-// AMQPFeats lists them all.
-var AMQPFeats = []Feat{
+var amqpFeats = []Feat{
 	confirms, txCommits, returns, refusals, firstDeliveries, redeliveries, gets, noAckDeliveries, vouchedAcks,
 	deadRejected, deadExpired, deadOverflowed, deadReturned, delayedArrivals, queuedReplies, directReplies,
 	streamDeliveries, topicConfirms, topicDeliveries, remoteReplies, secondHolders, unackedAtOutage, acksAfterOutage,
@@ -140,12 +139,7 @@ var AMQPFeats = []Feat{
 
 // Minimum is the least that a run must do of each kind of work that is enabled.
 func (c AMQPConfig) Minimum() Tally {
-	least := Tally{}
-	need := func(feat Feat, amount int, enabled bool) {
-		if c.Enabled && enabled {
-			least[feat] = amount
-		}
-	}
+	least, need := newMinimum(c.Enabled)
 	need(confirms, 150, true)
 	need(returns, 1, true)
 	need(firstDeliveries, 150, true)

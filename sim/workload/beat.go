@@ -3,7 +3,6 @@ package workload
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -58,59 +57,27 @@ func (m *member) runBeater() {
 	m.versions[kmsg.OffsetCommit] = max(m.versions[kmsg.OffsetCommit], 9)
 	m.versions[kmsg.ConsumerGroupHeartbeat] = pick[int16](m.rng, 0, 1, 1)
 	b.byPattern = m.versions[kmsg.ConsumerGroupHeartbeat] >= 1 && chance(m.rng, 40)
-	m.awaitPartitions()
-	lifetime := millis(m.w.config.MemberLifetimeMillis)
-	for m.w.phase < finishing {
-		end := time.Duration(math.MaxInt64)
-		if lifetime > 0 {
-			end = m.now() + around(m.rng, lifetime)
-		}
+	m.comeAndGo(ConsumerSession, func(end time.Duration) {
 		m.life, b.beatLife = life{committed: map[checker.Partition]int64{}}, beatLife{}
-		if b.live(end); m.w.phase == running {
-			if m.stable && chance(m.rng, 60) {
-				b.leave()
-			} else {
-				m.note("vanishes")
-			}
-			m.disconnect()
-			m.sleep(around(m.rng, min(lifetime/2, ConsumerSession)))
-		}
-	}
+		m.live(end, b.step)
+	}, 60, b.leave)
 }
 
-// live takes part in the group until the given time or, once the faults have ended, for good.
-func (b *beater) live(end time.Duration) {
-	var pace backoff
-	for b.w.phase < finishing && (b.w.phase > running || b.now() < end) {
-		if b.w.phase == catchingUp {
-			b.goal = "help " + b.group.name + " to commit the end of every partition"
-			b.fetcher.maxBytes, b.fetcher.partitionBytes = b.w.env.FetchBytes, b.w.env.FetchBytes
-		}
-		progressed := true
-		switch {
-		case b.coordinator.address == "":
-			if b.coordinator = b.findCoordinator(b.group.name); b.coordinator.address != "" && pace == (backoff{}) {
-				continue
-			}
-			progressed = false
-		case !b.stable || b.now() >= b.nextHeartbeat:
-			progressed = b.beat()
-		case b.revoked != nil && b.now() >= b.revokeAt:
-			b.vouchByCommits(b.commit)
-			b.seats = slices.DeleteFunc(b.seats, func(s *seat) bool { return slices.Contains(b.revoked, s) })
-			b.revoked, b.reported, b.nextHeartbeat = nil, false, 0
-			b.resolve()
-		case len(b.cursors) < len(b.assigned):
-			progressed = b.resumeFromCommits()
-		default:
-			b.vouchByCommits(b.consume)
-		}
-		if progressed {
-			pace = backoff{}
-		} else {
-			b.sleep(pace.next(b.rng))
-		}
+func (b *beater) step() (progressed bool) {
+	switch {
+	case !b.stable || b.now() >= b.nextHeartbeat:
+		return b.beat()
+	case b.revoked != nil && b.now() >= b.revokeAt:
+		b.vouchByCommits(b.commit)
+		b.seats = slices.DeleteFunc(b.seats, func(s *seat) bool { return slices.Contains(b.revoked, s) })
+		b.revoked, b.reported, b.nextHeartbeat = nil, false, 0
+		b.resolve()
+	case len(b.cursors) < len(b.assigned):
+		return b.resumeFromCommits()
+	default:
+		b.vouchByCommits(b.consume)
 	}
+	return true
 }
 
 // beat leaves out what the coordinator has already heard, as real clients do.

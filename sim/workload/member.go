@@ -79,6 +79,17 @@ func (m *member) run() {
 		m.runBeater()
 		return
 	}
+	m.comeAndGo(m.session, func(end time.Duration) {
+		m.life = life{generation: -1, committed: map[checker.Partition]int64{}}
+		m.live(end, m.step)
+	}, 50, func() {
+		m.commit()
+		m.leave()
+	})
+}
+
+// comeAndGo has the member live one life after another. It ends so many percent of them by leaving, and vanishes from the rest.
+func (m *member) comeAndGo(session time.Duration, live func(end time.Duration), leavePercent int, leave func()) {
 	m.awaitPartitions()
 	lifetime := millis(m.w.config.MemberLifetimeMillis)
 	for m.w.phase < finishing {
@@ -86,51 +97,50 @@ func (m *member) run() {
 		if lifetime > 0 {
 			end = m.now() + around(m.rng, lifetime)
 		}
-		m.life = life{generation: -1, committed: map[checker.Partition]int64{}}
-		m.live(end)
-		if m.w.phase == running {
-			if m.stable && chance(m.rng, 50) {
-				m.commit()
-				m.leave()
+		if live(end); m.w.phase == running {
+			if m.stable && chance(m.rng, leavePercent) {
+				leave()
 			} else {
 				m.note("vanishes")
 			}
 			m.disconnect()
-			m.sleep(around(m.rng, min(lifetime/2, m.session)))
+			m.sleep(around(m.rng, min(lifetime/2, session)))
 		}
 	}
 }
 
 // live takes part in the group until the given time or, once the faults have ended, for good.
-func (m *member) live(end time.Duration) {
+func (m *member) live(end time.Duration, step func() (progressed bool)) {
 	var pace backoff
 	for m.w.phase < finishing && (m.w.phase > running || m.now() < end) {
 		if m.w.phase == catchingUp {
 			m.goal = "help " + m.group.name + " to commit the end of every partition"
 			m.fetcher.maxBytes, m.fetcher.partitionBytes = m.w.env.FetchBytes, m.w.env.FetchBytes
 		}
-		var progressed bool
-		switch {
-		case m.coordinator.address == "":
-			if m.coordinator = m.findCoordinator(m.group.name); m.coordinator.address != "" && pace == (backoff{}) {
-				continue
+		if m.coordinator.address == "" {
+			if m.coordinator = m.findCoordinator(m.group.name); m.coordinator.address == "" || pace != (backoff{}) {
+				m.sleep(pace.next(m.rng))
 			}
-		case !m.stable:
-			progressed = m.rebalance()
-		case m.now() >= m.nextHeartbeat:
-			progressed = m.heartbeat()
-		case len(m.cursors) < len(m.assigned):
-			progressed = m.resumeFromCommits()
-		default:
-			m.consume()
-			progressed = true
-		}
-		if progressed {
+		} else if step() {
 			pace = backoff{}
 		} else {
 			m.sleep(pace.next(m.rng))
 		}
 	}
+}
+
+// step does the next thing that a classic member must.
+func (m *member) step() (progressed bool) {
+	switch {
+	case !m.stable:
+		return m.rebalance()
+	case m.now() >= m.nextHeartbeat:
+		return m.heartbeat()
+	case len(m.cursors) < len(m.assigned):
+		return m.resumeFromCommits()
+	}
+	m.consume()
+	return true
 }
 
 func (m *member) consume() {

@@ -8,5 +8,4 @@ const (
 	LostQuorumsNamed Feat = "lost-quorums-named"
 )
 
-// OperatorFeats lists them.
-var OperatorFeats = []Feat{OperatorAnswers, PartialAnswers, LostQuorumsNamed}
+var operatorFeats = []Feat{OperatorAnswers, PartialAnswers, LostQuorumsNamed}

@@ -20,8 +20,7 @@ const (
 	ReplayedTwice   Feat = "replayed-twice"
 )
 
-// ReplayFeats lists them.
-var ReplayFeats = []Feat{ReplayedToQueue, ReplayedToGroup, StepsAbandoned, StepsFailed, ReplayedTwice}
+var replayFeats = []Feat{ReplayedToQueue, ReplayedToGroup, StepsAbandoned, StepsFailed, ReplayedTwice}
 
 const (
 	replayersPerStore = 2
@@ -51,9 +50,6 @@ type replayState struct {
 	// active counts the replayers that have yet to end.
 	active int
 }
-
-// ReplayTally is nil unless the replayers run.
-func (w *Workload) ReplayTally() Tally { return w.replay.tally }
 
 func queueRef(name string) api.Ref { return api.Ref{Kind: api.KindQueue, Vhost: "/", Name: name} }
 

@@ -32,7 +32,7 @@ func (m *member) alternate(s *subscription) {
 		}
 
 		m.life = life{generation: -1, committed: map[checker.Partition]int64{}}
-		if m.live(m.now() + stay/2 + around(m.rng, stay/2)); m.w.phase > running {
+		if m.live(m.now()+stay/2+around(m.rng, stay/2), m.step); m.w.phase > running {
 			return
 		}
 		if m.stable && len(m.cursors) > 0 {

@@ -28,8 +28,7 @@ const (
 	locksAtOutage   Feat = "locks-held-at-fault"
 )
 
-// Feats lists them all.
-var Feats = []Feat{
+var rocketFeats = []Feat{
 	plainSends, batchSends, timerSends, halfSends, checkBacks, replies, handlings, orderlyHandling, retryHandlings,
 	deadLetters, moves, lateCommits, aliasRescues, serverSwitches, disagreements, backlogOffsets, lockRefusals,
 	offsetsMoved, abandonedHalves, timersAtOutage, locksAtOutage,
@@ -37,12 +36,7 @@ var Feats = []Feat{
 
 // Minimum is the least that a run must do of each kind of work that is enabled.
 func (c RocketConfig) Minimum() Tally {
-	least := Tally{}
-	need := func(feat Feat, amount int, enabled bool) {
-		if c.Enabled && enabled {
-			least[feat] = amount
-		}
-	}
+	least, need := newMinimum(c.Enabled)
 	need(plainSends, 30, true)
 	need(batchSends, 5, c.BatchPercent > 0)
 	need(timerSends, 10, c.TimerPercent > 0)
@@ -56,9 +50,6 @@ func (c RocketConfig) Minimum() Tally {
 	need(moves, 2, c.MovingGroup)
 	return least
 }
-
-// Tally returns what the RocketMQ clients have done so far.
-func (w *Workload) Tally() Tally { return w.rocket.tally }
 
 func (r *rocket) noteOutage(now time.Duration) {
 	for _, due := range r.timersDue {

@@ -145,9 +145,6 @@ func (w *Workload) compactionConfigs(topic checker.SparseTopic, set func(name, v
 	set("max.compaction.lag.ms", pick(w.rng, "2000", "5000"))
 }
 
-// TxnTally returns what these clients have done so far.
-func (w *Workload) TxnTally() Tally { return w.txn.tally }
-
 // TxnPartitions lists the partitions of their topics, which may not exist yet.
 func (w *Workload) TxnPartitions() []checker.Partition { return w.txn.all }
 

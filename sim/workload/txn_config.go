@@ -116,8 +116,7 @@ const (
 	shareAcksRefused  Feat = "share-acks-refused"
 )
 
-// TxnFeats lists them all.
-var TxnFeats = []Feat{
+var txnFeats = []Feat{
 	txnCommits, txnAborts, inputsProcessed, tableWrites, tableRebuilds, txnPulls, txnAbandoned, zombiesRefused,
 	commitsRetried, lateDuplicates, lateWrites, abortedSkipped, unstableOffsets, staleMembers, compactionGaps,
 	openAtOutage, shareFinishes, shareRedeliveries, shareAcksRefused,
@@ -125,12 +124,7 @@ var TxnFeats = []Feat{
 
 // Minimum is the least that a run must do of each kind of work that is enabled.
 func (c TxnConfig) Minimum() Tally {
-	least := Tally{}
-	need := func(feat Feat, amount int, enabled bool) {
-		if c.Enabled && enabled {
-			least[feat] = amount
-		}
-	}
+	least, need := newMinimum(c.Enabled)
 	need(txnCommits, 15, true)
 	need(txnAborts, 2, c.AbortPercent > 0)
 	need(inputsProcessed, 20, c.Processors > 0)
