@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -45,8 +44,8 @@ func newClusterCommand() *cobra.Command {
 	}
 	newAPICommand(command, func(c *apiClient, _ []string) error {
 		r.apiClient = c
-		if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-			r.terminal = os.Stdin
+		if isTerminal(command.InOrStdin()) {
+			r.terminal = command.InOrStdin()
 		}
 		return r.run()
 	})
