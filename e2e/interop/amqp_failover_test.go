@@ -65,7 +65,7 @@ func (r *rig) outlive(victim, near, far *cluster.Node) {
 	go collectDead(r, s.far.consume(dead, manualAck, nil), relays)
 	transient, err := doomed.QueueDeclare("", false, false, true, false, nil)
 	r.must(err)
-	r.awaitLeading(victim)
+	r.settleLeaders() // so the victim leads a third of the queues, and the kill meets no hand-over
 
 	ctx, halt := context.WithCancel(r.Context())
 	defer halt()
@@ -90,19 +90,6 @@ func (r *rig) outlive(victim, near, far *cluster.Node) {
 		relay.verify(s.near)
 	}
 	s.near.awaitGone(transient.Name)
-}
-
-// awaitLeading waits until the node leads a shard that has queues.
-func (r *rig) awaitLeading(node *cluster.Node) {
-	r.Helper()
-	r.await(func() error {
-		for shard := 1; shard <= shardsInClass; shard++ {
-			if leads, _ := node.Metric(r.Context(), fmt.Sprintf(`tercet_shard_leader{shard="%d"}`, shard)); leads == 1 {
-				return nil
-			}
-		}
-		return fmt.Errorf("node %d leads no shard", node.ID)
-	})
 }
 
 func (s *scene) startRelay(queue string) *relay {

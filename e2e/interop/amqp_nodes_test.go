@@ -133,7 +133,7 @@ func TestAMQPBlockedByDisk(t *testing.T) {
 // While the other nodes are stopped, nothing that the first has accepted can leave its memory.
 func TestAMQPBlockedByMemory(t *testing.T) {
 	t.Parallel()
-	r := newTercetRig(t, 3, "--memory", "256MiB")
+	r := newTercetRig(t, 3, "--memory", "256MiB").settleLeaders()
 	signalOthers := func(signal syscall.Signal) {
 		for _, node := range r.cluster.Nodes[1:] {
 			r.must(node.Process.Signal(signal))

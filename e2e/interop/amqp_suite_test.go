@@ -30,7 +30,7 @@ func TestAMQPLibraryRecovery(t *testing.T) {
 	t.Parallel()
 	tests := libraryTests(t, func(test *ast.FuncDecl) bool { return mentions(test, "dropConnection") })
 	var running sync.WaitGroup
-	for _, r := range []*rig{newTercetRig(t, 1), newTercetRig(t, 3)} {
+	for _, r := range []*rig{newTercetRig(t, 1), newTercetRig(t, 3).settleLeaders()} {
 		nodes, size := r.cluster.Nodes, len(r.cluster.Nodes)
 		for i, test := range tests {
 			near, far := nodes[i%size], nodes[(i+1)%size]

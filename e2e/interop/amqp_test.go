@@ -39,7 +39,7 @@ func onEachAMQPCluster(t *testing.T, body func(r *rig, addresses []string)) {
 
 func onOneNodeAndThree(t *testing.T, flags []string, body func(*rig)) {
 	for _, nodes := range []int{1, 3} {
-		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) { body(newTercetRig(t, nodes, flags...)) })
+		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) { body(newTercetRig(t, nodes, flags...).settleLeaders()) })
 	}
 }
 

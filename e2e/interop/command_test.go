@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 
 	"tercet/e2e/cluster"
 )
@@ -37,4 +39,13 @@ func (r *rig) tercetJSON(answer any, args ...string) error {
 		return err
 	}
 	return json.Unmarshal([]byte(output), answer)
+}
+
+// newSecret returns the path of a new secret's file.
+func newSecret(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "secret")
+	if output, err := exec.CommandContext(t.Context(), *binary, "secret", "create", path).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return path
 }

@@ -24,11 +24,7 @@ const (
 
 func TestConsole(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	secretFile, auditLog := filepath.Join(dir, "secret"), filepath.Join(dir, "audit")
-	if output, err := exec.Command(*binary, "secret", "create", secretFile).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	secretFile, auditLog := newSecret(t), filepath.Join(t.TempDir(), "audit")
 	r, open := newTercetRig(t, 3, "--secret-file", secretFile, "--audit-log", auditLog), newTercetRig(t, 1)
 	for name, password := range map[string]string{"guest": "guest", "alice": "pässword of alice"} {
 		r.retry(func() error {

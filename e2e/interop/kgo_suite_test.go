@@ -28,7 +28,7 @@ func TestFranzGoSuite(t *testing.T) {
 	}
 	for _, nodes := range []int{1, 3} {
 		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
-			r := newRig(t, franzGo, nodes)
+			r := newRig(t, franzGo, nodes).settleLeaders()
 			cmd := exec.CommandContext(t.Context(), suite, "-test.v", "-test.timeout=30m", "-test.run="+*kgoTests)
 			cmd.Dir = strings.TrimSpace(string(source))
 			cmd.Env = append([]string{"KGO_LOG_LEVEL=none"}, os.Environ()...)

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -30,10 +28,7 @@ var rabbitPasswords = map[string]string{"alice": "password of alice", "bob": "pa
 // TestManagement moves RabbitMQ's definitions into three nodes, and then uses them as its clients and tools would.
 func TestManagement(t *testing.T) {
 	t.Parallel()
-	secret := filepath.Join(t.TempDir(), "secret")
-	if output, err := exec.CommandContext(t.Context(), *binary, "secret", "create", secret).CombinedOutput(); err != nil {
-		t.Fatal(err, string(output))
-	}
+	secret := newSecret(t)
 	r := newTercetRig(t, 3, "--secret-file", secret)
 	nodes := r.cluster.Nodes
 	output, err := r.tercetAt(nodes[0], "", "definitions", "import", rabbitDefinitions, "--secret-file", secret)

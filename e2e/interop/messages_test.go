@@ -28,7 +28,7 @@ type mailroom struct {
 
 func TestMessageCommands(t *testing.T) {
 	t.Parallel()
-	r := newTercetRig(t, 3, "--rocketmq-delay-levels", "50ms 50ms 50ms 1h")
+	r := newTercetRig(t, 3, "--rocketmq-delay-levels", "50ms 50ms 50ms 1h").settleLeaders()
 	rlog.SetLogLevel("fatal")
 	r.inMailrooms(map[string]func(mailroom){
 		"produced": mailroom.producesAsClientsDo, "committed": mailroom.consumesOnlyWhatIsCommitted, "browsed": mailroom.leavesAQueueAsItIs,

@@ -42,7 +42,7 @@ func TestRocketMQWithKafka(t *testing.T) {
 	}
 	for _, nodes := range []int{1, 3} {
 		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
-			shared := newTercetRig(t, nodes).cluster
+			shared := newTercetRig(t, nodes).settleLeaders().cluster
 			byClient := map[string]func(*testing.T){}
 			for i, client := range rocketClients {
 				byClient[client.name] = func(t *testing.T) {

@@ -54,12 +54,16 @@ func newRig(t *testing.T, client client, nodes int) *rig {
 
 // newTercetRig is for a test in which no other broker can stand in.
 func newTercetRig(t *testing.T, nodes int, flags ...string) *rig {
-	if *againstKafka || *realRocketMQ != "" || *realRabbitMQ != "" {
-		t.Skip("this tests Tercet itself")
-	}
+	skipUnlessTercet(t)
 	r := layOutRig(t, cluster.Tercet{Binary: *binary, Flags: flags}, nodes)
 	r.startNodes()
 	return r
+}
+
+func skipUnlessTercet(t *testing.T) {
+	if *againstKafka || *realRocketMQ != "" || *realRabbitMQ != "" {
+		t.Skip("this tests Tercet itself")
+	}
 }
 
 // layOutRig makes a rig whose nodes are yet to start.

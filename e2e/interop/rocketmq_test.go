@@ -58,7 +58,7 @@ func TestRocketMQFeatures(t *testing.T) {
 	for _, nodes := range []int{1, 3} {
 		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
 			r := newTercetRig(t, nodes, "--rocketmq-delay-levels", "500ms 1s 2s 4s",
-				"--rocketmq-check-after", "2s", "--rocketmq-check-interval", "2s")
+				"--rocketmq-check-after", "2s", "--rocketmq-check-interval", "2s").settleLeaders()
 			near, far := r.cluster.NameServers(), r.cluster.NameServers()
 			if nodes > 1 {
 				far = r.farNameServer()

@@ -91,21 +91,16 @@ func TestSecurity(t *testing.T) {
 }
 
 func newVault(t *testing.T) *vault {
-	if *againstKafka || *realRocketMQ != "" || *realRabbitMQ != "" {
-		t.Skip("this tests Tercet itself")
-	}
-	dir, ca := t.TempDir(), testca.New(t, "ca")
+	skipUnlessTercet(t)
+	ca := testca.New(t, "ca")
 	v := &vault{
 		ca: ca, node: ca.Issue("node"), alice: ca.Issue(alice),
-		secretFile: filepath.Join(dir, "secret"), auditLog: filepath.Join(dir, "audit"),
+		secretFile: newSecret(t), auditLog: filepath.Join(t.TempDir(), "audit"),
 	}
 	v.rig = layOutRig(t, cluster.Tercet{Binary: *binary, TLS: ca.Client(), Flags: []string{
 		"--secret-file", v.secretFile, "--tls-cert", v.node.Cert, "--tls-key", v.node.Key, "--tls-client-ca", ca.Cert,
 		"--log-level", "debug", "--audit-log", v.auditLog,
 	}}, 3)
-	if output, err := exec.Command(*binary, "secret", "create", v.secretFile).CombinedOutput(); err != nil {
-		v.Fatalf("%v: %s", err, output)
-	}
 	v.startNodes()
 	return v
 }

@@ -36,7 +36,7 @@ type toolbox struct {
 }
 
 func TestKafkaTools(t *testing.T) {
-	r, exits := newRig(t, java, 3), make(chan []string, 1)
+	r, exits := newRig(t, java, 3).settleLeaders(), make(chan []string, 1)
 	jvm := r.startProgram("tools", r.jvm("ecosystem", "Tools"), func(_ string, fields []string) error {
 		exits <- fields
 		return nil
@@ -92,7 +92,7 @@ func (b toolbox) run(command string, patterns ...string) {
 }
 
 // soon is run for a command that shows a change, which the node that it asks may be yet to hear of. It is also for one that
-// asks each node what it coordinates, and so misses a shard whose leader changes meanwhile.
+// a change of leader can mislead: one that shows leaders or members, or asks each node what it coordinates.
 func (b toolbox) soon(command string, patterns ...string) {
 	b.Helper()
 	b.retry(func() error { return b.try("0", command, patterns...) })
@@ -114,10 +114,10 @@ func (b toolbox) topics() {
 	b.run("kafka-topics --list", "^made$")
 	b.run("kafka-topics --alter --topic made --partitions 3")
 	b.must(b.cluster.AwaitTopic(b.Context(), "made", 3))
-	b.run("kafka-topics --describe --topic made",
+	b.soon("kafka-topics --describe --topic made",
 		`^Topic: made TopicId: \S{22} PartitionCount: 3 ReplicationFactor: 3 Configs: \S*retention.ms=3600000`,
 		`Topic: made Partition: 2 Leader: \d Replicas: \d,\d,\d Isr: \d,\d,\d`)
-	b.run("kafka-topics --describe --topic made --under-replicated-partitions", noOutput)
+	b.soon("kafka-topics --describe --topic made --under-replicated-partitions", noOutput)
 	b.run("kafka-topics --delete --topic made")
 	b.must(b.cluster.AwaitTopic(b.Context(), "made", 0))
 }
@@ -134,7 +134,7 @@ func (b toolbox) consoleAndGroups() {
 	const groups, describe = "kafka-consumer-groups --group readers ", "kafka-consumer-groups --group readers --describe"
 	b.run(consume+"--from-beginning --max-messages 3", "^a one\nb two\nc three\nProcessed a total of 3 messages")
 	b.soon("kafka-consumer-groups --list", "^readers$")
-	b.run(describe, "has no active members", "^readers console 0 3 4 1 ")
+	b.soon(describe, "has no active members", "^readers console 0 3 4 1 ")
 	for _, reset := range []struct {
 		how string
 		to  int
@@ -148,7 +148,7 @@ func (b toolbox) consoleAndGroups() {
 
 	member := b.newClient(kgo.ConsumerGroup("readers"), kgo.ConsumeTopics("console"), kgo.ClientID("live"))
 	b.soon(describe+" --state", `^readers .* cooperative-sticky Stable 1 ?$`)
-	b.run(describe+" --members", `^readers live-\S+ /127.0.0.1 live 1 ?$`)
+	b.soon(describe+" --members", `^readers live-\S+ /127.0.0.1 live 1 ?$`)
 	member.Close()
 	b.run(groups+"--delete-offsets --topic console", "^console 0 Successful")
 	same(b.rig, "the deleted offset", b.committedOffset(b.Context(), "readers", "console", 0), -1)

@@ -45,18 +45,26 @@ func (d desk) refuses(want string, args ...string) {
 	}
 }
 
-// completes checks what a shell is offered for the last word of a line.
+// completes checks what a shell is offered for the last word of a line. A completion that a slow node keeps waiting
+// offers nothing.
 func (d desk) completes(line string, want ...string) {
 	d.Helper()
-	cmd := exec.CommandContext(d.Context(), *binary, strings.Split("__completeNoDesc "+line, " ")...)
-	cmd.Env = append(cmd.Environ(), "TERCET_SERVER="+d.node.URL())
-	output, err := cmd.Output()
-	d.must(err)
-	same(d.rig, line, strings.Fields(string(output)), append(want, ":4"))
+	var offered []string
+	d.retry(func() error {
+		cmd := exec.CommandContext(d.Context(), *binary, strings.Split("__completeNoDesc "+line, " ")...)
+		cmd.Env = append(cmd.Environ(), "TERCET_SERVER="+d.node.URL())
+		output, err := cmd.Output()
+		d.must(err)
+		if offered = strings.Fields(string(output)); len(want) > 0 && len(offered) == 1 {
+			return fmt.Errorf("%q is offered nothing", line)
+		}
+		return nil
+	})
+	same(d.rig, line, offered, append(want, ":4"))
 }
 
 func TestTopicAndExchangeCommands(t *testing.T) {
-	d := desk{rig: newTercetRig(t, 3)}
+	d := desk{rig: newTercetRig(t, 3).settleLeaders()}
 	d.retry(func() error {
 		var status api.Cluster
 		if err := d.tercetJSON(&status, "cluster", "status"); err != nil || status.Controller == 0 {

@@ -43,7 +43,7 @@ func TestTransactions(t *testing.T) {
 	}
 	for _, nodes := range []int{1, 3} {
 		subtest(t, fmt.Sprint(nodes, "-nodes"), func(t *testing.T) {
-			shared := newRig(t, franzGo, nodes).cluster
+			shared := newRig(t, franzGo, nodes).settleLeaders().cluster
 			byClient := map[string]func(*testing.T){}
 			for _, client := range []client{franzGo, java, librdkafka} {
 				byClient[client.name] = func(t *testing.T) {

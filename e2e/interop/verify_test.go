@@ -1,15 +1,13 @@
 package interop
 
 import (
-	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"tercet/e2e/cluster"
 	"tercet/e2e/history"
 )
 
@@ -44,35 +42,11 @@ func (r *rig) verify(p *producer, members ...*member) {
 // readLog reads the whole topic, with a client of its own and outside the group.
 func (r *rig) readLog() []history.Entry {
 	r.Helper()
-	client, err := r.cluster.Client(kgo.ConsumeTopics(topic), kgo.MetadataMinAge(100*time.Millisecond))
-	r.must(err)
-	defer client.Close()
-	unread := map[int32]int64{} // the end of each partition that has not been read up to it
-	r.must(cluster.Retry(r.Context(), 100*time.Millisecond, func(ctx context.Context) error {
-		ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
-		if err != nil {
-			return err
-		}
-		ends.Each(func(end kadm.ListedOffset) {
-			if end.Offset > 0 {
-				unread[end.Partition] = end.Offset
-			}
-		})
-		return ends.Error()
-	}))
-	ctx, cancel := context.WithTimeout(r.Context(), cluster.Patience)
-	defer cancel()
 	var log []history.Entry
-	for len(unread) > 0 {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			r.Fatalf("reading the log up to %v: %v", unread, err)
-		}
-		for _, record := range fetches.Records() {
+	read := r.readPartitions(topic, uncommittedToo)
+	for _, partition := range slices.Sorted(maps.Keys(read)) {
+		for _, record := range read[partition] {
 			log = append(log, r.toEntry(record))
-			if record.Offset+1 >= unread[record.Partition] {
-				delete(unread, record.Partition)
-			}
 		}
 	}
 	return log

@@ -29,7 +29,7 @@ type staging struct {
 
 func TestWhyNamesEachCause(t *testing.T) {
 	t.Parallel()
-	r := newTercetRig(t, 3, "--rocketmq-delay-levels", "100ms 100ms 100ms 100ms 1h")
+	r := newTercetRig(t, 3, "--rocketmq-delay-levels", "100ms 100ms 100ms 100ms 1h").settleLeaders()
 	rlog.SetLogLevel("fatal")
 	var all sync.WaitGroup
 	stage := func(name string, body func(staging), options ...kgo.Opt) {
