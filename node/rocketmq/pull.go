@@ -148,7 +148,8 @@ func (p *pulling) read() {
 	if p.session.User() != "" && auth.HoldsCopies(p.queue.topic.Name) {
 		sources = &sourceLog{}
 	}
-	s.scan(p.queue, p.offset, pullReadBytes, visitorFor(s.translatorFor(p.queue), found, sources), func(scanned scanResult, err error) {
+	visit := visitorFor(s.translatorFor(p.queue), found, sources)
+	s.scanWith(p.queue, p.offset, pullReadBytes, p.subscription.filter == nil, visit, func(scanned scanResult, err error) {
 		if err == nil {
 			err = p.authorize() // rights may have changed during the read
 		}
@@ -179,7 +180,7 @@ func (p *pulling) read() {
 func visitorFor(translator translator, found *readAhead, sources *sourceLog) visitor {
 	return func(offset, millis int64, content batch.Content) bool {
 		record := recordOf(millis, content)
-		if m := translator.message(offset, record); found.subscription.matches(&m) {
+		if m := translator.message(offset, record); found.subscription.matches(m.Properties) {
 			found.add(offset, m.Encode())
 		}
 		return (sources == nil || sources.note(translator.queue.topic.Name, offset, record)) && found.bytes < maxPullBytes

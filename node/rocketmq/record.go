@@ -1,6 +1,7 @@
 package rocketmq
 
 import (
+	"bytes"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -56,15 +57,19 @@ func (o origin) header() batch.Header {
 
 // originOf gives a record from another protocol its own time, and zeros.
 func originOf(record batch.Record) origin {
-	o := origin{bornMillis: record.TimeMillis}
-	if parts := strings.SplitN(string(headerOf(record, originHeader)), ",", 4); len(parts) == 4 {
-		number := func(text string) int64 {
-			value, _ := strconv.ParseInt(text, 10, 64) // a Kafka producer may have written anything
-			return value
-		}
-		o = origin{bornMillis: number(parts[0]), flag: int32(number(parts[1])), retries: int32(number(parts[2])), bornHost: parts[3]}
+	rest, whole := headerOf(record, originHeader), true
+	number := func() int64 {
+		var text []byte
+		text, rest, whole = bytes.Cut(rest, []byte{','})
+		value, _ := strconv.ParseInt(string(text), 10, 64) // a Kafka producer may have written anything
+		return value
 	}
-	return o
+	if rest != nil {
+		if born, flag, retries := number(), number(), number(); whole {
+			return origin{bornMillis: born, flag: int32(flag), retries: int32(retries), bornHost: string(rest)}
+		}
+	}
+	return origin{bornMillis: record.TimeMillis}
 }
 
 func headerOf(record batch.Record, name string) []byte {
@@ -87,7 +92,7 @@ func contentOf(from origin, properties remoting.Properties, body []byte) batch.C
 	return record.Content()
 }
 
-// A translator makes messages of one queue's records. It is used off the loop.
+// A translator makes messages of one queue's records. It may be used off the loop.
 type translator struct {
 	queue     queue
 	cluster   string

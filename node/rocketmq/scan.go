@@ -14,12 +14,24 @@ type scanResult struct {
 	next int64
 }
 
-// A visitor is given each record off the loop, and returns whether to go on. The content is good only until then.
+// So little is visited on the loop, where that costs less than handing it over and back.
+const (
+	maxQuickBytes   = 64 << 10
+	maxQuickRecords = 64
+)
+
+// A visitor is given each record, as a rule off the loop, and returns whether to go on.
+// The content is good only until then.
 type visitor func(offset, millis int64, content batch.Content) bool
 
 // scan visits the records of about maxBytes of batches, from the offset on. It is the only way in which this
 // package reads a partition, so it is where memory is bounded. Its errors are those of [broker.Broker.Fetch].
 func (s *Server) scan(q queue, offset int64, maxBytes int, visit visitor, done func(scanResult, error)) {
+	s.scanWith(q, offset, maxBytes, false, visit, done)
+}
+
+// scanWith may run a visitor on the loop, if that is quick: it spends little on each byte.
+func (s *Server) scanWith(q queue, offset int64, maxBytes int, quick bool, visit visitor, done func(scanResult, error)) {
 	s.whenRoom(func() {
 		s.Broker.Fetch(q.partition(), offset, maxBytes, func(fetched broker.Fetched, err error) {
 			result, size := scanResult{Bounds: fetched.Bounds, next: offset}, 0
@@ -35,10 +47,16 @@ func (s *Server) scan(q queue, offset int64, maxBytes int, visit visitor, done f
 				finish()
 				return
 			}
+			records := 0
 			for _, stored := range fetched.Batches {
-				size += len(stored.Batch)
+				size, records = size+len(stored.Batch), records+int(stored.Batch.Count())
+				quick = quick && stored.Batch.Codec() == batch.None
 			}
-			s.Replies.Reserve(size)
+			if s.Replies.Reserve(size); quick && size <= maxQuickBytes && records <= maxQuickRecords {
+				result.next, err = visitAll(fetched.Batches, offset, visit)
+				finish()
+				return
+			}
 			s.Loop.Offload(func() { result.next, err = visitAll(fetched.Batches, offset, visit) }, finish)
 		})
 	})

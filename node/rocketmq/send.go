@@ -14,12 +14,8 @@ import (
 	"tercet/storage/batch"
 )
 
-const (
-	// writeTimeout is longer than any client waits by default.
-	writeTimeout = 5 * time.Second
-	// maxPackBytes keeps a batch small enough for a consumer of a few messages to read.
-	maxPackBytes = 256 << 10
-)
+// writeTimeout is longer than any client waits by default.
+const writeTimeout = 5 * time.Second
 
 // send keeps one connection's messages in order, so one that must wait holds back those behind it.
 func (s *Server) send(r *request) {
@@ -159,59 +155,4 @@ func (s *Server) acknowledge(m *sending, offset int64, ids string) {
 		fields = fields[:len(fields)-1]
 	}
 	m.answerWith(remoting.Success, "", fields)
-}
-
-// A packer gathers one turn's messages into one batch for each queue.
-type packer struct {
-	open  map[controller.PartitionID]*pack
-	order []*pack
-}
-
-type pack struct {
-	sends    []*sending
-	contents []batch.Content
-	bytes    int
-}
-
-func (s *Server) pack(m *sending) {
-	p, size := &s.packer, 0
-	for _, content := range m.contents {
-		size += len(content) + batch.RecordOverhead
-	}
-	if len(p.order) == 0 {
-		p.open = map[controller.PartitionID]*pack{}
-		s.Loop.Later(s.appendPacks)
-	}
-	open := p.open[m.queue.id()]
-	if open == nil || open.bytes+size > min(maxPackBytes, m.queue.topic.MaxMessageBytes()) {
-		open = &pack{bytes: batch.HeaderSize}
-		p.open[m.queue.id()], p.order = open, append(p.order, open)
-	}
-	open.sends, open.contents, open.bytes = append(open.sends, m), append(open.contents, m.contents...), open.bytes+size
-}
-
-func (s *Server) appendPacks() {
-	packs, now := s.packer.order, s.Broker.NowMillis()
-	s.packer = packer{}
-	for _, p := range packs {
-		q, packed, sends := p.sends[0].queue, batch.Pack(now, p.contents...), p.sends
-		for _, m := range sends {
-			clear(m.contents) // only their number is needed now
-		}
-		count, size := len(p.contents), len(packed)
-		s.Broker.Append(q.topic, q.index, packed, writeTimeout, func(offset int64, err error) {
-			s.Broker.Meter(broker.RocketMQ).Published(count, size, err)
-			for _, m := range sends {
-				if m.failed(err) {
-					continue
-				}
-				ids := make([]string, len(m.contents))
-				for i := range ids {
-					ids[i] = remoting.MessageID(s.Host, locate(q.id(), offset+int64(i)))
-				}
-				s.acknowledge(m, offset, strings.Join(ids, ","))
-				offset += int64(len(ids))
-			}
-		})
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"tercet/node/broker"
+	"tercet/node/controller"
 	"tercet/node/egress"
 	"tercet/node/peer"
 	"tercet/transport"
@@ -95,7 +96,8 @@ func NewServer(options Options) *Server {
 	s := &Server{
 		Options: options, connections: map[uint64]*connection{}, groups: map[string]*groupState{},
 		changedGroups: map[string]struct{}{}, creations: map[string][]topicCallback{},
-		reads: turnstile{loop: options.Loop, free: maxReads}, inflations: turnstile{loop: options.Loop, free: maxInflations},
+		packer: packer{open: map[controller.PartitionID]*pack{}, writingTo: map[controller.PartitionID]int{}},
+		reads:  turnstile{loop: options.Loop, free: maxReads}, inflations: turnstile{loop: options.Loop, free: maxInflations},
 		searches: turnstile{loop: options.Loop, free: maxSearches}, lobby: lobby{bytesAt: map[string]int{}},
 	}
 	s.Broker.OnUndecided(s.checkBack)

@@ -34,9 +34,9 @@ func (u *subscription) selectsAs(other *subscription) bool {
 	return u.Kind == other.Kind && u.Expression == other.Expression
 }
 
-func (u *subscription) matches(m *remoting.Message) bool {
+func (u *subscription) matches(properties remoting.Properties) bool {
 	return u.filter.Matches(func(name string) (string, bool) {
-		value := m.Properties.Get(name)
+		value := properties.Get(name)
 		return value, value != ""
 	})
 }

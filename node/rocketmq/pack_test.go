@@ -1,0 +1,46 @@
+package rocketmq_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"tercet/node/broker"
+)
+
+// batchSizes counts the messages of each batch in a topic's first queue.
+func (c *client) batchSizes(topic string) (sizes []int32) {
+	c.node.Broker().Fetch(c.topic(topic).Partitions[0], 0, 1<<20, func(fetched broker.Fetched, err error) {
+		must(c.t, err)
+		for _, stored := range fetched.Batches {
+			sizes = append(sizes, stored.Batch.Count())
+		}
+	})
+	c.await("the queue is read", func() bool { return sizes != nil })
+	return sizes
+}
+
+func TestOnlyABusyNodeGathersSendsAndNotForLong(t *testing.T) {
+	const count, pause, quietSends = 76, time.Millisecond, 16
+	c := startNode(t)
+	c.createTopic("t", 1)
+	c.ok(send("t", "first"))
+	c.host.Disk().Slow(time.Minute, 500*time.Millisecond)
+	var opaques []int32
+	for i := range count {
+		opaques = append(opaques, c.post(send("t", fmt.Sprint(i))))
+		c.pass(pause)
+	}
+	for i, opaque := range opaques {
+		wantEqual(t, "the offset", c.number(c.answerTo(opaque), "queueOffset"), int64(1+i))
+	}
+	sizes := c.batchSizes("t")[1:]
+	if len(sizes) < quietSends || len(sizes) > count/2 {
+		t.Fatalf("the batches hold %v", sizes)
+	}
+	for i, size := range sizes {
+		if i < quietSends && size != 1 || size > 7 {
+			t.Fatalf("batch %d is too large in %v", i, sizes)
+		}
+	}
+}
