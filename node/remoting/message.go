@@ -181,7 +181,8 @@ const (
 // All yields the properties in order. Like the clients, it passes over a piece that has no name or no value.
 func (p Properties) All() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
-		for piece := range strings.SplitSeq(string(p), valueEnd) {
+		for piece, rest := "", string(p); rest != ""; {
+			piece, rest, _ = strings.Cut(rest, valueEnd)
 			if name, value, _ := strings.Cut(piece, nameEnd); name != "" && value != "" && !yield(name, value) {
 				return
 			}

@@ -44,6 +44,9 @@ type groupState struct {
 	// listDigest is that of the consumers that were last announced.
 	listDigest uint64
 	delivered  meter
+	// config was read from configNote.
+	config     groupConfig
+	configNote string
 }
 
 func checkGroupName(name string) error {
@@ -64,7 +67,7 @@ func (s *Server) group(name string) (*groupState, error) {
 		}
 		name = strings.Clone(name)
 		g = &groupState{
-			server: s, name: name, core: s.Broker.Group(name), delivered: meter{since: s.Loop.Uptime()},
+			server: s, name: name, config: defaultGroupConfig, core: s.Broker.Group(name), delivered: meter{since: s.Loop.Uptime()},
 			unsent: map[controller.PartitionID]int64{}, resets: map[controller.PartitionID]bool{},
 		}
 		s.groups[name] = g
@@ -82,6 +85,14 @@ func (s *Server) groupOf(r *request, field string) *groupState {
 	g, err := s.group(name)
 	r.failed(err)
 	return g
+}
+
+// currentConfig spares each pull the decoding of the group's config.
+func (g *groupState) currentConfig() groupConfig {
+	if note := g.server.Broker.Note(groupNote + g.name); note != g.configNote {
+		g.config, g.configNote = g.server.groupConfig(g.name), note
+	}
+	return g.config
 }
 
 // commit stores an offset at once, or with a nil done at the next sweep.

@@ -84,7 +84,7 @@ func (s *Server) pull(r *request) {
 }
 
 func (p *pulling) checkAllowed() error {
-	name, config := p.group.name, p.conn.server.groupConfig(p.group.name)
+	name, config := p.group.name, p.group.currentConfig()
 	switch {
 	case Describe(p.queue.topic).Perm&remoting.PermRead == 0:
 		return refuse(remoting.NoPermission, "the topic %q is closed to consumers", p.queue.topic.Name)
@@ -178,8 +178,10 @@ func (p *pulling) read() {
 
 // visitorFor gathers what the subscription wants. It notes the sources of the rest too, or a filter could probe them.
 func visitorFor(translator translator, found *readAhead, sources *sourceLog) visitor {
+	record := batch.Record{Headers: make([]batch.Header, 0, 4)}
 	return func(offset, millis int64, content batch.Content) bool {
-		record := recordOf(millis, content)
+		record.Load(content)
+		record.TimeMillis = millis
 		if m := translator.message(offset, record); found.subscription.matches(m.Properties) {
 			found.add(offset, m.Encode())
 		}

@@ -34,6 +34,10 @@ type aheadKey struct {
 }
 
 func (a *readAhead) add(offset int64, message []byte) {
+	if a.offsets == nil {
+		const usual = 8
+		a.offsets, a.messages = make([]int64, 0, usual), make([][]byte, 0, usual)
+	}
 	a.offsets, a.messages, a.bytes = append(a.offsets, offset), append(a.messages, message), a.bytes+len(message)
 }
 

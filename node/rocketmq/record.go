@@ -82,11 +82,13 @@ func headerOf(record batch.Record, name string) []byte {
 // contentOf is the stored form of a message.
 func contentOf(from origin, properties remoting.Properties, body []byte) batch.Content {
 	record := batch.Record{Value: body, Headers: append(make([]batch.Header, 0, 8), from.header())}
+	values := make([]byte, 0, 256) // one buffer for them all
 	for name, value := range properties.All() {
+		values = append(values[len(values):], value...)
 		if name == remoting.PropertyKeys {
-			record.Key = []byte(value)
+			record.Key = values
 		} else if !slices.Contains(instructions, name) {
-			record.Headers = append(record.Headers, batch.Header{Key: name, Value: []byte(value)})
+			record.Headers = append(record.Headers, batch.Header{Key: name, Value: values})
 		}
 	}
 	return record.Content()

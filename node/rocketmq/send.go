@@ -83,6 +83,10 @@ func (s *Server) destination(m *sending, done func(queue, error)) {
 		s.retryDestination(m, name, done)
 		return
 	}
+	if q, known := s.knownQueue(m.topicName, m.queueID); known && q.topic.Notes[topicNote] == "" {
+		done(q, nil)
+		return
+	}
 	choose := func(topic *controller.Topic, err error) {
 		if err != nil {
 			done(queue{}, err)

@@ -151,8 +151,18 @@ func noQueue(topic string, index int32) error {
 	return refuse(remoting.NoTopic, "the topic %q has no queue %d", topic, index)
 }
 
+// knownQueue finds a queue at once, as nearly every request can.
+func (s *Server) knownQueue(name string, index int32) (q queue, known bool) {
+	topic := s.Broker.Topic(name)
+	return queue{topic, index}, topic != nil && len(name) <= remoting.MaxTopicBytes && index >= 0 && int(index) < len(topic.Partitions)
+}
+
 // useQueue is useTopic for one queue, which another node may have just added.
 func (s *Server) useQueue(r *request, name string, index int32, done func(queue, error)) {
+	if q, known := s.knownQueue(name, index); known {
+		done(q, nil)
+		return
+	}
 	check := func(topic *controller.Topic, err error) {
 		if err == nil && (topic == nil || index < 0 || int(index) >= len(topic.Partitions)) {
 			err = noQueue(name, index)
