@@ -85,6 +85,8 @@ func (ch *channel) compact() {
 func (ch *channel) enforce(o outstanding, v verdict) {
 	switch {
 	case o.delivery == nil:
+	case v == acknowledge && ch.tx == nil:
+		ch.holder.SettleSoon(o.delivery)
 	case v == acknowledge:
 		ch.holder.Settle(o.delivery, queue.Done)
 	case v == reject:

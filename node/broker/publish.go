@@ -21,6 +21,8 @@ const (
 	maxParcelBytes = 256 << 10
 	// gatherTime is how long a parcel takes more messages. They share its deadline, so a later one would be cut short.
 	gatherTime = 50 * time.Millisecond
+	// fewMessages is how many may be on their way to a shard before the next wait for company.
+	fewMessages = 4
 	// parcelOverhead is at least what a command takes besides its records.
 	parcelOverhead = batch.HeaderSize + 128
 )
@@ -89,6 +91,22 @@ type chute struct {
 	open map[controller.PartitionID]*parcel
 	// stall is why the first parcel waits.
 	stall error
+	// The first due parcels wait for no company. gathered counts the messages since they fell due, and flying those
+	// that have been submitted and not answered.
+	due, gathered, flying int
+}
+
+// gathers reports whether the parcels should wait for more messages. A command costs far more than a message, so a
+// busy chute sends about as much at once as it has on its way. An answer ends the wait, with no timer.
+func (c *chute) gathers(now time.Duration) bool {
+	if c.due > 0 {
+		return false
+	}
+	if p := c.parcels[0]; c.flying >= c.gathered+fewMessages && c.open[p.Partition.ID] == p && now-p.began < gatherTime {
+		return true
+	}
+	c.due, c.gathered = len(c.parcels), 0
+	return false
 }
 
 type publisher struct {
@@ -122,6 +140,7 @@ func (b *Broker) Publish(to Target, content batch.Content, sender Sender) {
 		}
 	}
 	p.contents, p.senders, p.bytes = append(p.contents, content), append(p.senders, sender), p.bytes+size
+	c.gathered++
 	b.pumpLater()
 }
 
@@ -185,6 +204,9 @@ func (b *Broker) pumpOne(c *chute) (moved bool) {
 		return false
 	}
 	p, now := c.parcels[0], b.loop.Uptime()
+	if c.gathers(now) {
+		return false
+	}
 	if errors.Is(c.stall, ErrDiskFull) { // that may last until somebody acts, and the client knows
 		for i := 0; i < len(c.parcels) && c.parcels[i].deadline < now+maxAppendTimeout/2; i++ {
 			c.parcels[i].deadline = now + maxAppendTimeout
@@ -193,7 +215,7 @@ func (b *Broker) pumpOne(c *chute) (moved bool) {
 	if c.stall = b.obstacleTo(c, p); c.stall != nil && now < p.deadline {
 		return false
 	}
-	if c.parcels[0], c.parcels = nil, c.parcels[1:]; c.open[p.Partition.ID] == p {
+	if c.parcels[0], c.parcels, c.due = nil, c.parcels[1:], c.due-1; c.open[p.Partition.ID] == p {
 		delete(c.open, p.Partition.ID)
 	}
 	err := c.stall
@@ -203,7 +225,7 @@ func (b *Broker) pumpOne(c *chute) (moved bool) {
 	if err != nil {
 		b.loop.Later(func() { p.finish(err) })
 	} else {
-		b.submitParcel(p, max(p.deadline-now, leaderPatience))
+		b.submitParcel(c, p, max(p.deadline-now, leaderPatience))
 	}
 	return true
 }
@@ -221,11 +243,12 @@ func (b *Broker) obstacleTo(c *chute, p *parcel) error {
 	return nil
 }
 
-func (b *Broker) submitParcel(p *parcel, timeout time.Duration) {
+func (b *Broker) submitParcel(c *chute, p *parcel, timeout time.Duration) {
 	route, body := p.route(p.contents[0], false), b.publisher.pack(b.NowMillis(), p.contents)
 	term, size := b.host.Leader(route.Shard).Term, uint64(len(body))
-	p.contents = nil
+	p.contents, c.flying = nil, c.flying+len(p.senders)
 	b.host.Submit(route.Shard, route.Kind, route.Head, body, timeout, func(result []byte, err error) {
+		c.flying -= len(p.senders)
 		if b.pumpLater(); err == nil {
 			err = route.Refusal(result)
 		}

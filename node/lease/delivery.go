@@ -74,7 +74,7 @@ func (d *Delivery) claim(done func(d *Delivery, won bool)) {
 		d.claimed = func(*Delivery, bool) {}
 		d.link.client.Loop.Later(func() { done(d, true) })
 	}
-	d.link.settler.settle(d, queue.Taken)
+	d.link.settler.settle(d, queue.Taken, true)
 }
 
 func (d *Delivery) settled(won bool) {
@@ -89,13 +89,23 @@ func (d *Delivery) settled(won bool) {
 type Holder struct {
 	pending int
 	waiting []func()
+	// client is set once it may have a settlement that waits for others.
+	client *Client
 }
 
 // Settle removes the message from its queue, as [queue.Done], [queue.Rejected] or [queue.Exhausted].
-func (h *Holder) Settle(d *Delivery, fate queue.Fate) {
+func (h *Holder) Settle(d *Delivery, fate queue.Fate) { h.settle(d, fate, true) }
+
+// SettleSoon is Settle as [queue.Done], for a client that awaits no answer. It may wait a moment for others.
+func (h *Holder) SettleSoon(d *Delivery) {
+	h.client = d.link.client
+	h.settle(d, queue.Done, false)
+}
+
+func (h *Holder) settle(d *Delivery, fate queue.Fate, urgent bool) {
 	h.pending++
 	d.holder = h
-	d.link.settler.settle(d, fate)
+	d.link.settler.settle(d, fate, urgent)
 }
 
 // Return puts the message back in its place, marked as one that has been delivered.
@@ -115,8 +125,12 @@ func (h *Holder) giveBack(d *Delivery, delivered bool) {
 func (h *Holder) Afterwards(done func()) {
 	if h.pending == 0 {
 		done()
-	} else {
-		h.waiting = append(h.waiting, done)
+		return
+	}
+	if h.waiting = append(h.waiting, done); h.client != nil {
+		for _, l := range h.client.links {
+			l.settler.hurry()
+		}
 	}
 }
 

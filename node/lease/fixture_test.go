@@ -41,6 +41,8 @@ type scene struct {
 	nodes      [2]*member
 	// padding is the size of each message's key. largestAnswer is that of any poll so far.
 	padding, largestAnswer int
+	// commands and tells count the calls of Submit and Tell.
+	commands, tells int
 }
 
 // A member is a node's [Cluster]. While it is cut off, its calls fail.
@@ -149,6 +151,7 @@ func (c cluster) carry(done func([]byte, error), arrive func()) {
 }
 
 func (c cluster) Submit(_ shard.ID, _ shard.Kind, head, body []byte, _ time.Duration, done func([]byte, error)) {
+	c.commands++
 	c.carry(done, func() {
 		if command := slices.Concat(head, body); c.lags {
 			c.behind = append(c.behind, command)
@@ -160,6 +163,7 @@ func (c cluster) Submit(_ shard.ID, _ shard.Kind, head, body []byte, _ time.Dura
 }
 
 func (c cluster) Tell(_ int32, call []byte, _ time.Duration, done func([]byte, error)) {
+	c.tells++
 	c.carry(done, func() { done(nil, c.dispatcher.Tell(c.node.id, call)) })
 }
 

@@ -226,7 +226,7 @@ func (l *lane) condemn(span queue.Span, fate queue.Fate, bytes int64) {
 	b := l.backlog
 	d := b.dispatcher
 	l.unready(span)
-	d.settler.add(settlementKey{queue: b.Queue, partition: l.Partition, term: d.term, fate: fate}, span, bytes)
+	d.settler.add(settlementKey{queue: b.Queue, partition: l.Partition, term: d.term, fate: fate}, span, bytes, true)
 	if b.MaxBytes != nil {
 		l.doomedBytes += bytes
 		d.settler.afterwards(func() {

@@ -1,10 +1,17 @@
 package lease
 
 import (
+	"time"
+
 	"tercet/node/controller"
 	"tercet/node/queue"
 	"tercet/node/shard"
+	"tercet/transport"
 )
+
+// settlePace is the least time between the commands of settlements that nobody waits for. Otherwise a consumer that
+// acknowledges each message would double the commits, and every publish would queue behind one.
+const settlePace = 10 * time.Millisecond
 
 // A settler brings settlements to one shard's log. It has one command out at a time, which it repeats until it has
 // been applied, so whatever gathers meanwhile shares the next.
@@ -14,6 +21,9 @@ type settler struct {
 	next    *settlements
 	busy    bool
 	stopped bool
+	// pause is set while next waits until settlePace after submittedAt.
+	pause       transport.Timer
+	submittedAt time.Duration
 }
 
 // settlements are those of one command.
@@ -22,6 +32,7 @@ type settlements struct {
 	positions  map[settlementKey]int
 	deliveries []*Delivery
 	waiting    []func()
+	urgent     bool
 }
 
 type settlementKey struct {
@@ -31,19 +42,34 @@ type settlementKey struct {
 	fate      queue.Fate
 }
 
-func (s *settler) gather() *settlements {
+func (s *settler) gather(urgent bool) *settlements {
 	if s.next == nil {
 		if s.next = (&settlements{positions: map[settlementKey]int{}}); !s.busy {
 			s.busy = true
 			s.Loop.Later(s.submitNext)
 		}
 	}
+	if urgent {
+		s.hurry()
+	}
 	return s.next
 }
 
+// hurry has what has gathered go as soon as it can.
+func (s *settler) hurry() {
+	if s.next != nil {
+		s.next.urgent = true
+	}
+	if s.pause != nil {
+		s.pause.Stop()
+		s.pause = nil
+		s.Loop.Later(s.submitNext)
+	}
+}
+
 // add returns the position of the settlement that the span has joined.
-func (s *settler) add(key settlementKey, span queue.Span, bytes int64) int {
-	next := s.gather()
+func (s *settler) add(key settlementKey, span queue.Span, bytes int64, urgent bool) int {
+	next := s.gather(urgent)
 	at, found := next.positions[key]
 	if !found {
 		at, next.positions[key] = len(next.list), len(next.list)
@@ -54,20 +80,25 @@ func (s *settler) add(key settlementKey, span queue.Span, bytes int64) int {
 	return at
 }
 
-func (s *settler) settle(d *Delivery, fate queue.Fate) {
-	d.settlement = s.add(settlementKey{queue: d.queue, partition: d.partition, term: d.term, fate: fate}, queue.One(d.offset), d.size)
+func (s *settler) settle(d *Delivery, fate queue.Fate, urgent bool) {
+	d.settlement = s.add(settlementKey{queue: d.queue, partition: d.partition, term: d.term, fate: fate}, queue.One(d.offset), d.size, urgent)
 	s.next.deliveries = append(s.next.deliveries, d)
 }
 
 // afterwards calls done once all that has been added has been applied.
 func (s *settler) afterwards(done func()) {
-	next := s.gather()
+	next := s.gather(true)
 	next.waiting = append(next.waiting, done)
 }
 
 func (s *settler) submitNext() {
-	batch := s.next
-	if s.next, s.busy = nil, batch != nil; s.busy {
+	batch, now := s.next, s.Loop.Uptime()
+	switch s.pause, s.busy = nil, batch != nil; {
+	case batch == nil:
+	case !batch.urgent && now < s.submittedAt+settlePace:
+		s.pause = s.Loop.After(s.submittedAt+settlePace-now, s.submitNext)
+	default:
+		s.next, s.submittedAt = nil, now
 		s.submit(batch)
 	}
 }
