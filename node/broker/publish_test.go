@@ -1,7 +1,10 @@
 package broker
 
 import (
+	"errors"
+	"strconv"
 	"testing"
+	"time"
 
 	"tercet/storage/batch"
 )
@@ -22,5 +25,31 @@ func TestAPublishThatAlmostFitsWaitsForRoom(t *testing.T) {
 		for _, err := range got {
 			must(t, err)
 		}
+	}
+}
+
+func TestMessagesThatComeFasterThanCommitsShareBatchesInOrder(t *testing.T) {
+	const count = 200
+	q := startCluster(t, 3)[0].newSolo(1, 2, 3)
+	var got outcomes
+	for i := range count {
+		content := batch.Record{Value: []byte(strconv.Itoa(i))}.Content()
+		q.loop.After(time.Duration(i)*time.Microsecond, func() { q.Publish(Target{Topic: q.topic, Partition: q.Partition}, content, &got) })
+	}
+	q.until("all are answered", func() bool { return len(got) == count })
+	must(t, errors.Join(got...))
+	fetched, err := call(q.testBroker, func(done func(Fetched, error)) { q.Fetch(q.Partition, 0, 1<<20, done) })
+	must(t, err)
+	next := 0
+	for _, stored := range fetched.Batches {
+		must(t, stored.Batch.Each(func(_ int32, _ int64, content batch.Content) bool {
+			if string(content.Value()) == strconv.Itoa(next) {
+				next++
+			}
+			return true
+		}))
+	}
+	if next != count || len(fetched.Batches) > count/10 {
+		t.Fatalf("%d of %d messages are in order, in %d batches", next, count, len(fetched.Batches))
 	}
 }
