@@ -39,7 +39,7 @@ func (b *Broker) tickRetention() {
 	round.queue, round.busy = round.queue[1:], true
 	b.reconcile(led)
 	b.endOrphans(led)
-	partitions := led.partitions.Partitions()
+	partitions := led.partitions.Occupied()
 	b.expire(led, partitions, func() { b.replan(led, partitions) })
 }
 

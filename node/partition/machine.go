@@ -67,6 +67,8 @@ type Machine struct {
 
 	// unsaved and changed list partitions, dropped ones too, since the last Save and TakeChanged.
 	unsaved, changed []*Partition
+	// suspects has every occupied partition, and those that have changed since it was last pruned.
+	suspects []*Partition
 	// abandoned lists the partitions that a snapshot lacks, and whose batches the index still has.
 	abandoned []controller.PartitionID
 }
@@ -236,6 +238,7 @@ func (m *Machine) obey(verb byte, order []byte) {
 }
 
 func (m *Machine) touch(p *Partition) {
+	m.suspect(p)
 	if !p.unsaved {
 		p.unsaved = true
 		m.unsaved = append(m.unsaved, p)

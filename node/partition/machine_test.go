@@ -43,6 +43,10 @@ func TestReplicasAgreeWheneverTheySaveOrRestart(t *testing.T) {
 			if a, b := steady.apply(command), restless.apply(command); !bytes.Equal(a, b) {
 				t.Fatalf("the results are %x and %x", a, b)
 			}
+			occupied := slices.DeleteFunc(restless.Partitions(), func(p *Partition) bool { return p.Start() == p.End() })
+			if rapid.Bool().Draw(t, "list") && !slices.Equal(restless.Occupied(), occupied) {
+				t.Fatalf("%d partitions are listed as occupied, and %d have records", len(restless.Occupied()), len(occupied))
+			}
 			remembered := 0
 			for _, p := range restless.partitions {
 				remembered += len(p.producers)

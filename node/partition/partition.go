@@ -58,6 +58,7 @@ type Partition struct {
 	abortsForgotten           bool
 	unsavedProducers          []int64
 	unsaved, changed, dropped bool
+	suspected                 bool
 }
 
 // An epochStart is the first offset that was written in a leader epoch, which is a Raft term.

@@ -41,6 +41,9 @@ func (m *Machine) Save(w shard.StateWriter) {
 		deletePrefix(w.Batch, runsPrefix(id))
 		w.Batch.Delete(progressKey(id))
 	}
+	if slices.ContainsFunc(m.unsaved, (*Partition).Dropped) {
+		m.pruneSuspects() // a follower has no other occasion to let them go
+	}
 	for _, p := range m.unsaved {
 		p.unsaved = false
 		if p.dropped {
@@ -186,6 +189,7 @@ func (m *Machine) Restore(key, value []byte) error {
 		if m.partitions[id] = p; IsHolding(id) {
 			m.holding = p
 		}
+		m.suspect(p)
 		if m.open += len(p.open); len(p.open) > 0 {
 			m.transacting[id] = p
 		}
