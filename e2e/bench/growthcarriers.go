@@ -18,11 +18,6 @@ import (
 	"tercet/node/remoting"
 )
 
-// unansweredBytes is what a sender of AMQP or RocketMQ has under way at most, and an AMQP consumer holds.
-const unansweredBytes = 1 << 20
-
-func (s *strand) window() int { return max(unansweredBytes/s.size, 2) }
-
 // A kafkaCarrier has a topic, whose partitions are the lanes.
 type kafkaCarrier struct {
 	*strand

@@ -34,6 +34,10 @@ var filler = sync.OnceValue(func() []byte {
 type strand struct {
 	name        string
 	lanes, size int
+	// aheadBytes is what a sender of AMQP or RocketMQ has under way at most, and what an AMQP consumer holds.
+	aheadBytes int
+	// copies get the same messages, and have receivers of their own.
+	copies []*strand
 
 	sent, acked, refused, received atomic.Int64
 
@@ -46,24 +50,36 @@ type strand struct {
 const stateAcked, stateReceived = 1, 2
 
 func newStrand(name string, lanes, size int) *strand {
-	return &strand{name: name, lanes: lanes, size: size, lowest: make([]int64, lanes)}
+	return &strand{name: name, lanes: lanes, size: size, aheadBytes: 1 << 20, lowest: make([]int64, lanes)}
 }
 
 func (s *strand) fillerOf(serial int64) []byte {
 	return filler()[serial*1031%fillerStarts:][:s.size-serialBytes]
 }
 
-func (s *strand) next() (serial int64, lane int, body []byte) {
+func (s *strand) window() int { return max(s.aheadBytes/s.size, 2) }
+
+func (s *strand) nextSerial() int64 {
+	for _, other := range s.copies {
+		other.nextSerial()
+	}
 	s.mutex.Lock()
-	serial = s.sent.Add(1) - 1
+	defer s.mutex.Unlock()
 	s.states = append(s.states, 0)
-	s.mutex.Unlock()
+	return s.sent.Add(1) - 1
+}
+
+func (s *strand) next() (serial int64, lane int, body []byte) {
+	serial = s.nextSerial()
 	body = binary.BigEndian.AppendUint64(make([]byte, 0, s.size), uint64(serial))
 	return serial, int(serial) % s.lanes, append(body, s.fillerOf(serial)...)
 }
 
 // answered notes the broker's answer. A refused message may arrive all the same.
 func (s *strand) answered(serial int64, stored bool) {
+	for _, other := range s.copies {
+		other.answered(serial, stored)
+	}
 	if !stored {
 		s.refused.Add(1)
 		return
@@ -172,4 +188,26 @@ func atRate(ctx context.Context, perSecond int) func() bool {
 		}
 		return ctx.Err() == nil
 	}
+}
+
+// forEach runs use on all carriers at once.
+func forEach(parent context.Context, all []carrier, use func(carrier, context.Context) error) error {
+	group, ctx := errgroup.WithContext(parent)
+	for _, one := range all {
+		group.Go(func() error { return use(one, ctx) })
+	}
+	return group.Wait()
+}
+
+// receiveAllDuring is [receiveDuring] for several carriers.
+func receiveAllDuring(ctx context.Context, all []carrier, work func(context.Context) error) error {
+	if len(all) == 0 {
+		return work(ctx)
+	}
+	return receiveDuring(ctx, all[0], func(ctx context.Context) error { return receiveAllDuring(ctx, all[1:], work) })
+}
+
+// drain receives what has been sent.
+func drain(c carrier, ctx context.Context) error { //nolint:revive // it has the shape of a carrier's methods
+	return receiveDuring(ctx, c, func(context.Context) error { return nil })
 }
