@@ -31,7 +31,7 @@ MYPY := $(VENV)/bin/mypy --config-file clients/mypy.ini --cache-dir $(CACHE)/myp
 .PHONY: install-test interop kgo-suite migration bench chaos lint lint-console drivers
 
 interop: drivers
-	go test ./history ./bench ./cluster
+	go test ./history ./bench/... ./cluster
 	go test -count=1 -timeout=30m -parallel=8 -v ./interop $(ARGS)
 
 kgo-suite:

@@ -12,6 +12,8 @@ import (
 	"tercet/e2e/cluster"
 )
 
+const rabbitMQName = "RabbitMQ " + cluster.RabbitMQVersion
+
 // A queueBroker is a product that serves AMQP.
 type queueBroker struct {
 	name string
@@ -20,30 +22,22 @@ type queueBroker struct {
 }
 
 // queueBrokers returns Tercet, and then RabbitMQ unless that is left out.
-func (b *bench) queueBrokers(ctx context.Context) ([]queueBroker, error) {
+func (b *bench) queueBrokers() []queueBroker {
 	brokers := []queueBroker{{"Tercet", func(ctx context.Context, size int, use func(*cluster.Cluster) error) error {
 		return b.withQueueStore(ctx, size, 0, nil, use)
 	}}}
-	if !b.withRabbitMQ {
-		return brokers, nil
+	if b.withRabbitMQ {
+		brokers = append(brokers, queueBroker{rabbitMQName, b.withRabbitMQCluster})
 	}
-	peer, err := cluster.InstallRabbitMQ(ctx, b.cache)
+	return brokers
+}
+
+func (b *bench) withRabbitMQCluster(ctx context.Context, size int, use func(*cluster.Cluster) error) error {
+	rabbitMQ, err := cluster.InstallRabbitMQ(ctx, b.cache)
 	if err != nil {
-		return nil, fmt.Errorf("%w; -rabbitmq=false leaves RabbitMQ out", err)
+		return fmt.Errorf("%w; -rabbitmq=false leaves RabbitMQ out", err)
 	}
-	withPeer := func(ctx context.Context, size int, use func(*cluster.Cluster) error) error {
-		return b.withCluster(ctx, peer, size+1, func(c *cluster.Cluster) error {
-			nodes, portMapper := &cluster.Cluster{Nodes: c.Nodes[:size]}, &cluster.Cluster{Nodes: c.Nodes[size:]}
-			if err := portMapper.Start(ctx); err != nil {
-				return err
-			}
-			if err := nodes.Start(ctx); err != nil {
-				return err
-			}
-			return use(nodes)
-		})
-	}
-	return append(brokers, queueBroker{"RabbitMQ " + cluster.RabbitMQVersion, withPeer}), nil
+	return b.withRegistry(ctx, rabbitMQ, size, func(brokers, _ *cluster.Cluster) error { return use(brokers) })
 }
 
 // withQueueStore is [bench.withStore], but waits until every node is whole.

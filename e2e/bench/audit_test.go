@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,24 +17,26 @@ func TestTheAuditRefusesWhatWasNotAcknowledged(t *testing.T) {
 	_, foreign := newMessage()
 	damaged := slices.Clone(first)
 	damaged[valueBytes-1]++
+	all := sent{receipts: []receipt{{id: firstID}, {id: secondID, offset: 1}}, failed: []uint64{failedID}}
+	ended, end := context.WithCancel(t.Context())
+	end()
 	for want, bodies := range map[string][][]byte{
-		"true <nil>":         {first, second, failed},
-		"false <nil>":        {first, failed},
-		"is a copy":          {first, first},
+		"<nil>":              {first, second, failed},
+		"has not come":       {first, failed},
+		"is a copy":          {first, second, first},
 		"should not be here": {first, second, foreign},
 		"another body":       {damaged},
-		"was acknowledged":   {second},
+		"was acknowledged":   {second, first},
 		"got 3 bytes":        {first[:3]},
 	} {
-		a := &audit{
-			next: []int64{0}, possible: map[uint64]bool{failedID: true},
-			awaited: map[uint64]receipt{firstID: {offset: 0}, secondID: {offset: 1}},
-		}
+		a := server{}.newAudit("topic", 1, false)
 		var messages []remoting.Message
 		for offset, body := range bodies {
 			messages = append(messages, remoting.Message{QueueOffset: int64(offset), Body: body})
 		}
-		if got := fmt.Sprintln(a.take(0, messages)); !strings.Contains(got, want) {
+		err := inTurn(func() error { return a.take(0, messages) },
+			func() error { _, err := a.claim(ended, all); return err }, a.checkRest)
+		if got := fmt.Sprint(err); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

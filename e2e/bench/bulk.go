@@ -16,7 +16,7 @@ import (
 // newLoad creates a topic whose writing and reading are separate steps.
 func newLoad(ctx context.Context, c *cluster.Cluster, topic, config string, value int) (*load, error) {
 	configs := map[string]*string{config: new(fmt.Sprint(value))}
-	return &load{topic: topic}, c.CreateTopic(ctx, topic, loadPartitions, configs)
+	return newShapedLoad(topic, loadPartitions, valueBytes), c.CreateTopic(ctx, topic, loadPartitions, configs)
 }
 
 // watch ends the context if a count stands still for too long.
@@ -45,7 +45,10 @@ func (l *load) write(parent context.Context, c *cluster.Cluster, duration time.D
 				return err
 			}
 			defer client.Close()
-			return l.produce(ctx, client, i, start.Add(duration), maxBytes/roundBytes/loadProducers)
+			inTime, inSpace := during(duration), times(maxBytes/stepBytes/loadProducers)
+			return l.produce(ctx, client, i, func() bool {
+				return inTime() && inSpace() && (l.pace == nil || l.pace(l.sent[i]/stepRecords))
+			})
 		})
 	}
 	err := group.Wait()
@@ -62,12 +65,12 @@ func (l *load) fill(ctx context.Context, c *cluster.Cluster, bytes int) (float64
 func (l *load) writeBeside(ctx context.Context, c *cluster.Cluster, rate float64, work func() error) error {
 	var done atomic.Bool
 	start := time.Now()
-	l.pace = func(round uint32) bool {
-		due := time.Duration(float64(round) * roundBytes * loadProducers / rate * float64(time.Second))
+	l.pace = func(step uint32) bool {
+		due := time.Duration(float64(step) * stepBytes * loadProducers / rate * float64(time.Second))
 		if early := due - time.Since(start); early > time.Millisecond {
 			_ = sleep(ctx, early) // the producer looks at ctx itself
 		}
-		return round == 0 || !done.Load()
+		return step == 0 || !done.Load()
 	}
 	var writer errgroup.Group
 	writer.Go(func() error { _, err := l.fill(ctx, c, math.MaxInt); return err })

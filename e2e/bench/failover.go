@@ -22,6 +22,8 @@ const (
 	failoverTopic  = "failover"
 	requestTimeout = time.Second
 	retryBackoff   = 100 * time.Millisecond
+	// killTargetMs is how soon writes and confirms must resume after a kill -9.
+	killTargetMs = 400
 	// steadyWrites are acknowledged before a fault, and again after it.
 	steadyWrites  = 100
 	writeInterval = 5 * time.Millisecond
@@ -40,7 +42,7 @@ type fault struct {
 
 var faults = []fault{
 	{
-		name: "kill -9", targetMs: 1000,
+		name: "kill -9", targetMs: killTargetMs,
 		inflict: func(node *cluster.Node) error { node.Kill(); return nil },
 		undo:    func(*cluster.Node) error { return nil }, // starting the cluster revives it
 	},

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -87,28 +89,38 @@ func checkRoom(dir string, needed int64) error {
 	return nil
 }
 
-// diskRate returns the MiB a second at which a file grows when each write is synced.
-func diskRate(dir string) (rate float64, err error) {
-	const writeBytes, duration = 4 * mib, time.Second
-	if err := prepareDisk(dir, runBytes); err != nil {
-		return 0, err
+// resetPeaks has the kernel measure each node's peak RSS anew.
+func resetPeaks(c *cluster.Cluster) error {
+	const resetPeakRSS = "5"
+	for _, node := range c.Nodes {
+		if err := os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", node.Process.PID()), []byte(resetPeakRSS), 0); err != nil {
+			return err
+		}
 	}
-	file, err := os.CreateTemp(dir, "disk-")
+	return nil
+}
+
+// describeMachine names the processor, the memory, and the file system of dir.
+func describeMachine(dir string) (string, error) {
+	proc, err := procfs.NewDefaultFS()
 	if err != nil {
-		return 0, err
+		return "", err
 	}
-	defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
-	block := randomBytes(writeBytes)
-	written, start := 0, time.Now()
-	for ; written < runBytes && time.Since(start) < duration; written += writeBytes {
-		if _, err := file.Write(block); err != nil {
-			return 0, err
-		}
-		if err := unix.Fdatasync(int(file.Fd())); err != nil {
-			return 0, err
+	var system unix.Sysinfo_t
+	var directory unix.Stat_t
+	cpus, cpusErr := proc.CPUInfo()
+	mounts, mountsErr := procfs.GetMounts()
+	if err := errors.Join(cpusErr, mountsErr, unix.Sysinfo(&system), unix.Stat(dir, &directory)); err != nil {
+		return "", err
+	}
+	fileSystem := "an unknown file system"
+	for _, mount := range mounts {
+		if mount.MajorMinorVer == fmt.Sprint(unix.Major(directory.Dev), ":", unix.Minor(directory.Dev)) {
+			fileSystem = mount.FSType
 		}
 	}
-	return float64(written) / mib / time.Since(start).Seconds(), nil
+	return fmt.Sprintf("%d cores of %s, %.0f GiB of memory and %s", runtime.NumCPU(), cmp.Or(cpus[0].ModelName, runtime.GOARCH),
+		float64(system.Totalram)*float64(system.Unit)/(1<<30), fileSystem), nil
 }
 
 func randomBytes(size int) []byte {

@@ -14,8 +14,6 @@ import (
 	"tercet/e2e/cluster"
 )
 
-const queueFailoverTargetMs = 1000
-
 // A gapMeter finds the longest time between two events. A nil one ignores them.
 type gapMeter struct {
 	mutex   sync.Mutex
@@ -46,10 +44,7 @@ func (g *gapMeter) restart() float64 {
 type queueGaps struct{ deliveries, confirms samples }
 
 func (b *bench) queueFailover(ctx context.Context) error {
-	brokers, err := b.queueBrokers(ctx)
-	if err != nil {
-		return err
-	}
+	brokers := b.queueBrokers()
 	var rows [][]string
 	for i, broker := range brokers {
 		log.Printf("a queue's failover on %s", broker.name)
@@ -62,8 +57,8 @@ func (b *bench) queueFailover(ctx context.Context) error {
 			var target, verdict string
 			if isTercet {
 				worst := slices.Max(slices.Concat(gaps.deliveries, gaps.confirms))
-				target = fmt.Sprint(queueFailoverTargetMs)
-				verdict = b.judge(worst <= queueFailoverTargetMs, "a queue's failover")
+				target = fmt.Sprint(killTargetMs)
+				verdict = b.judge(worst <= killTargetMs, "a queue's failover")
 			}
 			rows = append(rows, []string{
 				broker.name, listed(gaps.deliveries), listed(gaps.confirms), fmt.Sprint(l.confirmed.Load()),

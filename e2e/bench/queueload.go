@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,8 +23,12 @@ const (
 	ackBatch      = 100
 )
 
-// A queueLoad is AMQP publishers and consumers at work on one quorum queue.
+// A queueLoad is AMQP publishers and consumers at work on one durable queue.
 type queueLoad struct {
+	queue string
+	// classic is for RabbitMQ's default kind of queue, in place of a quorum queue.
+	classic bool
+	watch   *stopwatch
 	// window is how many messages a publisher leaves unconfirmed, and ackEvery how many one ack covers.
 	window, ackEvery int
 	// confirmGaps and deliveryGaps, if set, are told of each confirm and each delivery.
@@ -36,10 +41,16 @@ type queueLoad struct {
 }
 
 func newQueueLoad(ctx context.Context, c *cluster.Cluster) (*queueLoad, error) {
-	err := withChannel(ctx, c.AMQPAddresses()[0], func(channel *amqp.Channel) error {
-		return declareQueue(channel, loadQueue)
-	})
-	return &queueLoad{window: confirmWindow, ackEvery: ackBatch}, err
+	l := &queueLoad{queue: loadQueue, window: confirmWindow, ackEvery: ackBatch}
+	return l, withChannel(ctx, c.AMQPAddresses()[0], l.declare)
+}
+
+func (l *queueLoad) declare(channel *amqp.Channel) error {
+	if !l.classic {
+		return declareQueue(channel, l.queue)
+	}
+	_, err := channel.QueueDeclare(l.queue, true, false, false, false, nil)
+	return err
 }
 
 // A flow has the publishers send for as long as more says so. It returns when every message is confirmed and, if
@@ -76,7 +87,7 @@ func (l *queueLoad) withClients(parent context.Context, publishAt, consumeAt []s
 	if len(consumeAt) == 0 {
 		return nil
 	}
-	return awaitEmpty(parent, consumeAt[0], loadQueue)
+	return awaitEmpty(parent, consumeAt[0], l.queue)
 }
 
 type publisher struct {
@@ -89,7 +100,7 @@ type publisher struct {
 func (l *queueLoad) newPublishers(channels []*amqp.Channel) (all []publisher, err error) {
 	for number, channel := range channels {
 		// Only a client that has declared a queue is sure that its node routes to it.
-		if err := errors.Join(declareQueue(channel, loadQueue), channel.Confirm(false)); err != nil {
+		if err := errors.Join(l.declare(channel), channel.Confirm(false)); err != nil {
 			return nil, err
 		}
 		all = append(all, publisher{l, number, channel, channel.NotifyPublish(make(chan amqp.Confirmation, l.window))})
@@ -120,7 +131,8 @@ func (p publisher) publish(more func() bool) error {
 	}
 	for more() {
 		body = p.load.next(p.number, body[:0])
-		if err := p.channel.Publish("", loadQueue, false, false, persistent(body)); err != nil {
+		p.load.watch.sending(binary.BigEndian.Uint64(body), p.load.watch.due())
+		if err := p.channel.Publish("", p.load.queue, false, false, persistent(body)); err != nil {
 			return err
 		}
 		unconfirmed++
@@ -137,11 +149,11 @@ func (l *queueLoad) withConsumers(channels []*amqp.Channel, fail func(error), us
 	var consumers errgroup.Group
 	defer func() { close(done); err = errors.Join(err, consumers.Wait()) }()
 	for _, channel := range channels {
-		if err := errors.Join(declareQueue(channel, loadQueue), channel.Qos(prefetch, 0, false)); err != nil {
+		if err := errors.Join(l.declare(channel), channel.Qos(prefetch, 0, false)); err != nil {
 			return err
 		}
 		closed := channel.NotifyClose(make(chan *amqp.Error, 1))
-		deliveries, err := channel.Consume(loadQueue, "", false, false, false, false, nil)
+		deliveries, err := channel.Consume(l.queue, "", false, false, false, false, nil)
 		if err != nil {
 			return err
 		}
@@ -176,6 +188,7 @@ func (l *queueLoad) consume(channel *amqp.Channel, deliveries <-chan amqp.Delive
 			if err := l.take(delivery.Body, delivery.Redelivered, &at); err != nil {
 				return err
 			}
+			l.watch.received(binary.BigEndian.Uint64(delivery.Body))
 			l.progress.Add(1)
 			if last = delivery.DeliveryTag; last-acked >= uint64(l.ackEvery) {
 				if err := channel.Ack(last, true); err != nil {

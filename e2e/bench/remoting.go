@@ -45,8 +45,8 @@ func (c *remotingConn) request(code remoting.Code, fields remoting.Fields, body 
 	return request
 }
 
-func (c *remotingConn) call(code remoting.Code, fields remoting.Fields) (*remoting.Command, error) {
-	request := c.request(code, fields, nil)
+func (c *remotingConn) call(code remoting.Code, fields remoting.Fields, body []byte) (*remoting.Command, error) {
+	request := c.request(code, fields, body)
 	frame := net.Buffers(request.Frame())
 	if _, err := frame.WriteTo(c.conn); err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (c *remotingConn) pull(topic string, queue int, offset int64, mayWait bool)
 		"queueOffset": remoting.Number(offset), "maxMsgNums": remoting.Number(pullMessages),
 		"sysFlag": remoting.Number(sysFlag), "suspendTimeoutMillis": remoting.Number(pullWait.Milliseconds()),
 		"commitOffset": "0", "subscription": "*", "subVersion": "0", "expressionType": "TAG",
-	})
+	}, nil)
 	switch {
 	case err != nil:
 		return nil, err
@@ -99,22 +99,38 @@ func (c *remotingConn) pull(topic string, queue int, offset int64, mayWait bool)
 	return nil, fmt.Errorf("a pull at offset %d got code %d: %s", offset, answer.Code, answer.Remark)
 }
 
+func sendFields(topic string, queue int, properties remoting.Properties) remoting.Fields {
+	return remoting.Fields{
+		"a": benchGroup, "b": topic, "c": remoting.TemplateTopic, "d": "4", "e": remoting.Number(queue),
+		"f": "0", "g": remoting.Number(time.Now().UnixMilli()), "h": "0", "i": string(properties), "j": "0",
+		"k": "false", "m": "false",
+	}
+}
+
+// demand makes one request on a new connection, and fails unless it succeeds.
+func demand(
+	ctx context.Context, address string, code remoting.Code, fields remoting.Fields, body []byte,
+) (answer *remoting.Command, err error) {
+	err = withRemoting(ctx, address, func(c *remotingConn) error {
+		if answer, err = c.call(code, fields, body); err == nil && answer.Code != remoting.Success {
+			return fmt.Errorf("request %d got code %d: %s", code, answer.Code, answer.Remark)
+		}
+		return err
+	})
+	return answer, err
+}
+
 // insist repeats a request until it succeeds.
 func insist(ctx context.Context, address string, code remoting.Code, fields remoting.Fields) error {
 	return cluster.Retry(ctx, 50*time.Millisecond, func(ctx context.Context) error {
-		return withRemoting(ctx, address, func(c *remotingConn) error {
-			answer, err := c.call(code, fields)
-			if err == nil && answer.Code != remoting.Success {
-				return fmt.Errorf("request %d got code %d: %s", code, answer.Code, answer.Remark)
-			}
-			return err
-		})
+		_, err := demand(ctx, address, code, fields, nil)
+		return err
 	})
 }
 
 // createTopic does what `mqadmin updateTopic` does, and waits for the topic's route.
 func (s server) createTopic(ctx context.Context, topic string, queues int) error {
-	err := insist(ctx, s.brokerAddress(), remoting.UpdateTopic, remoting.Fields{
+	err := insist(ctx, s.broker, remoting.UpdateTopic, remoting.Fields{
 		"topic": topic, "readQueueNums": remoting.Number(queues), "writeQueueNums": remoting.Number(queues),
 		"perm": remoting.Number(remoting.PermRead | remoting.PermWrite), "defaultTopic": remoting.TemplateTopic,
 		"topicFilterType": "SINGLE_TAG", "topicSysFlag": "0", "order": "false",

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
+
+	"tercet/e2e/bench/page"
 )
 
 const (
@@ -20,9 +22,11 @@ func (s samples) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
-// percentile is the lowest sample that at least so many in a hundred do not exceed.
-func (s samples) percentile(percent int) float64 {
-	return slices.Sorted(slices.Values(s))[max((len(s)*percent+99)/100-1, 0)]
+func (s samples) percentile(percent int) float64 { return s.perMille(10 * percent) }
+
+// perMille is the lowest sample that at least so many in a thousand do not exceed.
+func (s samples) perMille(share int) float64 {
+	return slices.Sorted(slices.Values(s))[max((len(s)*share+999)/1000-1, 0)]
 }
 
 // String gives the median and, in brackets, the spread.
@@ -30,12 +34,45 @@ func (s samples) String() string {
 	return fmt.Sprintf("%.0f (%.0f-%.0f)", s.median(), slices.Min(s), slices.Max(s))
 }
 
+// precise is [samples.String] for figures that may be small.
+func (s samples) precise() string {
+	if len(s) == 1 {
+		return figure(s[0])
+	}
+	return fmt.Sprintf("%s (%s-%s)", figure(s.median()), figure(slices.Min(s)), figure(slices.Max(s)))
+}
+
+// figure has three digits, or the whole number if that has more.
+func figure(value float64) string {
+	switch {
+	case value < 10:
+		return fmt.Sprintf("%.2f", value)
+	case value < 100:
+		return fmt.Sprintf("%.1f", value)
+	}
+	return fmt.Sprintf("%.0f", value)
+}
+
 func milliseconds(duration time.Duration) float64 { return duration.Seconds() * 1000 }
 
+// results says where tables go, besides standard output.
+var results struct {
+	// page is empty unless they are to be written.
+	page string
+	// origin names the command and the machine.
+	origin string
+	// failure is from writing them, and ends the benchmark after the case.
+	failure error
+}
+
 func printTable(title string, header []string, rows [][]string) {
-	fmt.Printf("\n### %s\n\n", title)
-	for _, row := range slices.Concat([][]string{header, slices.Repeat([]string{"---"}, len(header))}, rows) {
-		fmt.Printf("| %s |\n", strings.Join(row, " | "))
+	publish(page.Table{Title: title, Header: header, Rows: rows})
+}
+
+func publish(table page.Table) {
+	fmt.Printf("\n%v\n", table)
+	if results.page != "" {
+		table.Notes = append(table.Notes, results.origin)
+		results.failure = errors.Join(results.failure, table.Write(results.page))
 	}
-	fmt.Println()
 }

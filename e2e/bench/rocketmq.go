@@ -6,22 +6,26 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"syscall"
+	"time"
 
 	"tercet/e2e/cluster"
+	"tercet/node/remoting"
 )
 
-// A server is a running cluster that speaks RocketMQ's protocol.
+// A server is a running cluster.
 type server struct {
 	// brokers leaves out a name server that is a process of its own.
-	brokers    *cluster.Cluster
-	nameServer string
+	brokers *cluster.Cluster
+	// These are for RocketMQ's protocol. The broker is one that takes writes.
+	nameServer, broker string
 }
 
-func tercetServer(c *cluster.Cluster) server { return server{c, c.Nodes[0].NameServerAddress()} }
-
-func (s server) brokerAddress() string { return s.brokers.Nodes[0].RocketMQAddress() }
+func tercetServer(c *cluster.Cluster) server {
+	return server{c, c.Nodes[0].NameServerAddress(), c.Nodes[0].RocketMQAddress()}
+}
 
 // isolated makes a case that starts RocketMQ run as a child of this program, with no network but loopback.
 // The client and Tercet run there too.
@@ -63,22 +67,51 @@ func rocketMQName(syncFlush bool) string {
 	return "RocketMQ " + cluster.RocketMQVersion + ", default (no fsync)"
 }
 
-// withPeer starts Apache RocketMQ, calls use, and deletes it.
-func (b *bench) withPeer(ctx context.Context, syncFlush bool, use func(server) error) error {
-	peer, err := cluster.InstallRocketMQ(ctx, b.cache)
+// withRocketMQCluster starts Apache RocketMQ, calls use, and deletes it.
+func (b *bench) withRocketMQCluster(ctx context.Context, size int, syncFlush bool, use func(server) error) error {
+	rocketMQ, err := cluster.InstallRocketMQ(ctx, b.cache)
 	if err != nil {
 		return err
 	}
-	peer.SyncFlush = syncFlush
-	return b.withCluster(ctx, peer, cluster.RocketMQNodes, func(c *cluster.Cluster) error {
-		// A broker that finds no name server waits 10 s or more before it looks again.
-		brokers, nameServers := &cluster.Cluster{Nodes: c.Nodes[:1]}, &cluster.Cluster{Nodes: c.Nodes[1:]}
-		if err := nameServers.Start(ctx); err != nil {
+	rocketMQ.SyncFlush = syncFlush
+	return b.withRegistry(ctx, rocketMQ, size, func(brokers, nameServer *cluster.Cluster) error {
+		s := server{brokers: brokers, nameServer: nameServer.NameServers()}
+		if err := findMaster(ctx, &s); err != nil {
 			return err
 		}
-		if err := brokers.Start(ctx); err != nil {
-			return err
-		}
-		return use(server{brokers, nameServers.NameServers()})
+		return use(s)
 	})
+}
+
+// masterInRoute finds the broker of id 0. A route is not quite JSON: numbers as keys may lack their quotes.
+var masterInRoute = regexp.MustCompile(`[{,]"?0"?:"([^"]+)"`)
+
+// findMaster waits until the name server names a broker that takes writes. A DLedger group may elect anew just
+// after a pause, so its master must last for a while.
+func findMaster(ctx context.Context, s *server) error {
+	steadyFor, since := time.Duration(len(s.brokers.Nodes)-1)*time.Second, time.Now()
+	return cluster.Retry(ctx, 50*time.Millisecond, func(ctx context.Context) error {
+		master, err := s.probeMaster(ctx)
+		if err != nil || master != s.broker {
+			s.broker, since = master, time.Now()
+		}
+		if err == nil && time.Since(since) < steadyFor {
+			err = errors.New("the master keeps changing")
+		}
+		return err
+	})
+}
+
+func (s server) probeMaster(ctx context.Context) (string, error) {
+	route, err := demand(ctx, s.nameServer, remoting.GetRoute, remoting.Fields{"topic": remoting.TemplateTopic}, nil)
+	if err != nil {
+		return "", err
+	}
+	found := masterInRoute.FindSubmatch(route.Body)
+	if found == nil {
+		return "", fmt.Errorf("the route %s has no master", route.Body)
+	}
+	master := string(found[1])
+	_, err = demand(ctx, master, remoting.SendV2, sendFields("probe", 0, ""), []byte("probe"))
+	return master, err
 }

@@ -17,8 +17,6 @@ import (
 
 const (
 	idBytes = 8
-	// primingSends is how many untimed messages there are for each sender.
-	primingSends = 16
 	// maxFailuresInARow is where a sender gives up on a broker.
 	maxFailuresInARow = 20
 )
@@ -40,10 +38,9 @@ func noiseOf(id uint64) []byte { return noise[id*1031%mib:][:valueBytes-idBytes]
 
 // A receipt is an acknowledged send.
 type receipt struct {
-	id      uint64
-	queue   int
-	offset  int64
-	latency time.Duration
+	id     uint64
+	queue  int
+	offset int64
 }
 
 // sent is what came of some sends. A failed one may have been stored all the same.
@@ -59,13 +56,14 @@ func (s *sent) add(more sent) {
 // senders are rocketmq-client-go's producers, with a connection each, for one topic.
 type senders struct {
 	topic     string
+	watch     *stopwatch
 	producers []rocketmq.Producer
 }
 
 // withSenders starts the producers and calls use. They do not retry, so that every failure is counted.
-func (s server) withSenders(topic string, use func(*senders) error) (err error) {
+func (s server) withSenders(topic string, watch *stopwatch, use func(*senders) error) (err error) {
 	rlog.SetLogLevel("fatal")
-	all := &senders{topic: topic}
+	all := &senders{topic: topic, watch: watch}
 	defer func() {
 		for _, p := range all.producers {
 			err = errors.Join(err, p.Shutdown())
@@ -88,15 +86,13 @@ func (s server) withSenders(topic string, use func(*senders) error) (err error) 
 
 // prime gets the routes and opens the connections. Each producer's first send goes alone: the client fails
 // those that start while it stores a topic's first route.
-func (s *senders) prime(ctx context.Context, goroutines int) (all sent, err error) {
+func (s *senders) prime(ctx context.Context) (all sent, err error) {
 	for _, p := range s.producers {
 		if err := s.sendOne(ctx, p, &all); err != nil {
 			return sent{}, err
 		}
 	}
-	more, err := s.send(ctx, goroutines, times(primingSends*goroutines))
-	all.add(more)
-	return all, err
+	return all, nil
 }
 
 // send has that many goroutines each send a message, and wait for its answer, for as long as more says so.
@@ -122,20 +118,20 @@ func (s *senders) send(parent context.Context, goroutines int, more func() bool)
 
 // sendOne tries new messages until one is acknowledged. Its latency includes the failures.
 func (s *senders) sendOne(ctx context.Context, p rocketmq.Producer, into *sent) (err error) {
-	start := time.Now()
+	due := s.watch.due()
 	for range maxFailuresInARow {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		id, body := newMessage()
+		s.watch.sending(id, due)
 		message := primitive.NewMessage(s.topic, body)
 		var result *primitive.SendResult
 		if result, err = p.SendSync(ctx, message); err == nil && result.Status != primitive.SendOK {
 			err = fmt.Errorf("the status is %d", result.Status)
 		}
 		if err == nil {
-			acknowledged := receipt{id, result.MessageQueue.QueueId, result.QueueOffset, time.Since(start)}
-			into.receipts = append(into.receipts, acknowledged)
+			into.receipts = append(into.receipts, receipt{id, result.MessageQueue.QueueId, result.QueueOffset})
 			return nil
 		}
 		into.failed = append(into.failed, id)

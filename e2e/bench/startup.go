@@ -62,11 +62,11 @@ func (s *startups) measure(ctx context.Context, c *cluster.Cluster, idle time.Du
 		}
 		s.idleMiB = append(s.idleMiB, used.rss/mib)
 	}
-	const topic = "existing"
-	if err := c.CreateTopic(ctx, topic, loadPartitions, nil); err != nil {
+	l := newShapedLoad("existing", loadPartitions, valueBytes)
+	if err := c.CreateTopic(ctx, l.topic, l.partitions, nil); err != nil {
 		return err
 	}
-	if _, err := runLoad(ctx, c, topic, time.Minute, existingBytes); err != nil {
+	if err := l.withClients(ctx, c, true, func(run flow) error { return run(times(existingBytes / stepBytes)) }); err != nil {
 		return err
 	}
 	c.Kill()

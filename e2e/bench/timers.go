@@ -167,7 +167,7 @@ func (s server) burst(ctx context.Context, topic string, queues, count int, expe
 func (b *bench) peerBurst(ctx context.Context, queues int) (released burst, err error) {
 	count := b.pendingTimers / dueDivisor
 	log.Printf("%d timers on %s", count, rocketMQName(true))
-	err = b.withPeer(ctx, true, func(s server) error {
+	err = b.withRocketMQCluster(ctx, 1, true, func(s server) error {
 		room := prepareDisk(b.dir, int64(8*count*valueBytes))
 		if err := errors.Join(room, s.createTopic(ctx, "warmup", queues), s.createTopic(ctx, "timers", queues)); err != nil {
 			return err

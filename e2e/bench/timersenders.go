@@ -29,7 +29,7 @@ func (s server) sendTimers(
 	for i := range each {
 		share := (count + i) / loadProducers
 		group.Go(func() error {
-			return withRemoting(ctx, s.brokerAddress(), func(c *remotingConn) error {
+			return withRemoting(ctx, s.broker, func(c *remotingConn) error {
 				for mine := &each[i]; len(mine.receipts) < share; {
 					window, err := c.sendTimers(topic, queues, min(timersInFlight, share-len(mine.receipts)), due)
 					if mine.add(window); err != nil {
@@ -59,11 +59,7 @@ func (c *remotingConn) sendTimers(topic string, queues, count int, due time.Time
 		id, body := newMessage()
 		properties := remoting.Properties("").With(remoting.PropertyUniqueKey, fmt.Sprintf("%032X", id)).
 			With(remoting.PropertyWait, "true").With(remoting.PropertyDeliverMillis, remoting.Number(due.UnixMilli()))
-		request := c.request(remoting.SendV2, remoting.Fields{
-			"a": benchGroup, "b": topic, "c": remoting.TemplateTopic, "d": "4", "e": remoting.Number(int(id) % queues),
-			"f": "0", "g": remoting.Number(time.Now().UnixMilli()), "h": "0", "i": string(properties), "j": "0",
-			"k": "false", "m": "false",
-		}, body)
+		request := c.request(remoting.SendV2, sendFields(topic, int(id)%queues, properties), body)
 		frames, ids[request.Opaque] = append(frames, request.Frame()...), id
 	}
 	if _, err := frames.WriteTo(c.conn); err != nil {

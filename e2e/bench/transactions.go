@@ -42,8 +42,7 @@ func (b *bench) transactions(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			const never = "9223372036854775807"
-			ofKafka, err := b.measureCommits(ctx, kafka, size, cmp.Or(b.warmup, kafkaWarmup[size]), "1", never)
+			ofKafka, err := b.measureCommits(ctx, kafka, size, cmp.Or(b.warmup, jvmWarmup[size]), "1", neverFlush)
 			if err != nil {
 				return err
 			}

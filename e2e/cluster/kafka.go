@@ -18,6 +18,9 @@ var kafkaPOM []byte
 
 // Kafka runs Apache Kafka, each node both a broker and a KRaft voter.
 type Kafka struct {
+	// Pauses keeps a broker that was held with SIGSTOP from being fenced.
+	Pauses bool
+
 	classPath string
 }
 
@@ -48,6 +51,9 @@ func (k Kafka) prepare(ctx context.Context, node *Node, all []*Node) ([]string, 
 	path := filepath.Join(node.dir, "server.properties")
 	settings := fmt.Sprintf(kafkaSettings, node.ID, address(kafkaPort+node.offset),
 		address(peerPort+node.offset), peerList(all, "@"), node.DataDir(), len(all), len(all)/2+1)
+	if k.Pauses {
+		settings += "broker.session.timeout.ms=600000\n"
+	}
 	if err := os.WriteFile(path, []byte(settings), 0o600); err != nil {
 		return nil, err
 	}

@@ -17,17 +17,14 @@ const RocketMQVersion = "5.3.3"
 //go:embed rocketmq-pom.xml
 var rocketMQPOM []byte
 
-// RocketMQ runs Apache RocketMQ as a cluster of two nodes: a broker, and then its name server. It runs only in
-// a process that [Isolate] has started.
+// RocketMQ runs Apache RocketMQ as one broker, or as a DLedger group of several. The cluster's last node is
+// their name server. It runs only in a process that [Isolate] has started.
 type RocketMQ struct {
 	// SyncFlush makes the broker sync before it acknowledges.
 	SyncFlush bool
 
 	classPath string
 }
-
-// RocketMQNodes is the size of a [RocketMQ] cluster.
-const RocketMQNodes = 2
 
 // InstallRocketMQ copies RocketMQ's Maven artifacts into cache, unless they are there.
 func InstallRocketMQ(ctx context.Context, cache string) (RocketMQ, error) {
@@ -64,26 +61,27 @@ namesrvAddr=%[4]s
 storePathRootDir=%[5]s
 `
 
-// rocketMQBrokerJVM follows RocketMQ's own start script, but with a quarter of its heap, so that two fit.
+// rocketMQBrokerJVM follows RocketMQ's own start script, but with a quarter of its heap, so that several fit.
 var rocketMQBrokerJVM = []string{
 	"-Xms2g", "-Xmx2g", "-XX:+AlwaysPreTouch", "-XX:+UseG1GC", "-XX:G1HeapRegionSize=16m", "-XX:G1ReservePercent=25",
 	"-XX:InitiatingHeapOccupancyPercent=30", "-XX:SoftRefLRUPolicyMSPerMB=0", "-XX:MaxDirectMemorySize=15g",
 }
 
 func (r RocketMQ) prepare(_ context.Context, node *Node, all []*Node) ([]string, error) {
-	if len(all) != RocketMQNodes {
-		return nil, errors.New("a RocketMQ cluster is one broker and one name server")
-	}
+	brokers, nameServer := all[:len(all)-1], all[len(all)-1]
 	if err := checkOnlyLoopback(); err != nil {
 		return nil, err
 	}
 	settings := fmt.Sprintf("bindAddress=%s\nlistenPort=%d\n", host, namingPort+node.offset)
 	program := []string{"-Xmx256m", "org.apache.rocketmq.namesrv.NamesrvStartup"}
-	if node == all[0] {
+	if node != nameServer {
 		settings = fmt.Sprintf(rocketMQBrokerSettings, host, remotingPort+node.offset, peerPort+node.offset,
-			all[1].NameServerAddress(), node.DataDir())
+			nameServer.NameServerAddress(), node.DataDir())
 		if r.SyncFlush {
 			settings += "flushDiskType=SYNC_FLUSH\n"
+		}
+		if len(brokers) > 1 {
+			settings += dledgerSettings(node, brokers)
 		}
 		program = slices.Concat(rocketMQBrokerJVM, []string{"org.apache.rocketmq.broker.BrokerStartup"})
 	}
@@ -94,6 +92,16 @@ func (r RocketMQ) prepare(_ context.Context, node *Node, all []*Node) ([]string,
 	}
 	path := filepath.Join(node.dir, "settings.properties")
 	return slices.Concat(java, program, []string{"-c", path}), os.WriteFile(path, []byte(settings), 0o600)
+}
+
+// The group talks on its nodes' Kafka ports.
+func dledgerSettings(node *Node, brokers []*Node) string {
+	var peers []string
+	for _, broker := range brokers {
+		peers = append(peers, fmt.Sprintf("n%d-%s", broker.ID, address(kafkaPort+broker.offset)))
+	}
+	return fmt.Sprintf("enableDLegerCommitLog=true\ndLegerGroup=broker-a\ndLegerPeers=%s\ndLegerSelfId=n%d\n",
+		strings.Join(peers, ";"), node.ID)
 }
 
 // The broker opens its port before it has started its store and registered.
