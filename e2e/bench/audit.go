@@ -30,6 +30,7 @@ type audit struct {
 	unclaimed map[uint64]arrival
 	possible  map[uint64]bool
 	progress  atomic.Int64
+	claiming  atomic.Bool
 }
 
 type arrival struct {
@@ -85,6 +86,10 @@ func (a *audit) readQueues(parent context.Context, wait bool) error {
 	for queue := range a.next {
 		group.Go(func() error {
 			return withRemoting(ctx, a.server.broker, func(c *remotingConn) error {
+				if wait && !a.timers {
+					// A long poll that just misses a queue's last message sleeps for up to 5 s in RocketMQ. That is no part of its rate.
+					c.overdue = a.claiming.Load
+				}
 				for {
 					messages, err := c.pull(a.topic, queue, a.next[queue], wait)
 					if err != nil || len(messages) == 0 && !wait {
@@ -125,6 +130,8 @@ func (a *audit) take(queue int, messages []remoting.Message) error {
 
 // claim waits until each acknowledged message has been read where its receipt says, and returns when that was.
 func (a *audit) claim(ctx context.Context, all sent) ([]time.Time, error) {
+	a.claiming.Store(true)
+	defer a.claiming.Store(false)
 	for _, id := range all.failed {
 		a.possible[id] = true
 	}

@@ -197,7 +197,6 @@ func (b *bench) run() (err error) {
 	if err != nil {
 		return err
 	}
-	log.Print("measuring on ", machine)
 	for _, c := range b.cases {
 		results.origin = fmt.Sprintf("From `%s`, on %s.", command(c.name), machine)
 		if err := errors.Join(c.measure(ctx), results.failure); err != nil {

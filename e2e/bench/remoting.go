@@ -3,9 +3,11 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"time"
 
 	"tercet/e2e/cluster"
@@ -15,8 +17,9 @@ import (
 const (
 	benchGroup = "bench"
 	// pullMessages is what the Java and Go clients ask for.
-	pullMessages = 32
-	pullWait     = 15 * time.Second
+	pullMessages    = 32
+	pullWait        = 15 * time.Second
+	overdueInterval = 20 * time.Millisecond
 )
 
 // A remotingConn speaks RocketMQ's protocol directly, for one goroutine. It reads a queue from a given offset,
@@ -25,6 +28,8 @@ type remotingConn struct {
 	conn   net.Conn
 	reader *bufio.Reader
 	opaque int32
+	// overdue, if set, is asked after each [overdueInterval] with no answer. If it says so, the request is made anew.
+	overdue func() bool
 }
 
 // withRemoting dials, and calls use. The end of ctx breaks off a request.
@@ -52,11 +57,25 @@ func (c *remotingConn) call(code remoting.Code, fields remoting.Fields, body []b
 		return nil, err
 	}
 	for {
+		if c.overdue != nil && c.silent() {
+			if c.overdue() {
+				return c.call(code, fields, body)
+			}
+			continue
+		}
 		answer, err := c.read()
 		if err != nil || answer.IsResponse() && answer.Opaque == request.Opaque {
 			return answer, err
 		}
 	}
+}
+
+// silent leaves any other error for the next read to find.
+func (c *remotingConn) silent() bool {
+	_ = c.conn.SetReadDeadline(time.Now().Add(overdueInterval))
+	_, err := c.reader.Peek(1)
+	_ = c.conn.SetReadDeadline(time.Time{})
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 func (c *remotingConn) read() (*remoting.Command, error) {

@@ -89,16 +89,22 @@ var masterInRoute = regexp.MustCompile(`[{,]"?0"?:"([^"]+)"`)
 // findMaster waits until the name server names a broker that takes writes. A DLedger group may elect anew just
 // after a pause, so its master must last for a while.
 func findMaster(ctx context.Context, s *server) error {
-	steadyFor, since := time.Duration(len(s.brokers.Nodes)-1)*time.Second, time.Now()
+	steadyFor := time.Duration(len(s.brokers.Nodes)-1) * time.Second
+	var since time.Time
+	s.broker = ""
 	return cluster.Retry(ctx, 50*time.Millisecond, func(ctx context.Context) error {
 		master, err := s.probeMaster(ctx)
-		if err != nil || master != s.broker {
+		if err != nil {
+			s.broker = ""
+			return err
+		}
+		if master != s.broker {
 			s.broker, since = master, time.Now()
 		}
-		if err == nil && time.Since(since) < steadyFor {
-			err = errors.New("the master keeps changing")
+		if time.Since(since) < steadyFor {
+			return errors.New("the master keeps changing")
 		}
-		return err
+		return nil
 	})
 }
 
