@@ -16,7 +16,7 @@ const rootExample = `  tercet dev
 // sections sorts the root's help. The last takes the commands that no other names.
 var sections = []struct{ title, commands string }{
 	{"Run", "serve dev nameserver config secret"},
-	{"Find what is wrong", "why doctor trace cluster"},
+	{"Find what is wrong", "why doctor trace cluster bench"},
 	{"Topics, queues and messages", "topic group queue exchange produce consume dlq definitions"},
 	{"Administer", "user acl node storage"},
 	{"Other", ""},

@@ -32,7 +32,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(explainUsageError)
 	addVersionFlag(root)
 	root.AddCommand(newServeCommand(), newNameServerCommand(), newDevCommand(), newClusterCommand(), newNodeCommand(), newStorageCommand())
-	root.AddCommand(newSecretCommand(), newUserCommand(), newACLCommand())
+	root.AddCommand(newSecretCommand(), newUserCommand(), newACLCommand(), newBenchCommand())
 	root.AddCommand(slices.Concat(healthCommands(), topicCommands(), consumerCommands(), messageCommands(), managementCommands(), shippingCommands())...)
 	addCompletions(root)
 	arrangeHelp(root)

@@ -66,7 +66,7 @@ var serviceLink = regexp.MustCompile(`^\w*(_SERVICE_(HOST|PORT)|_PORT=(tcp|udp):
 
 // warnOfUnknownVariables does not refuse them, since other programs share the environment. It never shows a value.
 func warnOfUnknownVariables(out io.Writer, environment []string) {
-	known := append(optionNames(), "config", "server", "user", "password")
+	known := append(optionNames(), "config", "server", "user", "password", "rocketmq-key")
 	for _, entry := range environment {
 		variable, value, _ := strings.Cut(entry, "=")
 		name, ours := strings.CutPrefix(variable, variableFor(""))
