@@ -16,11 +16,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"tercet/cmd/tercet/loadtest"
+	"tercet/node/admin"
 	"tercet/node/api"
+	"tercet/node/doctor"
 )
 
 // benchPrefix begins the name of all that a benchmark makes, so that one rule can allow it.
 const benchPrefix = "tercet-bench-"
+
+// maxSpareServers bounds how long the cleaning up can take.
+const maxSpareServers = 2
 
 var errBenchInterrupted = errors.New("interrupted")
 
@@ -32,6 +37,8 @@ type benchmark struct {
 	replicas int
 	name     string
 	cluster  loadtest.Cluster
+	// spareServers are the other nodes' URLs, for cleaning up if the given one has failed.
+	spareServers []string
 	// made has what must be removed. It may exist, and nobody else can have made it.
 	made []api.Ref
 }
@@ -76,6 +83,10 @@ func (b *benchmark) findNodes() error {
 		}
 		if address := n.Addresses[b.protocol.service]; n.Alive && address != "" {
 			b.cluster.Addresses = append(b.cluster.Addresses, address)
+		}
+		if address := n.Addresses[doctor.HTTP]; n.ID != cluster.Self && n.Alive && address != "" && len(b.spareServers) < maxSpareServers {
+			scheme, _, _ := strings.Cut(b.server, ":")
+			b.spareServers = append(b.spareServers, scheme+"://"+address)
 		}
 		if n.DiskTotal > 0 && n.DiskFree/2 < int64(b.plan.Retention) {
 			return fmt.Errorf("node %d has only %d MiB free; give a --retention of at most half that", n.ID, n.DiskFree>>20)
@@ -151,7 +162,7 @@ func (b *benchmark) adviseOnConnecting() string {
 	case b.user != "" && b.cluster.Secret == "":
 		return "give the user's RocketMQ key in " + rocketMQKeyVariable + " or --key-file if the cluster requires logins"
 	case b.user != "" || b.certificate != "":
-		return "the user needs rights to the names that begin with " + benchPrefix + ", and 'tercet doctor' tries the nodes' addresses"
+		return "check the login, its rights to the names that begin with " + benchPrefix + ", and the addresses with 'tercet doctor'"
 	}
 	return "'tercet doctor' tries the nodes' addresses"
 }
@@ -162,7 +173,12 @@ func (b *benchmark) remove() error {
 		if made.Kind == api.KindQueue {
 			path = pathToQueue(made.Vhost, made.Name)
 		}
-		if err := b.call(http.MethodDelete, path, nil, &struct{}{}); err != nil && !hasStatus(err, http.StatusNotFound) {
+		err := b.call(http.MethodDelete, path, nil, &admin.Done{})
+		for err != nil && !isFinalRefusal(err) && len(b.spareServers) > 0 {
+			b.server, b.spareServers = b.spareServers[0], b.spareServers[1:]
+			err = b.call(http.MethodDelete, path, nil, &admin.Done{})
+		}
+		if err != nil && !hasStatus(err, http.StatusNotFound) {
 			left := fmt.Sprintf("%s %q", made.Kind, made.Name)
 			if more := len(b.made) - i - 1; more > 0 {
 				left += fmt.Sprintf(" and %d more", more)
@@ -171,6 +187,12 @@ func (b *benchmark) remove() error {
 		}
 	}
 	return nil
+}
+
+// isFinalRefusal reports whether a call has surely changed nothing, and would fare no better on another node.
+func isFinalRefusal(err error) bool {
+	refused, is := errors.AsType[refusedError](err)
+	return is && refused.status < http.StatusInternalServerError
 }
 
 func (b *benchmark) showOn(bar *progress) func(loadtest.Progress) {

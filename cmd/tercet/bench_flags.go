@@ -77,6 +77,7 @@ func addBenchFlags(command *cobra.Command, protocol benchProtocol) (read func(*b
 		if !given("consumers") {
 			plan.Consumers = min(plan.Consumers, plan.Partitions)
 		}
+		plan.InFlight = min(plan.InFlight, plan.MostInFlight())
 		if plan.Messages > 0 {
 			plan.Warmup, plan.Duration = 0, 0
 		}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -115,8 +114,7 @@ func (b *benchmark) createTopic() error {
 			"max.message.bytes": strconv.Itoa(loadtest.BatchBytes(b.plan.Size)),
 		},
 	}, &api.ChangedTopic{})
-	// After a plain refusal a topic of that name is another's. After any other failure it may have been made.
-	if refused, is := errors.AsType[refusedError](err); !is || refused.status >= http.StatusInternalServerError {
+	if !isFinalRefusal(err) { // after which a topic of that name would be another's
 		b.made = append(b.made, api.Ref{Kind: api.KindTopic, Name: b.name})
 	}
 	return err

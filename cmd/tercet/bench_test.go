@@ -107,7 +107,7 @@ func TestBenchLogsInOverTLS(t *testing.T) {
 	root.does("user add alice", "")
 	root.does("acl allow alice describe --cluster", "")
 	byPassword.fails("bench kafka --retention 1MiB", "may not create")
-	byPassword.fails("bench amqp --retention 1MiB", "the user needs rights")
+	byPassword.fails("bench amqp --retention 1MiB", "check the login, its rights")
 	for _, rule := range []string{ // as in the docs
 		"create,delete,read,write --topic tercet-bench- --prefix", "read --group tercet-bench- --prefix",
 		"describe --vhost /", "create,delete,read --queue tercet-bench- --prefix", "write --exchange amq.default",

@@ -70,7 +70,7 @@ func (c *amqpClient) explain(err error) error {
 	select {
 	case reason := <-c.closed:
 		if reason != nil {
-			return reason
+			return fmt.Errorf("its channel to %s was closed: %w", c.conn.RemoteAddr(), reason)
 		}
 	default:
 	}

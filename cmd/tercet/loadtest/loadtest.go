@@ -45,6 +45,11 @@ func (p Plan) Window() int {
 	return min(min(p.Retention/2, MaxUnreadBytes)/(p.Size+storedOverhead), maxUnreadMessages) / p.Partitions
 }
 
+// MostInFlight is the highest InFlight at which all producers together stay within the limits on unread messages.
+func (p Plan) MostInFlight() int {
+	return max(min(MaxUnreadBytes/p.Size, maxUnreadMessages)/p.Producers, 1)
+}
+
 // SharesPartitions reports whether consumers compete for messages, which leaves those in no order.
 func (p Plan) SharesPartitions() bool { return p.Consumers > p.Partitions }
 

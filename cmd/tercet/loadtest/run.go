@@ -42,7 +42,6 @@ type run struct {
 // Run carries out the plan, and calls show each second. It gives an error if it could not finish, with a report
 // unless it could not begin. Faults are no error: they are in the report.
 func Run(ctx context.Context, plan Plan, protocol Protocol, show func(Progress)) (*Report, error) {
-	plan.InFlight = min(plan.InFlight, max(MaxUnreadBytes/plan.Producers/plan.Size, 1))
 	clients, err := connect(ctx, plan, protocol)
 	if err != nil {
 		clients.close()
