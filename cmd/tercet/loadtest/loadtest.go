@@ -46,9 +46,7 @@ func (p Plan) Window() int {
 }
 
 // MostInFlight is the highest InFlight at which all producers together stay within the limits on unread messages.
-func (p Plan) MostInFlight() int {
-	return max(min(MaxUnreadBytes/p.Size, maxUnreadMessages)/p.Producers, 1)
-}
+func (p Plan) MostInFlight() int { return max(p.Window()*p.Partitions/p.Producers, 1) }
 
 // SharesPartitions reports whether consumers compete for messages, which leaves those in no order.
 func (p Plan) SharesPartitions() bool { return p.Consumers > p.Partitions }
