@@ -1,11 +1,13 @@
 package rocketmq
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 
 	"tercet/node/auth"
 	"tercet/node/remoting"
+	"tercet/transport"
 )
 
 const (
@@ -97,10 +99,18 @@ func (d *decoder) decodeRequest(prefix, rest []byte) (any, error) {
 		return nil, err
 	}
 	r := &request{Command: command, args: remoting.Args{Fields: command.Fields}, api: apis[command.Code]}
+	size := len(prefix) + len(rest)
+	if size <= transport.MaxLentBytes {
+		if d.guarded { // its signature covers the body, and a user's send may be encoded again
+			r.Body = bytes.Clone(r.Body)
+		} else {
+			defer r.leaveFrame()
+		}
+	}
 	if d.guarded {
 		r.signature = new(command.TakeSignature())
 	}
-	switch size := len(prefix) + len(rest); {
+	switch {
 	case command.IsResponse():
 	case r.api == nil && command.Code.ManagesAccess():
 		r.refused = refuse(remoting.NotSupported, "Tercet has its own users and rules; manage them with `tercet user` and `tercet acl`")
@@ -112,6 +122,18 @@ func (d *decoder) decodeRequest(prefix, rest []byte) (any, error) {
 		d.prepare(r)
 	}
 	return r, nil
+}
+
+// KeepsNoFrame implements [transport.Borrower].
+func (*decoder) KeepsNoFrame() {}
+
+// leaveFrame copies the body out of a frame that is only lent, unless preparing a send has done so.
+func (r *request) leaveFrame() {
+	if m, isSend := r.prepared.(*sending); isSend && m.contents != nil {
+		r.Body = nil
+	} else {
+		r.Body = bytes.Clone(r.Body)
+	}
 }
 
 func (d *decoder) prepare(r *request) {
