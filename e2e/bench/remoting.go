@@ -17,9 +17,9 @@ import (
 const (
 	benchGroup = "bench"
 	// pullMessages is what the Java and Go clients ask for.
-	pullMessages    = 32
-	pullWait        = 15 * time.Second
-	overdueInterval = 20 * time.Millisecond
+	pullMessages  = 32
+	pullWait      = 15 * time.Second
+	firstPatience = 20 * time.Millisecond
 )
 
 // A remotingConn speaks RocketMQ's protocol directly, for one goroutine. It reads a queue from a given offset,
@@ -28,7 +28,7 @@ type remotingConn struct {
 	conn   net.Conn
 	reader *bufio.Reader
 	opaque int32
-	// overdue, if set, is asked after each [overdueInterval] with no answer. If it says so, the request is made anew.
+	// overdue, if set, is asked while no answer comes. If it says so, the request is repeated, and waits twice as long.
 	overdue func() bool
 }
 
@@ -50,29 +50,31 @@ func (c *remotingConn) request(code remoting.Code, fields remoting.Fields, body 
 	return request
 }
 
+// call takes the first answer to the request, or to any repeat of it.
 func (c *remotingConn) call(code remoting.Code, fields remoting.Fields, body []byte) (*remoting.Command, error) {
-	request := c.request(code, fields, body)
-	frame := net.Buffers(request.Frame())
-	if _, err := frame.WriteTo(c.conn); err != nil {
-		return nil, err
+	first, patience := c.opaque+1, firstPatience
+	send := func() error {
+		frame := net.Buffers(c.request(code, fields, body).Frame())
+		_, err := frame.WriteTo(c.conn)
+		return err
 	}
-	for {
-		if c.overdue != nil && c.silent() {
-			if c.overdue() {
-				return c.call(code, fields, body)
+	err := send()
+	for err == nil {
+		if c.overdue == nil || !c.silentFor(patience) {
+			var answer *remoting.Command
+			if answer, err = c.read(); err == nil && answer.IsResponse() && answer.Opaque >= first {
+				return answer, nil
 			}
-			continue
-		}
-		answer, err := c.read()
-		if err != nil || answer.IsResponse() && answer.Opaque == request.Opaque {
-			return answer, err
+		} else if c.overdue() {
+			patience, err = 2*patience, send()
 		}
 	}
+	return nil, err
 }
 
-// silent leaves any other error for the next read to find.
-func (c *remotingConn) silent() bool {
-	_ = c.conn.SetReadDeadline(time.Now().Add(overdueInterval))
+// silentFor leaves any other error for the next read to find.
+func (c *remotingConn) silentFor(duration time.Duration) bool {
+	_ = c.conn.SetReadDeadline(time.Now().Add(duration))
 	_, err := c.reader.Peek(1)
 	_ = c.conn.SetReadDeadline(time.Time{})
 	return errors.Is(err, os.ErrDeadlineExceeded)

@@ -21,7 +21,7 @@ type Bar struct {
 
 // The layout, in pixels. Panels stand in two columns.
 const (
-	panelWidth, nameWidth, barWidth = 490, 235, 190
+	panelWidth, nameWidth, barWidth = 490, 245, 180
 	rowHeight, panelGap             = 22, 16
 )
 
