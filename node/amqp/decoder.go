@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tercet/node/amqp091"
+	"tercet/transport"
 )
 
 // The limits on what a client sends.
@@ -21,8 +22,6 @@ const (
 	leastPartialBytes = 64 << 10
 	// commandOverhead is roughly what a command takes besides its bytes.
 	commandOverhead = 512
-	// A frame of at most maxBorrowed may lie in its reader's buffer, so what is kept of it is copied.
-	maxBorrowed = 32 << 10
 )
 
 var errBroken = errors.New("the client has broken the protocol")
@@ -83,7 +82,7 @@ func routingOf(m *amqp091.BasicPublish) *routing {
 	return &routing{BasicPublish: m, key: [1]string{m.Key}}
 }
 
-// KeepsNoFrame says that the decoder keeps nothing of a frame of at most maxBorrowed bytes.
+// KeepsNoFrame implements [transport.Borrower].
 func (*decoder) KeepsNoFrame() {}
 
 func newDecoder() *decoder { return &decoder{frameMax: maxFrame, assemblies: map[uint16]*assembly{}} }
@@ -215,7 +214,7 @@ func (d *decoder) takeBody(a *assembly, payload []byte) (*command, error) {
 	if a.missing == 0 {
 		return d.grow(a, len(payload), payload)
 	}
-	if len(payload) <= maxBorrowed {
+	if len(payload) <= transport.MaxLentBytes {
 		payload = slices.Clone(payload)
 	}
 	a.parts = append(a.parts, payload)

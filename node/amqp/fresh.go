@@ -15,6 +15,8 @@ const (
 	// queueTrust is how long after a round a queue is taken to exist. It is less than a deletion waits for the
 	// queue's shard, which from then on refuses messages by itself.
 	queueTrust = 1500 * time.Millisecond
+	// Trust that is used this close to its end is renewed, so that steady publishes never wait for a round.
+	trustRenewal = queueTrust / 3
 )
 
 type freshness struct {
@@ -33,13 +35,22 @@ func (s *Server) isFresh(cmd *command) bool { return s.fresh.finished >= cmd.rou
 
 // knows reports whether a queue can be used with no round. Until the first, it may be one that a restart has ended.
 func (s *Server) knows(queue exchange.Name) bool {
-	return s.Loop.Uptime() < s.fresh.trustedUntil && s.Broker.Queue(queue) != nil
+	left := s.fresh.trustedUntil - s.Loop.Uptime()
+	if 0 < left && left < trustRenewal {
+		s.startRound()
+	}
+	return left > 0 && s.Broker.Queue(queue) != nil
 }
 
 // awaitFresh pauses a channel until the round that is running, or the next, has ended.
 func (s *Server) awaitFresh(ch *channel) {
+	ch.busy, s.fresh.waiting = true, append(s.fresh.waiting, ch)
+	s.startRound()
+}
+
+func (s *Server) startRound() {
 	f := &s.fresh
-	if ch.busy, f.waiting = true, append(f.waiting, ch); f.running {
+	if f.running {
 		return
 	}
 	f.running = true

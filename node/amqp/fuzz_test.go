@@ -45,7 +45,7 @@ func FuzzDecoder(f *testing.F) {
 					return
 				}
 				next, _ := d.Decode(rest[:size])
-				if size <= maxBorrowed {
+				if size <= transport.MaxLentBytes {
 					clear(rest[:size]) // as its reader may
 				}
 				decoded, rest = append(decoded, next), rest[size:]

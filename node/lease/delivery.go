@@ -43,7 +43,7 @@ func (d *Delivery) Offset() int64 { return d.offset }
 func (l *link) hold(e *event) *Delivery {
 	d := &Delivery{
 		Content: e.message.Content, TimeMillis: e.message.TimeMillis, Returns: e.returns, Redelivered: e.redelivered,
-		ticket: e.ticket, link: l, term: l.session.term, size: int64(len(e.message.Content.Value())),
+		ticket: e.ticket, link: l, term: l.session.term, size: e.message.size,
 	}
 	l.holdings.add(d)
 	l.client.holdings++

@@ -151,7 +151,7 @@ func (l *lane) lease(m *Message, to *session, e *event) {
 	e.outcome, e.message = granted, *m
 	e.ticket = ticket{queue: l.backlog.Queue, partition: l.Partition, offset: m.Offset, token: d.lastToken}
 	e.redelivered, e.returns = l.seen.Has(m.Offset), l.returns.Of(m.Offset)
-	l.startLease(m.Offset, to, e.token, int64(len(m.Content.Value())))
+	l.startLease(m.Offset, to, e.token, m.size)
 	l.takeHead()
 }
 
@@ -218,7 +218,7 @@ func (l *lane) isLate(m *Message, now int64) bool {
 }
 
 func (l *lane) condemnHead(m *Message, fate queue.Fate) {
-	l.condemn(queue.One(m.Offset), fate, int64(len(m.Content.Value())))
+	l.condemn(queue.One(m.Offset), fate, m.size)
 }
 
 // condemn settles messages that are all ready.

@@ -89,6 +89,19 @@ type Message struct {
 	// TimeMillis is the record's own time, and StoredAt the shard's when it took it.
 	TimeMillis, StoredAt int64
 	Content              batch.Content
+
+	// These are noted while the content is in the processor's cache: the size of its body, and its own time to live.
+	size, ttl int64
+}
+
+func newMessage(offset, millis, storedAt int64, content batch.Content) Message {
+	m := Message{Offset: offset, TimeMillis: millis, StoredAt: storedAt, Content: content, size: int64(len(content.Value())), ttl: never}
+	if text := content.Header(TTLHeader); text != nil {
+		if own, err := strconv.ParseInt(string(text), 10, 64); err == nil && own >= 0 {
+			m.ttl = own
+		}
+	}
+	return m
 }
 
 // deadline is when the message expires.
@@ -96,14 +109,9 @@ func (m *Message) deadline(policy *controller.Policy) int64 {
 	if policy.IgnoresTTL {
 		return never
 	}
-	ttl := int64(never)
+	ttl := m.ttl
 	if policy.TTLMillis != nil {
-		ttl = *policy.TTLMillis
-	}
-	if text := m.Content.Header(TTLHeader); text != nil {
-		if own, err := strconv.ParseInt(string(text), 10, 64); err == nil && own >= 0 {
-			ttl = min(ttl, own)
-		}
+		ttl = min(ttl, *policy.TTLMillis)
 	}
 	return m.StoredAt + min(ttl, never-max(m.StoredAt, 0))
 }

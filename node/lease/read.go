@@ -25,7 +25,7 @@ const (
 	// maxCached bounds what a dispatcher has read ahead, and cacheLife for how long.
 	maxCached       = 4 << 20
 	cacheLife       = time.Second
-	messageOverhead = 48
+	messageOverhead = 64
 
 	damageRetry    = time.Second
 	damageLogPause = time.Minute
@@ -246,7 +246,7 @@ func unpack(batches []partition.Stored, span queue.Span) (messages []Message, er
 				content = slices.Clone(content)
 			}
 			bytes += len(content)
-			messages = append(messages, Message{Offset: offset, TimeMillis: millis, StoredAt: stored.StoredAt, Content: content})
+			messages = append(messages, newMessage(offset, millis, stored.StoredAt, content))
 			return true
 		})
 	}

@@ -17,7 +17,7 @@ const (
 	// maxUnpolled is how many bytes of events a session gathers before its consumers have to wait.
 	maxUnpolled = 1 << 20
 	// eventOverhead is roughly what an event takes in memory, besides its message.
-	eventOverhead = 160
+	eventOverhead = 176
 )
 
 var errNoSession = errors.New("the session is over")

@@ -200,7 +200,7 @@ func decodeEvent(r *codec.Reader) event {
 	}
 	if e.outcome == granted {
 		e.ticket, e.redelivered, e.returns = decodeTicket(r), r.Bool(), r.Int()
-		e.message = Message{Offset: e.offset, TimeMillis: r.Int(), Content: r.Bytes()}
+		e.message = newMessage(e.offset, r.Int(), 0, r.Bytes())
 	}
 	return e
 }
