@@ -20,8 +20,9 @@ const (
 	maxGather = 5 * time.Millisecond
 )
 
-// A packer gathers one turn's messages into one batch for each queue. A batch costs an entry, and a pull of each
-// consumer, so on a busy node it also takes those that come while the queue's last batch is being written.
+// A packer gathers one turn's messages into one batch for each queue. A replicated batch costs messages between nodes,
+// so on a busy node it also takes those that come while the queue's last batch is being written. A lone replica
+// gains nothing by that, since it makes one entry for each sync.
 type packer struct {
 	// open has each queue's last pack in waiting, which holds those that have not been appended, in order.
 	open    map[controller.PartitionID]*pack
@@ -74,7 +75,7 @@ func (s *Server) appendPacks() {
 	var ready []*pack
 	p.waiting = slices.DeleteFunc(p.waiting, func(one *pack) bool {
 		if id := one.id(); p.open[id] == one {
-			if p.writing >= busySends && p.writingTo[id] > 0 && now-one.began < maxGather {
+			if one.topic.ReplicationFactor > 1 && p.writing >= busySends && p.writingTo[id] > 0 && now-one.began < maxGather {
 				return false
 			}
 			delete(p.open, id)

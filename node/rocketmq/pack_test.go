@@ -22,10 +22,12 @@ func (c *client) batchSizes(topic string) (sizes []int32) {
 
 func TestOnlyABusyNodeGathersSendsAndNotForLong(t *testing.T) {
 	const count, pause, quietSends = 76, time.Millisecond, 16
-	c := startNode(t)
+	c := startCluster(t, 3).nodes[0].dial()
 	c.createTopic("t", 1)
 	c.ok(send("t", "first"))
-	c.host.Disk().Slow(time.Minute, 500*time.Millisecond)
+	for _, m := range c.nodes {
+		m.host.Disk().Slow(time.Minute, 500*time.Millisecond)
+	}
 	var opaques []int32
 	for i := range count {
 		opaques = append(opaques, c.post(send("t", fmt.Sprint(i))))
@@ -34,7 +36,7 @@ func TestOnlyABusyNodeGathersSendsAndNotForLong(t *testing.T) {
 	for i, opaque := range opaques {
 		wantEqual(t, "the offset", c.number(c.answerTo(opaque), "queueOffset"), int64(1+i))
 	}
-	sizes := c.batchSizes("t")[1:]
+	sizes := c.leaderOf("t").dial().batchSizes("t")[1:]
 	if len(sizes) < quietSends || len(sizes) > count/2 {
 		t.Fatalf("the batches hold %v", sizes)
 	}
