@@ -117,13 +117,14 @@ func (m *member) live(end time.Duration, step func() (progressed bool)) {
 			m.goal = "help " + m.group.name + " to commit the end of every partition"
 			m.fetcher.maxBytes, m.fetcher.partitionBytes = m.w.env.FetchBytes, m.w.env.FetchBytes
 		}
-		if m.coordinator.address == "" {
+		switch {
+		case m.coordinator.address == "":
 			if m.coordinator = m.findCoordinator(m.group.name); m.coordinator.address == "" || pace != (backoff{}) {
 				m.sleep(pace.next(m.rng))
 			}
-		} else if step() {
+		case step():
 			pace = backoff{}
-		} else {
+		default:
 			m.sleep(pace.next(m.rng))
 		}
 	}
