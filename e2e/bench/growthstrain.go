@@ -23,6 +23,8 @@ import (
 
 const (
 	coldPartitions, coldMessages = 1000, 1_000_000
+	// longestDrain bounds what the producers write.
+	longestDrain = 5 * time.Minute
 	// keptRate is how much of their rate the producers must keep beside a drain.
 	keptRate = 0.9
 
@@ -64,7 +66,7 @@ func (b *bench) coldDrain(ctx context.Context) error {
 		log.Print("draining them")
 		var written int64
 		p, err := observe(ctx, c, func(func()) error {
-			running, stop := context.WithCancel(ctx)
+			running, stop := context.WithTimeout(ctx, longestDrain)
 			defer stop()
 			return forEach(ctx, []carrier{cold, live}, func(one carrier, ctx context.Context) error {
 				if one.tally() == live.strand {
