@@ -113,7 +113,11 @@ func (g *growthCosts) measure(parent context.Context, c *cluster.Cluster, d dime
 	return err
 }
 
-func (g growthCosts) microsPerUnit() float64 { return float64(g.busy.cpu.Microseconds()) / g.units }
+// microsPerUnit leaves out what the node would have spent idle, since a slower client makes the traffic last longer.
+func (g growthCosts) microsPerUnit() float64 {
+	idle := g.idle.cpu.Seconds() * g.busy.took.Seconds() / g.idle.took.Seconds()
+	return max(g.busy.cpu.Seconds()-idle, cpuTick.Seconds()) * 1e6 / g.units
+}
 
 func (g growthCosts) row(d dimension, size int, verdict string) []string {
 	return []string{

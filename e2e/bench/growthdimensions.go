@@ -18,8 +18,9 @@ import (
 
 const (
 	// growthRate is in messages a second. At a fixed rate, both sizes get batches of the same size.
-	growthRate = 5000
-	fanoutRate = 200
+	growthRate     = 5000
+	fanoutRate     = 200
+	singleMessages = 300
 	// busyQueues is how many of the queues get traffic, and boundQueues how many the bindings lead to.
 	busyQueues, boundQueues = 1000, 100
 	// workingConnections are left free, of a node's 10,000, for the traffic and the bystander.
@@ -30,6 +31,7 @@ const (
 
 var dimensions = []dimension{
 	{"Partitions", 1000, "message", buildPartitions},
+	{"Idle partitions", 1000, "message", buildIdlePartitions},
 	{"Queues", 10_000, "message", buildQueues},
 	{"Bindings, direct", 10_000, "message", buildBindings(amqp.ExchangeDirect, "orders.%d.new")},
 	{"Bindings, topic", 10_000, "message", buildBindings(amqp.ExchangeTopic, "*.%d.#")},
@@ -85,6 +87,26 @@ func newAMQPCarrier(c *cluster.Cluster, name string, lanes, size int) amqpCarrie
 func buildPartitions(ctx context.Context, c *cluster.Cluster, size int) (traffic, error) {
 	topic := kafkaCarrier{strand: newStrand("wide", size, usualBodyBytes), cluster: c}
 	return pacedAlone(topic), topic.create(ctx)
+}
+
+// buildIdlePartitions passes messages through one partition, one at a time, so that each costs a fetch of them all.
+func buildIdlePartitions(ctx context.Context, c *cluster.Cluster, size int) (traffic, error) {
+	topic := kafkaCarrier{strand: newStrand("wide", 1, usualBodyBytes), cluster: c, options: []kgo.Opt{kgo.ProducerLinger(0)}}
+	return func(ctx context.Context, begin func()) (float64, error) {
+		return singleMessages, receiveDuring(ctx, topic, func(parent context.Context) error {
+			ctx, stop := context.WithTimeout(parent, 2*cluster.Patience)
+			defer stop()
+			return topic.send(ctx, func() bool {
+				for topic.received.Load() < topic.sent.Load() && sleep(ctx, time.Millisecond) == nil {
+					continue
+				}
+				if topic.sent.Load() == singleMessages {
+					begin()
+				}
+				return topic.sent.Load() < 2*singleMessages
+			})
+		})
+	}, c.CreateTopic(ctx, topic.name, size, nil)
 }
 
 func buildQueues(ctx context.Context, c *cluster.Cluster, size int) (traffic, error) {

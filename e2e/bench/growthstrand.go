@@ -190,8 +190,11 @@ func atRate(ctx context.Context, perSecond int) func() bool {
 	}
 }
 
+// A carrierStep is done to a carrier. Its arguments are in the order of a method expression's.
+type carrierStep func(carrier, context.Context) error
+
 // forEach runs use on all carriers at once.
-func forEach(parent context.Context, all []carrier, use func(carrier, context.Context) error) error {
+func forEach(parent context.Context, all []carrier, use carrierStep) error {
 	group, ctx := errgroup.WithContext(parent)
 	for _, one := range all {
 		group.Go(func() error { return use(one, ctx) })
