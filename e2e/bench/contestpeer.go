@@ -13,7 +13,7 @@ import (
 const (
 	warmingUp = ", warming up"
 	// maxRepeats is how many of a peer's runs may fail and be repeated.
-	maxRepeats = 3
+	maxRepeats = 10
 	// A warm-up goes on while CPU per message falls to under this part of what it was, but no longer than
 	// maxOvertime past its floor.
 	fallingShare = 0.95
@@ -33,7 +33,7 @@ type peer struct {
 	// pauses is whether it is held with SIGSTOP between its turns. If not, it is left idle.
 	pauses bool
 	// recover, if set, waits until it serves again after a pause.
-	recover func(context.Context, *server) error
+	recover func(context.Context) error
 
 	held    bool
 	repeats int
@@ -95,7 +95,7 @@ func (p *peer) settle(ctx context.Context) error {
 	if err := p.brokers.Crashed(); err != nil || p.recover == nil {
 		return err
 	}
-	return p.recover(ctx, &p.server)
+	return p.recover(ctx)
 }
 
 // warm goes in passes. In each, every setting takes the first workload, and then briefly the next of the others.

@@ -32,7 +32,7 @@ func (b *bench) withRocketMQPeers(ctx context.Context, size int, use func([]*pee
 	asPeer := func(s server, syncedName, defaultsName string) *peer {
 		return &peer{
 			server: s, syncedName: syncedName, defaultsName: defaultsName,
-			floor: jvmWarmup[size], pauses: true, recover: findMaster,
+			floor: jvmWarmup[size], pauses: true, recover: s.awaitMaster,
 		}
 	}
 	return b.withRocketMQCluster(ctx, size, false, func(unsynced server) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 type server struct {
 	// brokers leaves out a name server that is a process of its own.
 	brokers *cluster.Cluster
-	// These are for RocketMQ's protocol. The broker is one that takes writes.
+	// These are for RocketMQ's protocol. The broker is the first node.
 	nameServer, broker string
 }
 
@@ -75,8 +76,8 @@ func (b *bench) withRocketMQCluster(ctx context.Context, size int, syncFlush boo
 	}
 	rocketMQ.SyncFlush = syncFlush
 	return b.withRegistry(ctx, rocketMQ, size, func(brokers, nameServer *cluster.Cluster) error {
-		s := server{brokers: brokers, nameServer: nameServer.NameServers()}
-		if err := findMaster(ctx, &s); err != nil {
+		s := server{brokers, nameServer.NameServers(), brokers.Nodes[0].RocketMQAddress()}
+		if err := s.awaitMaster(ctx); err != nil {
 			return err
 		}
 		return use(s)
@@ -86,38 +87,31 @@ func (b *bench) withRocketMQCluster(ctx context.Context, size int, syncFlush boo
 // masterInRoute finds the broker of id 0. A route is not quite JSON: numbers as keys may lack their quotes.
 var masterInRoute = regexp.MustCompile(`[{,]"?0"?:"([^"]+)"`)
 
-// findMaster waits until the name server names a broker that takes writes. A DLedger group may elect anew just
-// after a pause, so its master must last for a while.
-func findMaster(ctx context.Context, s *server) error {
+// awaitMaster waits until the first node takes writes, since only a node that has been master is warm as one. A
+// DLedger group may elect anew just after a pause, so that must last for a while.
+func (s server) awaitMaster(ctx context.Context) error {
 	steadyFor := time.Duration(len(s.brokers.Nodes)-1) * time.Second
 	var since time.Time
-	s.broker = ""
 	return cluster.Retry(ctx, 50*time.Millisecond, func(ctx context.Context) error {
-		master, err := s.probeMaster(ctx)
-		if err != nil {
-			s.broker = ""
+		if err := s.probeMaster(ctx); err != nil {
+			since = time.Time{}
 			return err
 		}
-		if master != s.broker {
-			s.broker, since = master, time.Now()
-		}
-		if time.Since(since) < steadyFor {
+		if since = cmp.Or(since, time.Now()); time.Since(since) < steadyFor {
 			return errors.New("the master keeps changing")
 		}
 		return nil
 	})
 }
 
-func (s server) probeMaster(ctx context.Context) (string, error) {
+func (s server) probeMaster(ctx context.Context) error {
 	route, err := demand(ctx, s.nameServer, remoting.GetRoute, remoting.Fields{"topic": remoting.TemplateTopic}, nil)
 	if err != nil {
-		return "", err
+		return err
 	}
-	found := masterInRoute.FindSubmatch(route.Body)
-	if found == nil {
-		return "", fmt.Errorf("the route %s has no master", route.Body)
+	if found := masterInRoute.FindSubmatch(route.Body); found == nil || string(found[1]) != s.broker {
+		return fmt.Errorf("%s is not the master in the route %s", s.broker, route.Body)
 	}
-	master := string(found[1])
-	_, err = demand(ctx, master, remoting.SendV2, sendFields("probe", 0, ""), []byte("probe"))
-	return master, err
+	_, err = demand(ctx, s.broker, remoting.SendV2, sendFields("probe", 0, ""), []byte("probe"))
+	return err
 }

@@ -94,13 +94,13 @@ func (r RocketMQ) prepare(_ context.Context, node *Node, all []*Node) ([]string,
 	return slices.Concat(java, program, []string{"-c", path}), os.WriteFile(path, []byte(settings), 0o600)
 }
 
-// The group talks on its nodes' Kafka ports.
+// The group talks on its nodes' Kafka ports, and hands the lead back to the first node after any election.
 func dledgerSettings(node *Node, brokers []*Node) string {
 	var peers []string
 	for _, broker := range brokers {
 		peers = append(peers, fmt.Sprintf("n%d-%s", broker.ID, address(kafkaPort+broker.offset)))
 	}
-	return fmt.Sprintf("enableDLegerCommitLog=true\ndLegerGroup=broker-a\ndLegerPeers=%s\ndLegerSelfId=n%d\n",
+	return fmt.Sprintf("enableDLegerCommitLog=true\npreferredLeaderId=n1\ndLegerGroup=broker-a\ndLegerPeers=%s\ndLegerSelfId=n%d\n",
 		strings.Join(peers, ";"), node.ID)
 }
 
