@@ -84,7 +84,8 @@ func (l *queueLoad) withClients(parent context.Context, publishAt, consumeAt []s
 	if err != nil {
 		return fmt.Errorf("with %d messages confirmed and %d delivered: %w", l.confirmed.Load(), l.delivered.Load(), err)
 	}
-	if len(consumeAt) == 0 {
+	// A classic queue on another node can hear that a channel has closed before it hears its last ack.
+	if len(consumeAt) == 0 || l.classic {
 		return nil
 	}
 	return awaitEmpty(parent, consumeAt[0], l.queue)
