@@ -27,8 +27,9 @@ const (
 	// defaultMemoryMiB is a node's --memory unless it is set.
 	defaultMemoryMiB = 1024
 
-	// A node has settleFor to finish its set-up, and to give memory back. Then it is measured idle, and under traffic.
-	settleFor, idleFor, trafficFor = 7 * time.Second, 5 * time.Second, 5 * time.Second
+	idleFor, trafficFor = 5 * time.Second, 5 * time.Second
+	// A node idles for at least two periods, and up to idlePeriods until it takes no more than calmShare of one.
+	idlePeriods, calmShare = 6, idleFor / 40
 	// cpuTick is the step in which the kernel reports CPU time.
 	cpuTick           = 10 * time.Millisecond
 	bystanderInterval = 20 * time.Millisecond
@@ -97,12 +98,7 @@ func (g *growthCosts) measure(parent context.Context, c *cluster.Cluster, d dime
 		return err
 	}
 	log.Print("idling")
-	g.idle, err = observe(ctx, c, func(begin func()) error {
-		err := sleep(ctx, settleFor)
-		begin()
-		return errors.Join(err, sleep(ctx, idleFor))
-	})
-	if err != nil {
+	if g.idle, err = observeIdle(ctx, c); err != nil {
 		return err
 	}
 	log.Print("passing messages")
@@ -111,6 +107,21 @@ func (g *growthCosts) measure(parent context.Context, c *cluster.Cluster, d dime
 		return err
 	})
 	return err
+}
+
+// observeIdle gives the calmest of a few periods, since a checkpoint and the index's compaction follow a set-up.
+func observeIdle(ctx context.Context, c *cluster.Cluster) (calmest phase, err error) {
+	for period := 0; period < idlePeriods && err == nil; period++ {
+		var p phase
+		p, err = observe(ctx, c, func(func()) error { return sleep(ctx, idleFor) })
+		if period == 0 || p.cpu < calmest.cpu {
+			calmest = p
+		}
+		if period > 0 && p.cpu <= calmShare {
+			break
+		}
+	}
+	return calmest, err
 }
 
 // microsPerUnit leaves out what the node would have spent idle, since a slower client makes the traffic last longer.
