@@ -18,13 +18,6 @@ var (
 	errOtherBatch = errors.New("another batch lies in its place")
 )
 
-// The batches of one partition among many lie far apart in the log. A disk serves several reads at once nearly as
-// soon as one, so they are read in parts, side by side.
-const (
-	nearBytes              = 64 << 10
-	seeksPerPart, maxParts = 4, 16
-)
-
 // A Span is the offsets in [From, To).
 type Span struct{ From, To int64 }
 
@@ -165,46 +158,13 @@ func (r *Reader) load(b Bundle, useCache bool, done func(Bundle, error)) {
 		done(b, nil)
 		return
 	}
-	count := 1
-	if useCache { // a scrub is in no hurry
-		count = min(max(b.seeks()/seeksPerPart, 1), maxParts)
-	}
-	parts, errs, pending := make([]Bundle, count), make([]error, count), count
-	for i := range parts {
-		from, to := i*len(b.extents)/count, (i+1)*len(b.extents)/count
-		parts[i] = Bundle{extents: b.extents[from:to], batches: b.batches[from:to]}
-		r.Loop.Offload(func() { errs[i] = parts[i].fill(r.Store.Log) }, func() {
-			if pending--; pending == 0 {
-				done(b.upToDamage(parts, errs))
-			}
-		})
-	}
-}
-
-// seeks counts the batches that have no bytes yet, and do not lie close behind the one before.
-func (b Bundle) seeks() (count int) {
-	var last commitlog.Place
-	for i, e := range b.extents {
-		if len(b.batches[i]) < e.size() {
-			if e.place.Segment != last.Segment || e.place.Offset-last.Offset-last.Length > nearBytes {
-				count++
-			}
-			last = e.place
+	var err error
+	r.Loop.Offload(func() { err = b.fill(r.Store.Log) }, func() {
+		if b.Bytes() > 0 {
+			err = nil // damage is reported to the read that starts at it
 		}
-	}
-	return count
-}
-
-// upToDamage cuts a bundle short where the first of its parts was.
-func (b Bundle) upToDamage(parts []Bundle, errs []error) (_ Bundle, err error) {
-	intact := 0
-	for i := 0; i < len(parts) && err == nil; i++ {
-		intact, err = intact+len(parts[i].extents), errs[i]
-	}
-	if b.extents, b.batches = b.extents[:intact], b.batches[:intact]; b.Bytes() > 0 {
-		err = nil // damage is reported to the read that starts at it
-	}
-	return b, err
+		done(b, err)
+	})
 }
 
 // fill reads and verifies the batches that have no bytes yet. It cuts the bundle short at the first

@@ -206,32 +206,6 @@ func TestDamagedBytesAreNeverServed(t *testing.T) {
 	})
 }
 
-func TestAReadInPartsEndsAtTheFirstDamage(t *testing.T) {
-	const count = 3*seeksPerPart + 1
-	for victim := range count + 1 {
-		h := &history{storedReplica: newStoredReplica(t, 0)}
-		for millis := range int64(count) {
-			h.write(millis)
-			h.sync()
-			h.reader.Store.Log.Roll()
-		}
-		recent := h.Partition(1).recent
-		if seeks := (Bundle{extents: recent, batches: make([]batch.Batch, count)}).seeks(); seeks != count {
-			t.Fatalf("%d batches in as many segments take %d seeks", count, seeks)
-		}
-		if victim < count {
-			place := recent[victim].place
-			file, err := h.disk.Open(fmt.Sprintf("%016d.log", place.Segment))
-			must(t, err)
-			must(t, file.WriteAt([]byte("damage"), int64(place.Offset+place.Length)-6))
-		}
-		got, err := h.read(0, 1<<20, true)
-		if errors.Is(err, ErrDamaged) != (victim == 0) || !reflect.DeepEqual(got, append([]Stored(nil), h.batches[:victim]...)) {
-			t.Errorf("with batch %d damaged: %d batches, %v", victim, len(got), err)
-		}
-	}
-}
-
 func TestAHoleInTheIndexIsDamage(t *testing.T) {
 	for _, run := range []int64{0, 1, 2} {
 		h := newColdHistory(t, 3*extentsPerRun)
