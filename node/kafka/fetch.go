@@ -37,7 +37,7 @@ type fetching struct {
 	request *kmsg.FetchRequest
 	// session is nil if the request stands alone.
 	session *fetchSession
-	// partitions are the session's, or else the request's, in order.
+	// partitions are those of the session that do not rest, or else the request's, in order.
 	partitions []fetchedPartition
 
 	// timer is set from the first wait on.
@@ -51,6 +51,7 @@ type fetching struct {
 type fetchedPartition struct {
 	ref    *topicRef
 	wanted *kmsg.FetchRequestTopicPartition
+	rank   int
 
 	errorCode          int16
 	start, stable, end int64
@@ -80,7 +81,7 @@ func (s *Server) fetch(c *call, request *kmsg.FetchRequest) {
 	for _, p := range f.partitions {
 		f.expect(f.topic(*p.ref), p.wanted.Partition)
 	}
-	f.expired = request.MaxWaitMillis <= 0 || len(f.partitions) == 0
+	f.expired = request.MaxWaitMillis <= 0 || len(f.partitions) == 0 && (session == nil || len(session.partitions) == 0)
 	f.refresh(f.poll)
 }
 
@@ -130,6 +131,7 @@ func (f *fetching) poll() {
 		f.stopTimer()
 		return
 	}
+	f.followSession()
 	var doubts *countdown
 	failed := false
 	lacking := min(int(f.request.MinBytes), maxFetchBytes)
@@ -195,13 +197,19 @@ func (f *fetching) wait() {
 	}
 	if f.timer == nil {
 		f.watches = make([]func(), 0, len(f.partitions))
-		f.call.onClose, f.call.recheck = wake, wake
+		f.call.onClose, f.call.recheck = wake, func() {
+			if f.session != nil {
+				f.session.rouseAll()
+			}
+			wake()
+		}
 		f.call.hurry = func() {
 			f.expired = true
 			wake()
 		}
 		f.timer = f.loop.After(min(time.Duration(f.request.MaxWaitMillis)*time.Millisecond, maxTimeout), f.call.hurry)
 	}
+	f.watchSession(wake)
 	for i := range f.partitions {
 		if log, ok := f.open(&f.partitions[i]); ok {
 			f.watches = append(f.watches, log.Watch(wake))

@@ -39,6 +39,7 @@ type fetchSession struct {
 	byID          bool
 	partitions    []*sessionPartition
 	byKey         map[partitionKey]*sessionPartition
+	sessionRest
 
 	bytes  int
 	usedAt time.Duration
@@ -58,6 +59,10 @@ type sessionPartition struct {
 	wanted *kmsg.FetchRequestTopicPartition
 	// told is what the last reply said. It is the zero value before the first, and after an error.
 	told toldBounds
+	// rank orders a reply as the partitions were first asked for.
+	rank int
+	// cancelWatch is set while it rests.
+	cancelWatch func()
 }
 
 type toldBounds struct {
@@ -84,10 +89,10 @@ func (c *sessionCache) resolve(request *kmsg.FetchRequest, user string, now time
 	case request.Version < fetchSessions:
 		return nil, nil
 	case request.SessionEpoch == closingEpoch:
-		c.remove(session)
+		c.end(session)
 		return nil, nil
 	case request.SessionEpoch == openingEpoch:
-		c.remove(session)
+		c.end(session)
 		return c.open(request, user, now, random), nil
 	case session == nil:
 		return nil, errNoSession
@@ -99,6 +104,7 @@ func (c *sessionCache) resolve(request *kmsg.FetchRequest, user string, now time
 	c.remove(session)
 	session.update(request)
 	if !c.makeRoom(session.bytes, now) {
+		session.end()
 		return nil, errNoSession
 	}
 	c.add(session, now)
@@ -134,7 +140,7 @@ func (c *sessionCache) makeRoom(bytes int, now time.Duration) bool {
 		if now-oldest.usedAt < sessionIdleTime {
 			return false
 		}
-		c.remove(oldest)
+		c.end(oldest)
 	}
 	return true
 }
@@ -155,32 +161,42 @@ func (c *sessionCache) remove(s *fetchSession) {
 	}
 }
 
+func (c *sessionCache) end(s *fetchSession) {
+	if c.remove(s); s != nil {
+		s.end()
+	}
+}
+
 // update takes the request's partitions, and then drops those that it forgets, as Kafka does.
 func (s *fetchSession) update(request *kmsg.FetchRequest) {
-	s.nextEpoch = s.nextEpoch%math.MaxInt32 + 1
+	s.nextEpoch, s.taken, s.wake = s.nextEpoch%math.MaxInt32+1, 0, nil
 	for _, topic := range request.Topics {
 		ref := topicRef{name: topic.Topic, id: topic.TopicID, byID: s.byID}
 		for _, wanted := range topic.Partitions {
 			key := partitionKey{ref, wanted.Partition}
 			p := s.byKey[key]
 			if p == nil {
-				p = &sessionPartition{ref: ref}
+				p = &sessionPartition{ref: ref, rank: s.ranks}
+				s.awake, s.ranks = append(s.awake, p), s.ranks+1
 				s.byKey[key], s.partitions, s.bytes = p, append(s.partitions, p), s.bytes+key.bytes()
 			}
 			wanted.UnknownTags = kmsg.Tags{} // They point into the frame.
 			p.wanted = &wanted
+			s.rouse(p)
 		}
 	}
 	for _, topic := range request.ForgottenTopics {
 		for _, index := range topic.Partitions {
 			if key := (partitionKey{topicRef{name: topic.Topic, id: topic.TopicID, byID: s.byID}, index}); s.byKey[key] != nil {
+				s.rouse(s.byKey[key])
 				s.byKey[key].wanted, s.bytes = nil, s.bytes-key.bytes()
 				delete(s.byKey, key)
 			}
 		}
 	}
 	if len(s.byKey) < len(s.partitions) {
-		s.partitions = slices.DeleteFunc(s.partitions, func(p *sessionPartition) bool { return p.wanted == nil })
+		forgotten := func(p *sessionPartition) bool { return p.wanted == nil }
+		s.partitions, s.awake = slices.DeleteFunc(s.partitions, forgotten), slices.DeleteFunc(s.awake, forgotten)
 		s.shrink()
 	}
 }
@@ -190,35 +206,9 @@ func (s *fetchSession) shrink() {
 	if cap(s.partitions) <= 4*len(s.partitions) {
 		return
 	}
-	s.partitions = append([]*sessionPartition(nil), s.partitions...)
+	s.partitions, s.awake = append([]*sessionPartition(nil), s.partitions...), append([]*sessionPartition(nil), s.awake...)
 	s.byKey = make(map[partitionKey]*sessionPartition, len(s.partitions))
 	for _, p := range s.partitions {
 		s.byKey[partitionKey{p.ref, p.wanted.Partition}] = p
 	}
-}
-
-// toFetch lists the session's partitions, with nothing answered yet.
-func (s *fetchSession) toFetch() []fetchedPartition {
-	partitions := make([]fetchedPartition, len(s.partitions))
-	for i, p := range s.partitions {
-		partitions[i] = unanswered(&p.ref, p.wanted)
-	}
-	return partitions
-}
-
-// news keeps the answers that the consumer has yet to hear. They must come from toFetch, after the request of
-// that epoch. If a later one has overtaken it on another connection, nothing is taken as heard.
-func (s *fetchSession) news(epoch int32, answers []fetchedPartition) []fetchedPartition {
-	if s.nextEpoch != epoch%math.MaxInt32+1 {
-		return answers
-	}
-	kept := answers[:0]
-	for i, answer := range answers {
-		p, bounds := s.partitions[i], toldBounds{answer.errorCode == 0, answer.start, answer.stable, answer.end}
-		if len(answer.batches) > 0 || !bounds.valid || bounds != p.told {
-			kept = append(kept, answer)
-		}
-		p.told = bounds
-	}
-	return kept
 }

@@ -248,6 +248,17 @@ func TestAFetchSessionListsOnlyNews(t *testing.T) {
 	}
 }
 
+func TestAFetchHearsOfTheDeletionOfAPartitionThatRests(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	w := n.dial()
+	topic, s := w.createTopic("t", 1), &session{wire: n.dial(), version: 12}
+	s.want(topic.read(0), "0:0-0-0")
+	id := s.start(topic.read())
+	ask[*kmsg.DeleteTopicsResponse](w, &kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{topic.name}})
+	wantEqual(t, "a long poll", s.hear(id), "0:UNKNOWN_TOPIC_OR_PARTITION")
+}
+
 func TestFetchSessionsAreKeptInStep(t *testing.T) {
 	t.Parallel()
 	w := startNode(t).dial()
