@@ -10,6 +10,9 @@ import (
 // minMemory leaves room in every share for a batch of the largest size.
 const minMemory = 256 << 20
 
+// programBytes is kept from the Go runtime's limit, which does not count the binary's own pages.
+const programBytes = 40 << 20
+
 // heldMessageShare is how much of --memory allows one delayed or undecided message, which takes 64 to 128 bytes.
 const heldMessageShare = 512
 
@@ -79,7 +82,7 @@ func (p *pacer) next(allocated, live uint64) (percent int, calmed bool) {
 // manageMemory sets up the garbage collector, except where the Go runtime's own variables do.
 func manageMemory(total int) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(total))
+		debug.SetMemoryLimit(int64(total - programBytes))
 	}
 	if os.Getenv("GOGC") == "" {
 		go paceCollector(&pacer{garbage: uint64(divideMemory(total).garbage)})

@@ -100,12 +100,10 @@ func (d *decoder) decodeRequest(prefix, rest []byte) (any, error) {
 	}
 	r := &request{Command: command, args: remoting.Args{Fields: command.Fields}, api: apis[command.Code]}
 	size := len(prefix) + len(rest)
-	if size <= transport.MaxLentBytes {
-		if d.guarded { // its signature covers the body, and a user's send may be encoded again
-			r.Body = bytes.Clone(r.Body)
-		} else {
-			defer r.leaveFrame()
-		}
+	if lent := size <= transport.MaxLentBytes; !d.guarded {
+		defer r.leaveFrame(lent)
+	} else if lent { // its signature covers the body, and a user's send may be encoded again
+		r.Body = bytes.Clone(r.Body)
 	}
 	if d.guarded {
 		r.signature = new(command.TakeSignature())
@@ -127,11 +125,11 @@ func (d *decoder) decodeRequest(prefix, rest []byte) (any, error) {
 // KeepsNoFrame implements [transport.Borrower].
 func (*decoder) KeepsNoFrame() {}
 
-// leaveFrame copies the body out of a frame that is only lent, unless preparing a send has done so.
-func (r *request) leaveFrame() {
+// leaveFrame lets go of a body that preparing a send has copied, and copies any other out of a frame that is only lent.
+func (r *request) leaveFrame(lent bool) {
 	if m, isSend := r.prepared.(*sending); isSend && m.contents != nil {
 		r.Body = nil
-	} else {
+	} else if lent {
 		r.Body = bytes.Clone(r.Body)
 	}
 }

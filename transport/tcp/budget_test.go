@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -84,4 +85,35 @@ func TestStalledSendersDoNotDelayOrdinaryFrames(t *testing.T) {
 	l := s.connect(wide)
 	l.send(ordinary)
 	next(t, l.frames)
+}
+
+// announcing tells of each frame as it is decoded.
+type announcing struct {
+	sized
+	decoded chan struct{}
+}
+
+func (a announcing) Decode(frame []byte) (any, error) {
+	a.decoded <- struct{}{}
+	return a.sized.Decode(frame)
+}
+
+func TestSmallFramesDoNotPileUpBeforeABusyLoop(t *testing.T) {
+	const room = maxQueuedBytes / smallFrameBytes
+	s, decoded := newServer(t, nil), make(chan struct{}, 2*room)
+	s.decoder = announcing{decoded: decoded}
+	l := s.connect(transport.Window{Frames: 4 * room, Bytes: 4 * maxQueuedBytes})
+	busy := make(chan struct{})
+	s.loop.Post(func() { <-busy })
+	func() {
+		defer close(busy)
+		l.send(slices.Repeat([][]byte{frameSized(smallFrameBytes)}, 2*room)...)
+		for range room {
+			next(t, decoded)
+		}
+		quiet(t, decoded)
+	}()
+	for range 2 * room {
+		next(t, l.frames)
+	}
 }

@@ -16,6 +16,10 @@ import (
 // readBufferBytes is what an idle connection keeps. It must not exceed smallFrameBytes.
 const readBufferBytes = transport.MaxLentBytes
 
+// maxQueuedBytes bounds a connection's small frames that the loop has yet to take. No budget covers them, so a loop
+// that falls behind would otherwise find a whole window from each connection.
+const maxQueuedBytes = 256 << 10
+
 // ErrStalled is wrapped by the cause of a connection that was closed for being too slow.
 var ErrStalled = errors.New("connection stalled")
 
@@ -31,6 +35,8 @@ type reader struct {
 	ahead       readAhead
 	// decoded waits until the reader is about to block, so that the frames of one read wake the loop once.
 	decoded []decodedFrame
+	// queuedBytes is guarded by the connection's lock.
+	queuedBytes int
 }
 
 type decodedFrame struct {
@@ -53,12 +59,26 @@ func (r *reader) post() {
 	}
 	r.decoded = make([]decodedFrame, 0, len(frames))
 	r.network.loop.Post(func() {
+		r.dequeue(frames)
 		for _, frame := range frames {
 			if !r.closed {
 				r.handler.Receive(frame.message, frame.size)
 			}
 		}
 	})
+}
+
+func (r *reader) dequeue(frames []decodedFrame) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.queuedBytes >= maxQueuedBytes {
+		r.windowOpened.Signal()
+	}
+	for _, frame := range frames {
+		if frame.size <= smallFrameBytes {
+			r.queuedBytes -= frame.size
+		}
+	}
 }
 
 // run posts messages to the loop until the stream ends, and returns why.
@@ -95,7 +115,7 @@ func (r *reader) awaitWindow() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.ctx.Err() == nil {
-		if r.heldFrames == 0 || r.heldFrames < r.window.Frames && r.heldBytes < r.window.Bytes {
+		if r.heldFrames == 0 || r.heldFrames < r.window.Frames && r.heldBytes < r.window.Bytes && r.queuedBytes < maxQueuedBytes {
 			return true
 		}
 		r.post()
@@ -167,6 +187,9 @@ func (r *reader) hold(size int) error {
 	}
 	r.heldFrames++
 	r.heldBytes += size
+	if size <= smallFrameBytes {
+		r.queuedBytes += size
+	}
 	if r.isCharged(size) {
 		r.heldCharge += r.network.budget.all.charge(size)
 	}
