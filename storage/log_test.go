@@ -185,7 +185,9 @@ func TestLargeWritesBypassTheCacheUnlessAReaderIsBehind(t *testing.T) {
 	wantDirect(0)
 	all = append(all, r.flush(slices.Repeat([]int{512 << 10}, 18)...)...) // two steps
 	wantDirect(2)
-	r.store.Log.Cached(all[0].place)
+	for _, p := range all[:4] {
+		r.store.Log.Cached(p.place)
+	}
 	all = append(all, r.flush(300<<10)...)
 	wantDirect(2)
 	all = append(all, r.flush(slices.Repeat([]int{512 << 10}, 8)...)...)

@@ -73,6 +73,10 @@ func (b *bench) allCases() []benchCase {
 		{"rebuild", b.rebuild},
 		{"timers", b.isolated("timers", b.timers)},
 		{"backlog", b.backlog},
+		{"growth", b.growth},
+		{"cold", b.coldDrain},
+		{"overload", b.overload},
+		{"soak", b.soak},
 	}
 }
 

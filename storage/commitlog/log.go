@@ -195,7 +195,7 @@ func (l *Log) wait(durable bool, done func()) {
 // Cached returns the bytes at the place, if they lie in a recent body. They are shared and must not
 // be changed. A body stays at least until it is written, so a miss can always be read from disk.
 func (l *Log) Cached(place Place) ([]byte, bool) {
-	l.tail.noteReach(int64(l.end.Segment-place.Segment)*int64(l.segmentBytes) + int64(l.end.Offset) - int64(place.Offset))
+	l.tail.noteReach(int64(l.end.Segment-place.Segment)*int64(l.segmentBytes)+int64(l.end.Offset)-int64(place.Offset), place.Length)
 	return l.tail.find(place)
 }
 
@@ -239,7 +239,7 @@ func (l *Log) flushed() {
 	l.flushBusy, l.written = false, l.writer.end
 	l.writtenCount += uint64(len(l.flushing.records))
 	// No reader can have begun on this flush.
-	l.tail.noteReach(int64(min(l.flushing.bytes+l.gathering.bytes, l.tail.limit)))
+	l.tail.noteReach(int64(min(l.flushing.bytes+l.gathering.bytes, l.tail.limit)), 0)
 	l.flushing.reset()
 	l.tail.trim(l.written)
 	if l.writer.synced == l.written.Offset {

@@ -23,21 +23,21 @@ type tail struct {
 // readings is what the readers of one period did.
 type readings struct {
 	reach int
-	// beyond is set if one was further back than the limit.
-	beyond bool
+	// beyond counts the bytes that were wanted from further back than the limit.
+	beyond int64
 }
 
 // noteReach hears of a reader so many bytes before the log's end. No tail would help one that is beyond the limit.
-func (t *tail) noteReach(depth int64) {
+func (t *tail) noteReach(depth int64, wanted uint32) {
 	if depth > int64(t.limit) {
-		t.current.beyond = true
+		t.current.beyond += int64(wanted)
 	} else {
 		t.current.reach = max(t.current.reach, int(depth))
 	}
 }
 
-// outrun reports whether a reader has lately been too far behind for the tail.
-func (t *tail) outrun() bool { return t.current.beyond || t.prior.beyond }
+// outrun reports whether readers have lately wanted more than a little of what is beyond the limit.
+func (t *tail) outrun() bool { return t.current.beyond+t.prior.beyond > int64(t.limit) }
 
 func (t *tail) wanted() int {
 	return min(max(t.limit/leastTailShare, 2*t.current.reach, 2*t.prior.reach), t.limit)
