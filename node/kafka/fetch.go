@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -228,57 +227,6 @@ func (f *fetching) stopTimer() {
 	if f.timer != nil {
 		f.timer.Stop()
 	}
-}
-
-// read fills the reply one partition at a time, so that it never holds more than its limit.
-//
-// It starts at a random partition, so that none starves behind busier ones. Taking turns would not
-// do: some clients rotate their requests, and the two rotations could cancel out.
-func (f *fetching) read() {
-	count, first := len(f.partitions), 0
-	if count > 1 {
-		first = f.loop.Rand().IntN(count)
-	}
-	limit, taken := f.call.connection.withinQuota(auth.Out, min(int(f.request.MaxBytes), maxFetchBytes)), 0
-	budget, reserved := f.call.connection.server.replies, 0
-	for i := range f.partitions {
-		reserved += max(0, int(f.partitions[i].wanted.PartitionMaxBytes))
-	}
-	reserved = max(0, min(reserved, limit))
-	budget.Reserve(reserved)
-	oneByOne(count, func(i int, next func()) {
-		p := &f.partitions[(first+i)%count]
-		log, ok := f.open(p)
-		if !ok || f.call.connection.closed {
-			next()
-			return
-		}
-		p.start, p.stable, p.end = log.Start(), log.Stable(), log.End()
-		span, aborts := partition.Span{From: p.wanted.FetchOffset, To: visibleEnd(log, f.request.IsolationLevel)}, log.Aborts()
-		room := max(0, min(limit-taken, int(p.wanted.PartitionMaxBytes)))
-		if span.From >= span.To || room == 0 && taken > 0 {
-			next()
-			return
-		}
-		lingering := log.Lingering()
-		log.Read(partition.Request{Span: span, MaxBytes: room, AtLeastOne: taken == 0}, func(batches []partition.Stored, err error) {
-			batches = slices.DeleteFunc(batches, lingering.Has)
-			if p.errorCode = f.codeFor(err); err == nil && len(batches) > 0 {
-				p.batches, span.To = batches, batches[len(batches)-1].End()
-				for _, stored := range batches {
-					f.broker.Meter(broker.Kafka).Delivered(int(stored.Batch.Count()), len(stored.Batch))
-				}
-				if taken += sizeOfBatches(batches); f.request.IsolationLevel == readCommitted {
-					p.aborted = aborts[len(lingering):].Within(span)
-				}
-			}
-			next()
-		})
-	}, func() {
-		budget.Reserve(-reserved)
-		budget.Owe(taken)
-		f.reply(f.call.connection.charge(auth.Out, taken))
-	})
 }
 
 func (f *fetching) reply(throttleMillis int32) {
