@@ -16,8 +16,9 @@ const (
 )
 
 const (
-	// A run is put together, and written, in steps of at most stepBytes.
-	stepBytes = 8 << 20
+	// A run is put together, and written, in steps. The disk wants large direct ones, and the others stay in the processor's cache.
+	directStepBytes = 8 << 20
+	cachedStepBytes = 512 << 10
 	// From minDirectBytes on, a write costs less without the page cache. Smaller ones mean a load that is light enough for it.
 	minDirectBytes = 256 << 10
 )
@@ -57,10 +58,10 @@ type writer struct {
 	allocated uint32
 	bootBytes int64
 
-	// staged goes at end. Go aligns a buffer of minDirectBytes to a page, as a direct write needs.
-	staged    []byte
-	header    [RecordOverhead]byte
-	mayBypass bool
+	// staged is the start of buffer, and goes at end. Go aligns a buffer of minDirectBytes to a page, as a direct write needs.
+	buffer, staged []byte
+	header         [RecordOverhead]byte
+	mayBypass      bool
 }
 
 // flush writes the batch, and syncs if it is told to or a new segment needs its name.
@@ -97,13 +98,17 @@ func (w *writer) write(start Position, records []Record) error {
 		end += RecordOverhead + uint32(len(record.Body))
 	}
 	padding := zeros[:alignUp(end)-end]
-	if size := min(int(alignUp(end)-w.end.Offset), stepBytes); size > cap(w.staged) {
-		w.staged = make([]byte, 0, 1<<bits.Len(uint(size-1)))
+	step := cachedStepBytes
+	if w.mayBypass {
+		step = directStepBytes
+	}
+	if step = min(step, int(alignUp(end)-w.end.Offset)); step > cap(w.buffer) {
+		w.buffer = make([]byte, 0, 1<<bits.Len(uint(step-1)))
 	}
 	if err := w.allocate(alignUp(end)); err != nil {
 		return err
 	}
-	w.staged = append(w.staged[:0], opening...)
+	w.staged = append(w.buffer[:0:step], opening...)
 	for i, record := range records {
 		header := recordHeader{
 			bodyCRC: crc32.Checksum(record.Body, castagnoli),

@@ -12,6 +12,8 @@ import (
 const (
 	dirMode  = 0o750
 	fileMode = 0o640
+	// The disk is started on a write of this size at once, so that it works while the next is copied.
+	eagerBytes = 512 << 10
 )
 
 // An OSDir is a [Dir] on the operating system's files. It holds nothing open.
@@ -113,7 +115,7 @@ func (d *OSDir) Space() (free, total int64, err error) {
 	return int64(stat.Bavail) * block, int64(stat.Blocks) * block, nil
 }
 
-// An osFile gets WriteDirect, Allocate and Sync from the file for its operating system.
+// An osFile gets its other methods from the file for its operating system.
 type osFile struct {
 	file *os.File
 }
@@ -122,6 +124,9 @@ func (f osFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.Read
 
 func (f osFile) WriteAt(p []byte, offset int64) error {
 	_, err := f.file.WriteAt(p, offset)
+	if len(p) >= eagerBytes {
+		f.startWriteback(offset, len(p))
+	}
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 func (f osFile) WriteDirect(p []byte, offset int64) error {
 	err := f.setFlags(unix.O_DIRECT)
 	if err == nil {
-		err = f.WriteAt(p, offset)
+		_, err = f.file.WriteAt(p, offset)
 		if failure := f.setFlags(0); failure != nil {
 			return failure
 		}
@@ -28,6 +28,11 @@ func (f osFile) setFlags(flags int) error {
 		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)
 		return err
 	})
+}
+
+// startWriteback is only a hint. A write that fails is reported by the next sync.
+func (f osFile) startWriteback(offset int64, size int) {
+	_ = unix.SyncFileRange(int(f.file.Fd()), offset, int64(size), unix.SYNC_FILE_RANGE_WRITE)
 }
 
 func (f osFile) Allocate(size int64) error {

@@ -4,6 +4,8 @@ package disk
 
 func (f osFile) WriteDirect(p []byte, offset int64) error { return f.WriteAt(p, offset) }
 
+func (osFile) startWriteback(int64, int) {}
+
 func (f osFile) Allocate(size int64) error { return f.extend(size) }
 
 // Evict does nothing: only Linux can be asked to.
