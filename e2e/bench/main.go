@@ -11,6 +11,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -79,6 +80,11 @@ func (b *bench) allCases() []benchCase {
 		{"soak", b.soak},
 	}
 }
+
+// scalingCases write into scalingPage, which lies beside -page.
+var scalingCases = []string{"growth", "cold", "overload", "soak"}
+
+const scalingPage = "scaling.md"
 
 func main() {
 	log.SetFlags(log.Ltime)
@@ -201,7 +207,11 @@ func (b *bench) run() (err error) {
 	if err != nil {
 		return err
 	}
+	mainPage := results.page
 	for _, c := range b.cases {
+		if results.page = mainPage; mainPage != "" && slices.Contains(scalingCases, c.name) {
+			results.page = filepath.Join(filepath.Dir(mainPage), scalingPage)
+		}
 		results.origin = fmt.Sprintf("From `%s`, on %s.", command(c.name), machine)
 		if err := errors.Join(c.measure(ctx), results.failure); err != nil {
 			if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
