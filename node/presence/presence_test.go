@@ -126,8 +126,8 @@ func TestAFollowerEndsUpWithWhatItsSourceHas(t *testing.T) {
 			"flicker": func(*rapid.T) { p.away = !p.away; p.follower.Tick() },
 			"restart": func(*rapid.T) { p.restartSource(); clear(want) },
 		})
+		p.run() // a question that is on its way is held from when it arrives
 		p.away, p.now = false, p.now+holdTime
-		p.run()
 		p.source.Tick()
 		p.settle()
 		p.wantAgreement(t, want)
