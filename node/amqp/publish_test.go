@@ -219,3 +219,21 @@ func TestDelayedMessagesOutlastARestart(t *testing.T) {
 	})
 	ch.takes("the second", 3700*time.Millisecond, 4300*time.Millisecond, func() { ch.wantDeliveries("8000") })
 }
+
+// The queue may not have stored that it gave the message out, so only the ack shows that there is room.
+func TestAPublishFindsTheRoomThatAnAckHasMade(t *testing.T) {
+	const count = 200
+	ch := startCluster(t, 3).nodes[1].open().declare("small", "x-max-length", 1, "x-overflow", "reject-publish").confirming()
+	ch.consume("small", 1)
+	for tag := uint64(1); tag <= count; tag++ {
+		ch.publish("small", "next")
+		for answers := 0; answers < 2; answers++ {
+			switch m := ch.take().method.(type) {
+			case *wire.BasicDeliver:
+				ch.send(&wire.BasicAck{Tag: m.Tag})
+			case *wire.BasicNack:
+				t.Fatalf("message %d was refused by an empty queue", tag)
+			}
+		}
+	}
+}

@@ -96,10 +96,12 @@ type Holder struct {
 // Settle removes the message from its queue, as [queue.Done], [queue.Rejected] or [queue.Exhausted].
 func (h *Holder) Settle(d *Delivery, fate queue.Fate) { h.settle(d, fate, true) }
 
-// SettleSoon is Settle as [queue.Done], for a client that awaits no answer. It may wait a moment for others.
+// SettleSoon is Settle as [queue.Done], for a client that awaits no answer. It may wait a moment for others,
+// unless the queue could meanwhile refuse a message for want of the room that this makes.
 func (h *Holder) SettleSoon(d *Delivery) {
 	h.client = d.link.client
-	h.settle(d, queue.Done, false)
+	q := h.client.QueueByID(d.queue)
+	h.settle(d, queue.Done, q != nil && q.Policy.RefusesOverflow)
 }
 
 func (h *Holder) settle(d *Delivery, fate queue.Fate, urgent bool) {
