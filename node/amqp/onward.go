@@ -95,8 +95,7 @@ func (c *connection) sign(m *message, to *destinations) {
 func (s *Server) leaveTopic(q *controller.Queue, m *message) error {
 	gate, declarer, topic := s.Broker.Gate(), q.DeadLetter.Declarer, s.topicName(q)
 	if !gate.AllowsLater(declarer, auth.Read, auth.Topic(topic)) {
-		if now := s.Loop.Uptime(); now >= s.nextStallReport {
-			s.nextStallReport = now + stallReportInterval
+		if s.stallReports.Allows(s.Loop.Uptime(), stallReportInterval) {
 			s.Logger.Warn("a queue's dead letters wait until its declarer may read its topic", "queue", q.Name.Name,
 				"cause", gate.CheckLater(protocol, declarer, auth.Read, auth.Topic(topic)))
 		}

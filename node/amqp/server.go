@@ -15,6 +15,7 @@ import (
 	"tercet/node/egress"
 	"tercet/node/exchange"
 	"tercet/node/peer"
+	"tercet/node/rate"
 	"tercet/transport"
 )
 
@@ -68,10 +69,11 @@ type Server struct {
 	routes    exchange.Routes
 
 	awaitingRefusedQueue []func(error)
-	nextStallReport      time.Duration
 
-	wasInTouch            bool
-	inTouchAt, quietUntil time.Duration
+	wasInTouch bool
+	inTouchAt  time.Duration
+
+	warnings, stallReports rate.Quiet
 }
 
 // NewServer returns a server that waits to be given connections. Without any it still routes the dead letters of
@@ -124,8 +126,7 @@ func (s *Server) Close() {
 
 // warn logs at most once a second, since clients choose how often it happens.
 func (s *Server) warn(message string, attributes ...any) {
-	if now := s.Loop.Uptime(); now >= s.quietUntil {
-		s.quietUntil = now + time.Second
+	if s.warnings.Allows(s.Loop.Uptime(), time.Second) {
 		s.Logger.Warn(message, attributes...)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tercet/node/partition"
+	"tercet/node/rate"
 	"tercet/node/timer"
 	"tercet/storage/batch"
 	"tercet/transport/failpoint"
@@ -33,8 +34,8 @@ type releaser struct {
 	queue *timer.Queue
 	busy  bool
 	// moveAfter keeps a body that cannot be moved from being tried without pause.
-	moveAfter  time.Duration
-	quietUntil time.Duration
+	moveAfter time.Duration
+	lossLog   rate.Quiet
 }
 
 // A selection gathers the messages of one round.
@@ -178,8 +179,7 @@ func (b *Broker) mourn(led *ledShard, h timer.Held) (giveUp bool) {
 		b.options.Logger.Error("giving up a delayed or undecided message that no replica can read", where...)
 		return true
 	}
-	if now := b.loop.Uptime(); now >= led.releaser.quietUntil {
-		led.releaser.quietUntil = now + lossLogPause
+	if led.releaser.lossLog.Allows(b.loop.Uptime(), lossLogPause) {
 		b.options.Logger.Error("a delayed or undecided message is due, and no live replica can read it", where...)
 	}
 	return false

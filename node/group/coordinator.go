@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"tercet/node/rate"
 	"tercet/node/shard"
 	"tercet/transport"
 )
@@ -71,8 +72,8 @@ type Coordinator struct {
 	expiry    expiryRound
 	// writes holds each group's unanswered commands, oldest first.
 	writes map[string][]*write
-	// quietUntil keeps clients that retry at a limit from flooding the log.
-	quietUntil time.Duration
+	// warnings keeps clients that retry at a limit from flooding the log.
+	warnings   rate.Quiet
 	activities activities
 }
 
@@ -216,8 +217,7 @@ func (c *Coordinator) noteLimit(name string, err error) error {
 }
 
 func (c *Coordinator) warn(name string, refusal error) {
-	if c.loop.Uptime() >= c.quietUntil {
-		c.quietUntil = c.loop.Uptime() + time.Second
+	if c.warnings.Allows(c.loop.Uptime(), time.Second) {
 		c.logger.Warn("group request refused", "group", name, "error", refusal)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"tercet/node/partition"
 	"tercet/node/queue"
+	"tercet/node/rate"
 	"tercet/storage/batch"
 )
 
@@ -35,9 +36,9 @@ const (
 type reads struct {
 	turnstile
 	// cached lists the lanes that may have a cache, from the one that was filled first.
-	cached     []*lane
-	bytes      int
-	quietUntil time.Duration
+	cached    []*lane
+	bytes     int
+	damageLog rate.Quiet
 }
 
 // laneCache is a lane's.
@@ -202,8 +203,7 @@ func (d *Dispatcher) read(l *lane, span queue.Span, maxBytes int, done func(mess
 			}
 		}
 		finish := func() {
-			if now := d.Loop.Uptime(); errors.Is(err, partition.ErrDamaged) && now >= d.reads.quietUntil {
-				d.reads.quietUntil = now + damageLogPause
+			if errors.Is(err, partition.ErrDamaged) && d.reads.damageLog.Allows(d.Loop.Uptime(), damageLogPause) {
 				d.Logger.Error("a queue waits for a message that no live replica can read", "queue_id", l.backlog.Queue, "cause", err)
 			}
 			if held, _ := d.shard.Span(l.Partition); held.From > span.From {

@@ -1,5 +1,5 @@
-// Package rate measures how fast something has happened lately. A meter is moved by the events themselves, so it costs
-// nothing while there are none.
+// Package rate measures how fast something has happened lately, and limits how often it is logged. A meter is moved by
+// the events themselves, so it costs nothing while there are none.
 package rate
 
 const (

@@ -17,6 +17,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/egress"
 	"tercet/node/peer"
+	"tercet/node/rate"
 	"tercet/transport"
 )
 
@@ -87,7 +88,8 @@ type Server struct {
 	searches          turnstile
 	sent, delivered   meter
 
-	nextSweep, quietUntil time.Duration
+	nextSweep time.Duration
+	warnings  rate.Quiet
 }
 
 // NewServer returns a server that waits to be given connections. Without any it still has work to do for the
@@ -153,8 +155,7 @@ func (s *Server) sortedConnections() []*connection {
 
 // warn logs what no client will hear of, at most once a second.
 func (s *Server) warn(message string, attributes ...any) {
-	if now := s.Loop.Uptime(); now >= s.quietUntil {
-		s.quietUntil = now + time.Second
+	if s.warnings.Allows(s.Loop.Uptime(), time.Second) {
 		s.Logger.Warn(message, attributes...)
 	}
 }
