@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"node/timer", "node/txn"},
 	{"node/controller"},
 	{"node/shard", "node/exchange", "node/auth"},
-	{"node/peer", "node/api", "node/rate"},
+	{"node/peer", "node/api", "node/rate", "node/await"},
 	{"storage"},
 	{"transport", "spelling", "docs"},
 }

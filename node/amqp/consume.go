@@ -9,6 +9,7 @@ import (
 
 	"tercet/node/amqp091"
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/lease"
@@ -237,16 +238,12 @@ func (ch *channel) cancel(m *amqp091.BasicCancel) {
 }
 
 func (ch *channel) cancelAll(done func()) {
-	left := len(ch.consumers) + 1
-	ended := func() {
-		if left--; left == 0 {
-			done()
-		}
-	}
+	var cancels await.Countdown
 	for len(ch.consumers) > 0 {
-		ch.consumers[0].cancel(ended)
+		cancels.Add()
+		ch.consumers[0].cancel(cancels.Done)
 	}
-	ch.server.Loop.Later(ended)
+	ch.server.Loop.Later(func() { cancels.Then(done) })
 }
 
 func (c *consumer) wake() {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"tercet/node/await"
 	"tercet/node/controller"
 	"tercet/node/peer"
 	"tercet/node/shard"
@@ -116,22 +117,20 @@ func (b *Broker) arrive() {
 func (b *Broker) findRunningLives(done func([]controller.Life)) {
 	running := slices.DeleteFunc(slices.Clone(b.metadata.Lives()), func(known controller.Life) bool { return known.Node == b.NodeID() })
 	peers := b.options.Mesh.Peers()
-	if b.metadata.LastLife(b.NodeID()) == 0 || len(peers) == 0 {
+	if b.metadata.LastLife(b.NodeID()) == 0 {
 		done(running)
 		return
 	}
-	unanswered := len(peers)
-	for _, node := range peers {
+	await.Each(len(peers), func(i int, answered func()) {
+		node := peers[i]
 		b.Call(node, procLife, nil, peerPatience, func(answer []byte, err error) {
 			if err == nil {
 				running = slices.DeleteFunc(running, func(known controller.Life) bool { return known.Node == node })
 				running = append(running, controller.Life{Node: node, Number: uint64(codec.NewReader(answer).Int())})
 			}
-			if unanswered--; unanswered == 0 {
-				done(running)
-			}
+			answered()
 		})
-	}
+	}, func() { done(running) })
 }
 
 func (b *Broker) serveLife(_ int32, _ []byte, reply func([]byte, error)) {

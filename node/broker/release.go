@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"tercet/node/await"
 	"tercet/node/partition"
 	"tercet/node/rate"
 	"tercet/node/timer"
@@ -191,12 +192,8 @@ func (b *Broker) readBodies(led *ledShard, messages []timer.Held, done func(map[
 	schedule, holding := led.partitions.Held(), led.partitions.Partition(partition.HoldingID(led.replica.ID()))
 	messages = slices.SortedFunc(slices.Values(messages), func(a, b timer.Held) int { return cmp.Compare(a.Position, b.Position) })
 	messages = slices.CompactFunc(messages, func(a, b timer.Held) bool { return a.ID == b.ID })
-	bodies, reading := make(map[int64]batch.Batch, len(messages)), 1
-	finish := func() {
-		if reading--; reading == 0 {
-			done(bodies)
-		}
-	}
+	bodies := make(map[int64]batch.Batch, len(messages))
+	var reads await.Countdown
 	var read func(from int64, run []timer.Held)
 	read = func(from int64, run []timer.Held) {
 		last := run[len(run)-1]
@@ -218,7 +215,7 @@ func (b *Broker) readBodies(led *ledShard, messages []timer.Held, done func(map[
 				read(from+int64(taken), run[taken:])
 				return
 			}
-			finish()
+			reads.Done()
 		})
 	}
 	for len(messages) > 0 {
@@ -226,9 +223,9 @@ func (b *Broker) readBodies(led *ledShard, messages []timer.Held, done func(map[
 		for count < len(messages) && schedule.OffsetOf(messages[count].ID) == from+int64(count) {
 			count++
 		}
-		reading++
+		reads.Add()
 		read(from, messages[:count])
 		messages = messages[count:]
 	}
-	finish()
+	reads.Then(func() { done(bodies) })
 }

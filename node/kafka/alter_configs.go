@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/controller"
 )
 
@@ -68,17 +69,17 @@ func (s *Server) alterResources(c *call, resources []kmsg.IncrementalAlterConfig
 	problems := screenTopics(resources, func(r kmsg.IncrementalAlterConfigsRequestResource) configResource {
 		return configResource{r.ResourceType, r.ResourceName}
 	})
-	var changes countdown
+	var changes await.Countdown
 	for i, resource := range resources {
 		answer, target := &answers[i], configured(resource.ResourceType, resource.ResourceName)
 		answer.ResourceType, answer.ResourceName = resource.ResourceType, resource.ResourceName
-		changes.add()
+		changes.Add()
 		finish := func(err error) {
 			if !validateOnly && resource.ResourceType != kmsg.ConfigResourceTypeBroker {
 				c.audit(err, "changed configs", "resource", target.String(), "replace", replace, "edits", describeEdits(resource.Configs))
 			}
 			answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
-			changes.done()
+			changes.Done()
 		}
 		problem := cmp.Or(c.check(auth.AlterConfigs, target), problems[i])
 		switch edits, err := configEdits(resource.Configs); {
@@ -99,7 +100,7 @@ func (s *Server) alterResources(c *call, resources []kmsg.IncrementalAlterConfig
 			finish(nil) // It asks that dynamic configs be absent, as they are. Tools clear throttles so.
 		}
 	}
-	changes.then(func() { done(answers) })
+	changes.Then(func() { done(answers) })
 }
 
 func describeEdits(configs []kmsg.IncrementalAlterConfigsRequestResourceConfig) (edits []string) {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/controller"
 )
 
@@ -13,7 +14,7 @@ func (s *Server) createPartitions(c *call, request *kmsg.CreatePartitionsRequest
 	answers := make([]kmsg.CreatePartitionsResponseTopic, len(request.Topics))
 	problems := screenTopics(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	timeout := requestTimeout(request.TimeoutMillis)
-	var changes countdown
+	var changes await.Countdown
 	var tally partitionTally
 	for i, wanted := range request.Topics {
 		answer := &answers[i]
@@ -32,14 +33,14 @@ func (s *Server) createPartitions(c *call, request *kmsg.CreatePartitionsRequest
 		for _, assigned := range wanted.Assignment {
 			assignment = append(assignment, assigned.Replicas)
 		}
-		changes.add()
+		changes.Add()
 		s.broker.GrowTopic(wanted.Topic, wanted.Count, assignment, request.ValidateOnly, timeout, func(err error) {
 			if !request.ValidateOnly {
 				c.audit(err, "added partitions", "topic", wanted.Topic, "partitions", wanted.Count)
 			}
 			answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
-			changes.done()
+			changes.Done()
 		})
 	}
-	changes.then(func() { c.reply(&kmsg.CreatePartitionsResponse{Topics: answers}) })
+	changes.Then(func() { c.reply(&kmsg.CreatePartitionsResponse{Topics: answers}) })
 }

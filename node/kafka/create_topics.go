@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/controller"
 )
 
@@ -18,7 +19,7 @@ var errAssignmentWithCounts = &refusal{
 func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
 	response := &kmsg.CreateTopicsResponse{Topics: make([]kmsg.CreateTopicsResponseTopic, len(request.Topics))}
 	problems := screenTopics(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
-	var creations countdown
+	var creations await.Countdown
 	var tally partitionTally
 	for i, wanted := range request.Topics {
 		answer := &response.Topics[i]
@@ -37,7 +38,7 @@ func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
 			answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
 			continue
 		}
-		creations.add()
+		creations.Add()
 		timeout := requestTimeout(request.TimeoutMillis)
 		s.broker.CreateTopic(spec, request.ValidateOnly, timeout, func(topic *controller.Topic, err error) {
 			if !request.ValidateOnly {
@@ -46,10 +47,10 @@ func (s *Server) createTopics(c *call, request *kmsg.CreateTopicsRequest) {
 			if answer.ErrorCode, answer.ErrorMessage = adminOutcome(err); err == nil {
 				describeCreated(c, answer, topic)
 			}
-			creations.done()
+			creations.Done()
 		})
 	}
-	creations.then(func() { c.reply(response) })
+	creations.Then(func() { c.reply(response) })
 }
 
 func topicSpec(wanted kmsg.CreateTopicsRequestTopic) (controller.TopicSpec, error) {

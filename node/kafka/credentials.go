@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 )
 
 var scramMechanisms = glossary[int8, auth.Mechanism]{1: auth.SHA256, 2: auth.SHA512}
@@ -78,13 +79,13 @@ func (s *Server) alterCredentials(c *call, request *kmsg.AlterUserSCRAMCredentia
 	}
 	edits := userEdits(request, refused)
 	results := make([]kmsg.AlterUserSCRAMCredentialsResponseResult, len(edits))
-	var changes countdown
+	var changes await.Countdown
 	for i, edit := range edits {
-		changes.add()
+		changes.Add()
 		finish := func(err error) {
 			results[i].User = edit.Name
 			results[i].ErrorCode, results[i].ErrorMessage = adminOutcome(err)
-			changes.done()
+			changes.Done()
 		}
 		if edit.err != nil {
 			finish(edit.err)
@@ -92,7 +93,7 @@ func (s *Server) alterCredentials(c *call, request *kmsg.AlterUserSCRAMCredentia
 			s.changeAccess(c, auth.Change{Users: []auth.UserChange{edit.UserChange}}, finish)
 		}
 	}
-	changes.then(func() { c.reply(&kmsg.AlterUserSCRAMCredentialsResponse{Results: results}) })
+	changes.Then(func() { c.reply(&kmsg.AlterUserSCRAMCredentialsResponse{Results: results}) })
 }
 
 func userEdits(request *kmsg.AlterUserSCRAMCredentialsRequest, refused error) (edits []*userEdit) {

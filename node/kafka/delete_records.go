@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 )
 
 // deleteRecords moves partitions' starts. The cleaner gives the space back later.
@@ -15,7 +16,7 @@ func (s *Server) deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) {
 		}
 	}
 	l.refresh(func() {
-		var deletions countdown
+		var deletions await.Countdown
 		topics := make([]kmsg.DeleteRecordsResponseTopic, len(request.Topics))
 		for i, topic := range request.Topics {
 			topics[i].Topic = topic.Topic
@@ -27,16 +28,16 @@ func (s *Server) deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) {
 				if answer.ErrorCode = errorCode(err); err != nil {
 					continue
 				}
-				deletions.add()
+				deletions.Add()
 				log.DeleteBefore(wanted.Offset, requestTimeout(request.TimeoutMillis), func(start int64, err error) {
 					c.audit(err, "deleted records", "topic", topic.Topic, "partition", wanted.Partition, "before", wanted.Offset)
 					if answer.ErrorCode = errorCode(err); err == nil {
 						answer.LowWatermark = start
 					}
-					deletions.done()
+					deletions.Done()
 				})
 			}
 		}
-		deletions.then(func() { c.reply(&kmsg.DeleteRecordsResponse{Topics: topics}) })
+		deletions.Then(func() { c.reply(&kmsg.DeleteRecordsResponse{Topics: topics}) })
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/controller"
 )
 
@@ -37,16 +38,16 @@ func (s *Server) deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) {
 	l := s.lookup(c, auth.Delete)
 	l.refreshNow(func() {
 		answers := make([]kmsg.DeleteTopicsResponseTopic, len(refs))
-		var deletions countdown
+		var deletions await.Countdown
 		for i, ref := range refs {
 			answer, topic := &answers[i], l.topic(ref)
-			deletions.add()
+			deletions.Add()
 			done := func(err error) {
 				if errors.Is(err, controller.ErrUnknownTopic) {
 					err = l.notFound(ref)
 				}
 				answer.ErrorCode, answer.ErrorMessage = adminOutcome(err)
-				deletions.done()
+				deletions.Done()
 			}
 			if answer.TopicID = ref.id; !ref.byID {
 				answer.Topic = new(ref.name)
@@ -70,6 +71,6 @@ func (s *Server) deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) {
 				})
 			}
 		}
-		deletions.then(func() { c.reply(&kmsg.DeleteTopicsResponse{Topics: answers}) })
+		deletions.Then(func() { c.reply(&kmsg.DeleteTopicsResponse{Topics: answers}) })
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/shard"
 )
@@ -33,16 +34,16 @@ func (s *Server) electLeaders(c *call, request *kmsg.ElectLeadersRequest) {
 				topics = append(topics, kmsg.ElectLeadersRequestTopic{Topic: topic.Name, Partitions: allIndexes(topic)})
 			}
 		}
-		var elections countdown
+		var elections await.Countdown
 		byShard := map[shard.ID]*error{}
 		elect := func(id shard.ID) *error {
 			if byShard[id] == nil {
 				byShard[id] = new(error)
-				elections.add()
+				elections.Add()
 				s.broker.ElectPreferred(id, requestTimeout(request.TimeoutMillis), func(err error) {
 					c.audit(err, "elected a shard's preferred leader", "shard", id)
 					*byShard[id] = err
-					elections.done()
+					elections.Done()
 				})
 			}
 			return byShard[id]
@@ -58,7 +59,7 @@ func (s *Server) electLeaders(c *call, request *kmsg.ElectLeadersRequest) {
 				}
 			}
 		}
-		elections.then(func() {
+		elections.Then(func() {
 			response := electionResults(topics, outcomes, request.Topics == nil)
 			response.ErrorCode = errorCode(l.barred)
 			c.reply(response)

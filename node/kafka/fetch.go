@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/egress"
 	"tercet/node/partition"
@@ -131,7 +132,7 @@ func (f *fetching) poll() {
 		return
 	}
 	f.followSession()
-	var doubts *countdown
+	var doubts *await.Countdown
 	failed := false
 	lacking := min(int(f.request.MinBytes), maxFetchBytes)
 	for i := range f.partitions {
@@ -142,7 +143,7 @@ func (f *fetching) poll() {
 			failed = true
 		case !inRange(log, p.wanted.FetchOffset):
 			if doubts == nil {
-				doubts = new(countdown)
+				doubts = new(await.Countdown)
 			}
 			f.confirmOutOfRange(p, doubts)
 		case lacking > 0 && p.wanted.FetchOffset < visibleEnd(log, f.request.IsolationLevel):
@@ -151,7 +152,7 @@ func (f *fetching) poll() {
 	}
 	switch {
 	case doubts != nil:
-		doubts.then(f.poll)
+		doubts.Then(f.poll)
 	case failed || lacking <= 0 || f.expired:
 		if !f.call.connection.server.replies.HasRoom() {
 			f.loop.After(egress.Retry, f.poll)
@@ -176,14 +177,14 @@ func inRange(log broker.Log, offset int64) bool { return log.Start() <= offset &
 
 // confirmOutOfRange makes sure before it says so, because the consumer will reset its position,
 // and a deposed leader does not know the newest offsets.
-func (f *fetching) confirmOutOfRange(p *fetchedPartition, doubts *countdown) {
-	doubts.add()
+func (f *fetching) confirmOutOfRange(p *fetchedPartition, doubts *await.Countdown) {
+	doubts.Add()
 	f.confirmedLog(*p.ref, p.wanted.Partition, p.wanted.CurrentLeaderEpoch, func(log broker.Log, err error) {
 		if err == nil && !inRange(log, p.wanted.FetchOffset) {
 			err = partition.ErrOffsetOutOfRange
 		}
 		p.errorCode = f.codeFor(err)
-		doubts.done()
+		doubts.Done()
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/controller"
 )
 
@@ -12,16 +13,16 @@ func (s *Server) deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) {
 	names := distinctGroups(request.Groups)
 	response := kmsg.NewPtrDeleteGroupsResponse()
 	response.Groups = make([]kmsg.DeleteGroupsResponseGroup, len(names))
-	var deletions countdown
+	var deletions await.Countdown
 	for i, name := range names {
-		deletions.add()
+		deletions.Add()
 		s.deleteGroup(c, name, func(err error) {
 			c.audit(err, "deleted a group", "group", name)
 			response.Groups[i] = kmsg.DeleteGroupsResponseGroup{Group: name, ErrorCode: groupErrorCode(err)}
-			deletions.done()
+			deletions.Done()
 		})
 	}
-	deletions.then(func() { c.reply(response) })
+	deletions.Then(func() { c.reply(response) })
 }
 
 // deleteGroup has a share group forget its topics first, so that a deletion that is cut off can be repeated.

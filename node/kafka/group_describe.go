@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/group"
 )
 
@@ -24,12 +25,12 @@ func (s *Server) describeGroups(c *call, request *kmsg.DescribeGroupsRequest) {
 }
 
 func describeEach(c *call, names []string, each func(int, group.Description, error), done func()) {
-	var reads countdown
+	var reads await.Countdown
 	for i, name := range names {
-		reads.add()
+		reads.Add()
 		answer := func(description group.Description, err error) {
 			each(i, description, err)
-			reads.done()
+			reads.Done()
 		}
 		if coordinator, err := c.coordinator(auth.Describe, name); err != nil {
 			answer(group.Description{}, err)
@@ -37,7 +38,7 @@ func describeEach(c *call, names []string, each func(int, group.Description, err
 			coordinator.Describe(name, answer)
 		}
 	}
-	reads.then(done)
+	reads.Then(done)
 }
 
 // asClassic shows consumers as classic members, for the tools that know no other kind.

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/group"
 )
 
@@ -29,16 +30,16 @@ func (s *Server) listGroups(c *call, request *kmsg.ListGroupsRequest) {
 	var (
 		summaries []group.Summary
 		failed    bool
-		reads     countdown
+		reads     await.Countdown
 	)
 	for _, coordinator := range s.broker.Coordinators() {
-		reads.add()
+		reads.Add()
 		coordinator.List(func(listed []group.Summary, err error) {
 			summaries, failed = append(summaries, listed...), failed || err != nil
-			reads.done()
+			reads.Done()
 		})
 	}
-	reads.then(func() {
+	reads.Then(func() {
 		response := kmsg.NewPtrListGroupsResponse()
 		if failed {
 			// The request names no group, so NOT_COORDINATOR would mean nothing to the client.

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/controller"
 	"tercet/node/group"
 )
@@ -32,7 +33,7 @@ func (s *Server) offsetFetch(c *call, request *kmsg.OffsetFetchRequest) {
 	response := kmsg.NewPtrOffsetFetchResponse()
 	response.Groups = make([]kmsg.OffsetFetchResponseGroup, len(groups))
 	seen := seenSet[string]{}
-	var fetches countdown
+	var fetches await.Countdown
 	for i, asked := range groups {
 		answered := &response.Groups[i]
 		answered.Group = asked.Group
@@ -48,16 +49,16 @@ func (s *Server) offsetFetch(c *call, request *kmsg.OffsetFetchRequest) {
 		if asked.Topics == nil {
 			fetch = s.fetchAllOffsets
 		}
-		fetches.add()
+		fetches.Add()
 		fetch(s.lookup(c, auth.Describe), request, asked, func(topics []topicOffsets, err error) {
 			answered.Topics = topics
 			if err != nil {
 				failOffsetFetch(answered, asked, err)
 			}
-			fetches.done()
+			fetches.Done()
 		})
 	}
-	fetches.then(func() {
+	fetches.Then(func() {
 		if request.Version < 8 {
 			flattenSoleGroup(response)
 		}

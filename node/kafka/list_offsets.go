@@ -5,6 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/partition"
 )
@@ -41,18 +42,18 @@ func (s *Server) listOffsets(c *call, request *kmsg.ListOffsetsRequest) {
 		l.expect(l.topic(q.ref), q.wanted.Partition)
 	}
 	l.refresh(func() {
-		var confirmations countdown
+		var confirmations await.Countdown
 		for _, q := range queries {
 			if q.wanted.Timestamp == earliestOffset {
 				continue // An old answer is as good as a new one: it never skips a record.
 			}
-			confirmations.add()
+			confirmations.Add()
 			l.confirmedLog(q.ref, q.wanted.Partition, q.wanted.CurrentLeaderEpoch, func(_ broker.Log, err error) {
 				q.answer.ErrorCode = errorCode(err)
-				confirmations.done()
+				confirmations.Done()
 			})
 		}
-		confirmations.then(func() {
+		confirmations.Then(func() {
 			oneByOne(len(queries),
 				func(i int, next func()) { queries[i].search(l, request.IsolationLevel, next) },
 				func() { c.reply(response) })

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 )
@@ -89,7 +90,7 @@ func topicQueries(request *kmsg.MetadataRequest) []topicQuery {
 
 // settleMissing creates each missing topic, or notes why it does not.
 func (s *Server) settleMissing(l *lookup, queries []topicQuery, mayCreate bool, done func()) {
-	var creations countdown
+	var creations await.Countdown
 	started := 0
 	for i := range queries {
 		q := &queries[i]
@@ -103,7 +104,7 @@ func (s *Server) settleMissing(l *lookup, queries []topicQuery, mayCreate bool, 
 				continue
 			}
 			started++
-			creations.add()
+			creations.Add()
 			s.broker.AutoCreateTopic(q.ref.name, func(_ *controller.Topic, err error) {
 				if l.call.audit(err, "created a topic on first use", "topic", q.ref.name); errors.Is(err, broker.ErrAutoCreateOff) {
 					started--
@@ -111,11 +112,11 @@ func (s *Server) settleMissing(l *lookup, queries []topicQuery, mayCreate bool, 
 				if q.err = err; err != nil && !isFinal(err) {
 					q.err = errNotYet
 				}
-				creations.done()
+				creations.Done()
 			})
 		}
 	}
-	creations.then(done)
+	creations.Then(done)
 }
 
 func (s *Server) checkAutoCreation(c *call, name string) error {

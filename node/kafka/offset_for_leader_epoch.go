@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 )
 
@@ -20,7 +21,7 @@ func (s *Server) offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpoc
 		}
 	}
 	l.refresh(func() {
-		var queries countdown
+		var queries await.Countdown
 		topics := make([]kmsg.OffsetForLeaderEpochResponseTopic, len(request.Topics))
 		for i, topic := range request.Topics {
 			ref := topicRef{name: topic.Topic}
@@ -30,15 +31,15 @@ func (s *Server) offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpoc
 				answer := &topics[i].Partitions[j]
 				answer.Default()
 				answer.Partition = wanted.Partition
-				queries.add()
+				queries.Add()
 				l.confirmedLog(ref, wanted.Partition, wanted.CurrentLeaderEpoch, func(log broker.Log, err error) {
 					if answer.ErrorCode = errorCode(err); err == nil {
 						answer.LeaderEpoch, answer.EndOffset = log.EndOfEpoch(wanted.LeaderEpoch)
 					}
-					queries.done()
+					queries.Done()
 				})
 			}
 		}
-		queries.then(func() { c.reply(&kmsg.OffsetForLeaderEpochResponse{Topics: topics}) })
+		queries.Then(func() { c.reply(&kmsg.OffsetForLeaderEpochResponse{Topics: topics}) })
 	})
 }

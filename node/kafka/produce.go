@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/partition"
 )
@@ -24,7 +25,7 @@ type production struct {
 	lookup
 	request  *produceRequest
 	response kmsg.ProduceResponse
-	appends  countdown
+	appends  await.Countdown
 	hints    leaderHints
 	// failure is the first error of any partition.
 	failure error
@@ -66,7 +67,7 @@ func (p *production) appendAll() {
 			p.appendOne(&p.request.topics[i].ref, sent, &answers[j])
 		}
 	}
-	p.appends.then(p.finish)
+	p.appends.Then(p.finish)
 }
 
 func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kmsg.ProduceResponseTopicPartition) {
@@ -92,7 +93,7 @@ func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kms
 		appendTime = sent.batch.MaxTimestamp()
 	}
 	answer.LogStartOffset = log.Start()
-	p.appends.add()
+	p.appends.Add()
 	count, size := int(sent.batch.Count()), len(sent.batch)
 	done := func(baseOffset int64, err error) {
 		if p.broker.Meter(broker.Kafka).Published(count, size, err); err != nil {
@@ -100,7 +101,7 @@ func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kms
 		} else {
 			answer.BaseOffset, answer.LogAppendTime = baseOffset, appendTime
 		}
-		p.appends.done()
+		p.appends.Done()
 	}
 	if timeout := requestTimeout(p.request.TimeoutMillis); sent.ticket != nil {
 		log.AppendWithin(*sent.ticket, sent.batch, timeout, done)

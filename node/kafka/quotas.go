@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 )
 
 // Kafka's names for the entity and the limits that the core has.
@@ -77,15 +78,15 @@ func (s *Server) alterQuotas(c *call, request *kmsg.AlterClientQuotasRequest) {
 		refused = errTooManyEdits
 	}
 	answers, seen := make([]kmsg.AlterClientQuotasResponseEntry, len(request.Entries)), seenSet[string]{}
-	var changes countdown
+	var changes await.Countdown
 	for i, entry := range request.Entries {
 		for _, entity := range entry.Entity {
 			answers[i].Entity = append(answers[i].Entity, kmsg.AlterClientQuotasResponseEntryEntity{Type: entity.Type, Name: entity.Name})
 		}
-		changes.add()
+		changes.Add()
 		finish := func(err error) {
 			answers[i].ErrorCode, answers[i].ErrorMessage = adminOutcome(err)
-			changes.done()
+			changes.Done()
 		}
 		quota, err := quotaChange(entry)
 		switch change := (auth.Change{Quotas: []auth.QuotaChange{quota}}); {
@@ -99,7 +100,7 @@ func (s *Server) alterQuotas(c *call, request *kmsg.AlterClientQuotasRequest) {
 			s.changeAccess(c, change, finish)
 		}
 	}
-	changes.then(func() { c.reply(&kmsg.AlterClientQuotasResponse{Entries: answers}) })
+	changes.Then(func() { c.reply(&kmsg.AlterClientQuotasResponse{Entries: answers}) })
 }
 
 func quotaChange(entry kmsg.AlterClientQuotasRequestEntry) (auth.QuotaChange, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/group"
 	"tercet/node/share"
 )
@@ -27,7 +28,7 @@ type shareCall struct {
 	// answers has one for each partition that the response will name, in the order of named.
 	answers map[group.Partition]*kmsg.ShareFetchResponseTopicPartition
 	named   []group.Partition
-	acks    countdown
+	acks    await.Countdown
 }
 
 func (s *Server) newShareCall(c *call, session *shareSession) *shareCall {
@@ -105,7 +106,7 @@ func validAcks(acks []share.Ack) bool {
 // acknowledge does not need this node to lead the partition still, since leases outlast leaders.
 func (sc *shareCall) acknowledge(p group.Partition, acks []share.Ack) {
 	answer, ref := sc.answerFor(p), topicRef{byID: true, id: p.Topic}
-	sc.acks.add()
+	sc.acks.Add()
 	finish := func(err error) {
 		if errors.Is(err, share.ErrNotHeld) {
 			_, unled := sc.log(ref, p.Index, noEpoch)
@@ -114,7 +115,7 @@ func (sc *shareCall) acknowledge(p group.Partition, acks []share.Ack) {
 		if err != nil {
 			answer.AcknowledgeErrorCode, answer.AcknowledgeErrorMessage = errorCode(err), errorMessage(err)
 		}
-		sc.acks.done()
+		sc.acks.Done()
 	}
 	switch topic := sc.topic(ref); {
 	case len(acks) == 0:
@@ -135,7 +136,7 @@ func (sc *shareCall) afterAcks(epoch int32, next func()) {
 	if sc.session.DropMoved(); epoch == closingEpoch {
 		sc.server.closeShareSession(sc.session)
 	}
-	sc.acks.then(next)
+	sc.acks.Then(next)
 }
 
 // finish gathers the answers by topic, and names the leaders that the client does not know.

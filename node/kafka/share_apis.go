@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/controller"
 	"tercet/node/group"
 )
@@ -52,16 +53,16 @@ func (s *Server) withIdleShare(c *call, action auth.Action, name string, create 
 
 // eachTopic runs a change for all of the topics at once, and reports the first failure.
 func eachTopic(topics []*controller.Topic, change func(*controller.Topic, func(error)), done func(error)) {
-	var changes countdown
+	var changes await.Countdown
 	var failure error
 	for _, topic := range topics {
-		changes.add()
+		changes.Add()
 		change(topic, func(err error) {
 			if failure == nil && !errors.Is(err, controller.ErrUnknownTopic) {
 				failure = err
 			}
-			changes.done()
+			changes.Done()
 		})
 	}
-	changes.then(func() { done(failure) })
+	changes.Then(func() { done(failure) })
 }

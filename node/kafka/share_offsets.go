@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/controller"
 	"tercet/node/group"
 	"tercet/node/lease"
@@ -63,7 +64,7 @@ func (s *Server) locateShare(c *call, described *describedShare, wanted []kmsg.D
 		done(errTooManyPartitions)
 		return
 	}
-	var reads countdown
+	var reads await.Countdown
 	var failure error
 	for _, t := range wanted {
 		topic, answers := s.broker.Topic(t.Topic), make([]kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition, len(t.Partitions))
@@ -76,18 +77,18 @@ func (s *Server) locateShare(c *call, described *describedShare, wanted []kmsg.D
 				continue
 			}
 			described.Topics[len(described.Topics)-1].TopicID = topic.ID
-			reads.add()
+			reads.Add()
 			s.shares.Locate(described.GroupID, topic, index, func(at lease.Position, err error) {
 				if err == nil {
 					answer.StartOffset, answer.Lag = at.Start, at.Lag
 				} else if !errors.Is(err, controller.ErrUnknownQueue) {
 					failure = err
 				}
-				reads.done()
+				reads.Done()
 			})
 		}
 	}
-	reads.then(func() { done(failure) })
+	reads.Then(func() { done(failure) })
 }
 
 // alterShareGroupOffsets makes the group if it does not exist.
@@ -111,15 +112,15 @@ func (s *Server) seekShare(c *call, name string, wanted kmsg.AlterShareGroupOffs
 	topic := s.broker.Topic(wanted.Topic)
 	answer.Topic, answer.Partitions = wanted.Topic, make([]kmsg.AlterShareGroupOffsetsResponseTopicPartition, len(wanted.Partitions))
 	seekAll := func(unopened error) {
-		var seeks countdown
+		var seeks await.Countdown
 		seen := seenSet[int32]{}
 		for i, p := range wanted.Partitions {
-			seeks.add()
+			seeks.Add()
 			finish := func(err error) {
 				c.audit(err, "moved a share group's offset", "group", name, "topic", wanted.Topic, "partition", p.Partition, "offset", p.StartOffset)
 				answer.Partitions[i].Partition = p.Partition
 				answer.Partitions[i].ErrorCode, answer.Partitions[i].ErrorMessage = adminOutcome(err)
-				seeks.done()
+				seeks.Done()
 			}
 			switch {
 			case unopened != nil:
@@ -130,7 +131,7 @@ func (s *Server) seekShare(c *call, name string, wanted kmsg.AlterShareGroupOffs
 				s.shares.Seek(name, topic, p.Partition, p.StartOffset, finish)
 			}
 		}
-		seeks.then(done)
+		seeks.Then(done)
 	}
 	if denied := s.lookup(c, auth.Read).denied(topicRef{name: wanted.Topic}, topic); denied != nil || topic == nil {
 		seekAll(cmp.Or(denied, controller.ErrUnknownTopic))

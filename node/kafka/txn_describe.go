@@ -8,13 +8,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/txn"
 )
 
 // describeTransactions reports on transactional ids.
 func (s *Server) describeTransactions(c *call, request *kmsg.DescribeTransactionsRequest) {
 	response, seen := kmsg.NewPtrDescribeTransactionsResponse(), seenSet[string]{}
-	var reads countdown
+	var reads await.Countdown
 	for _, name := range request.TransactionalIDs {
 		if seen.repeats(name) {
 			continue
@@ -23,9 +24,9 @@ func (s *Server) describeTransactions(c *call, request *kmsg.DescribeTransaction
 		response.TransactionStates = append(response.TransactionStates, kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: name})
 		answer := func(d txn.Description, err error) {
 			s.describeTransaction(c, &response.TransactionStates[at], d, err)
-			reads.done()
+			reads.Done()
 		}
-		reads.add()
+		reads.Add()
 		coordinator, err := s.broker.Transactions(name)
 		if err = cmp.Or(c.check(auth.Describe, auth.TransactionalID(name)), err); err != nil {
 			answer(txn.Description{}, err)
@@ -33,7 +34,7 @@ func (s *Server) describeTransactions(c *call, request *kmsg.DescribeTransaction
 			coordinator.Describe(name, answer)
 		}
 	}
-	reads.then(func() { c.reply(response) })
+	reads.Then(func() { c.reply(response) })
 }
 
 func (s *Server) describeTransaction(c *call, answer *kmsg.DescribeTransactionsResponseTransactionState, d txn.Description, err error) {

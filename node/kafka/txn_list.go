@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/txn"
 )
 
@@ -34,17 +35,17 @@ func (s *Server) listTransactions(c *call, request *kmsg.ListTransactionsRequest
 		return
 	}
 	var all []txn.Description
-	var reads countdown
+	var reads await.Countdown
 	for _, coordinator := range s.broker.TransactionCoordinators() {
-		reads.add()
+		reads.Add()
 		coordinator.List(func(some []txn.Description, err error) {
 			if all = append(all, some...); err != nil {
 				response.ErrorCode = kerr.CoordinatorLoadInProgress.Code
 			}
-			reads.done()
+			reads.Done()
 		})
 	}
-	reads.then(func() {
+	reads.Then(func() {
 		all = slices.DeleteFunc(all, func(d txn.Description) bool { return !c.allows(auth.Describe, auth.TransactionalID(d.Name)) })
 		now := s.broker.NowMillis()
 		s.loop.Offload(func() {

@@ -16,31 +16,6 @@ func requestTimeout(millis int32) time.Duration {
 	return min(time.Duration(millis)*time.Millisecond, maxTimeout)
 }
 
-// A countdown joins operations that run side by side, any of which may finish at once. Call add
-// before starting each, done as each finishes, and then once they have all been started.
-type countdown struct {
-	pending int
-	next    func()
-}
-
-func (w *countdown) add() { w.pending++ }
-
-func (w *countdown) done() {
-	w.pending--
-	if next := w.next; w.pending == 0 && next != nil {
-		w.next = nil
-		next()
-	}
-}
-
-func (w *countdown) then(next func()) {
-	if w.pending == 0 {
-		next()
-		return
-	}
-	w.next = next
-}
-
 // oneByOne runs step for each i from 0 to count, each once the one before has called next, and
 // then done. Steps that finish at once do not deepen the stack.
 func oneByOne(count int, step func(i int, next func()), done func()) {

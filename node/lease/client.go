@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"tercet/node/await"
 	"tercet/node/controller"
 	"tercet/node/shard"
 )
@@ -109,14 +110,11 @@ func (c *Client) askAll(q *controller.Queue, what verb, done func(Census, error)
 	var sum Census
 	var failure error
 	shards := q.Shards()
-	unanswered := len(shards)
-	for _, id := range shards {
-		c.linkTo(id).ask(op{verb: what, ticket: ticket{queue: q.ID}}, func(e *event, err error) {
+	await.Each(len(shards), func(i int, answered func()) {
+		c.linkTo(shards[i]).ask(op{verb: what, ticket: ticket{queue: q.ID}}, func(e *event, err error) {
 			sum = Census{Messages: sum.Messages + e.Messages, Consumers: max(sum.Consumers, e.Consumers)}
 			failure = cmp.Or(failure, err)
-			if unanswered--; unanswered == 0 {
-				done(sum, failure)
-			}
+			answered()
 		})
-	}
+	}, func() { done(sum, failure) })
 }

@@ -7,6 +7,7 @@ import (
 
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/partition"
 )
@@ -49,7 +50,7 @@ func checkBrowse(b api.Browse) error {
 func (w *sweep) position(b api.Browse, done func(error)) {
 	var failure error
 	w.newest = b.Last && b.Cursor == ""
-	each(len(w.tracks), func(i int, finished func()) {
+	await.Each(len(w.tracks), func(i int, finished func()) {
 		switch t := w.tracks[i]; {
 		case t.unread.From == fromEnd:
 			w.Broker.Peek(w.shelf.peek(t.index, partition.Span{}, 0), func(peeked broker.Peeked, err error) {

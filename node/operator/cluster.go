@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tercet/node/api"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/doctor"
 	"tercet/node/shard"
@@ -93,7 +94,7 @@ func (o *Operator) askForVitals(done func(*doctor.Evidence)) {
 			leaderless = append(leaderless, s.ID)
 		}
 	}
-	each(len(members), func(i int, finished func()) {
+	await.Each(len(members), func(i int, finished func()) {
 		wall, began := o.Loop.Now(), o.Loop.Uptime()
 		askVitals.ask(o, members[i].ID.Node(), leaderless, func(v *doctor.Vitals, err error) {
 			n := doctor.Node{Member: members[i], Silence: err}
@@ -110,7 +111,7 @@ func (o *Operator) askForVitals(done func(*doctor.Evidence)) {
 
 func (o *Operator) probeAddresses(e *doctor.Evidence, done func()) {
 	all, misses := e.Addresses(), make([][]doctor.Miss, len(e.Nodes))
-	each(len(e.Nodes), func(i int, finished func()) {
+	await.Each(len(e.Nodes), func(i int, finished func()) {
 		n := &e.Nodes[i]
 		if n.Vitals == nil {
 			finished()
@@ -128,7 +129,7 @@ func (o *Operator) probeAddresses(e *doctor.Evidence, done func()) {
 
 func (o *Operator) reachAll(addresses []api.Address, reply func([]doctor.Miss, error)) {
 	misses := make([]doctor.Miss, len(addresses))
-	each(len(addresses), func(i int, finished func()) {
+	await.Each(len(addresses), func(i int, finished func()) {
 		o.Process.Reach(addresses[i].Address, func(err error) {
 			if err != nil {
 				misses[i] = doctor.Miss{Address: addresses[i], From: o.Broker.NodeID(), Cause: err.Error()}

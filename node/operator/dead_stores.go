@@ -7,6 +7,7 @@ import (
 
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/exchange"
@@ -49,7 +50,7 @@ func (o *Operator) unreplayed(sh shelf) shelf {
 func (o *Operator) countStores(shelves []shelf, done func([]api.DeadLetterStore)) {
 	stores, deadline := make([]api.DeadLetterStore, 0, len(shelves)), o.Loop.Uptime()+sweepTime
 	inBatches(o, shelves, storesEach, func(part []shelf, next func(bool)) {
-		each(len(part), func(i int, counted func()) {
+		await.Each(len(part), func(i int, counted func()) {
 			stores = append(stores, api.DeadLetterStore{Ref: part[i].Ref, Unavailable: len(part[i].partitions)})
 			if o.Loop.Uptime() < deadline {
 				o.countStore(part[i], &stores[len(stores)-1], counted)
@@ -61,7 +62,7 @@ func (o *Operator) countStores(shelves []shelf, done func([]api.DeadLetterStore)
 }
 
 func (o *Operator) countStore(sh shelf, store *api.DeadLetterStore, done func()) {
-	each(len(sh.partitions), func(index int, finished func()) {
+	await.Each(len(sh.partitions), func(index int, finished func()) {
 		o.Broker.Peek(sh.peek(index, partition.Span{}, 0), func(peeked broker.Peeked, err error) {
 			if err == nil {
 				store.Messages, store.Unavailable = store.Messages+peeked.Left, store.Unavailable-1

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"tercet/node/await"
 	"tercet/node/broker"
 )
 
@@ -66,25 +67,11 @@ type nodeAnswer[A any] struct {
 func (p procedure[Q, A]) askAll(o *Operator, question Q, done func([]nodeAnswer[A])) {
 	members := o.Broker.Members()
 	answers := make([]nodeAnswer[A], len(members))
-	each(len(members), func(i int, finished func()) {
+	await.Each(len(members), func(i int, finished func()) {
 		node := members[i].ID.Node()
 		p.ask(o, node, question, func(answer A, err error) {
 			answers[i] = nodeAnswer[A]{node, answer, err}
 			finished()
 		})
 	}, func() { done(answers) })
-}
-
-// each starts count jobs at once, and calls done when all have finished.
-func each(count int, job func(i int, finished func()), done func()) {
-	left := count + 1
-	finished := func() {
-		if left--; left == 0 {
-			done()
-		}
-	}
-	for i := range count {
-		job(i, finished)
-	}
-	finished()
 }

@@ -8,6 +8,7 @@ import (
 
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/group"
@@ -125,7 +126,7 @@ func (k *groupSeek) forLanes(job func(i int, done func(error)), done func(error)
 	var failure error
 	first := 0
 	inBatches(k.o, k.lanes, seeksEach, func(part []*readerLane, next func(bool)) {
-		each(len(part), func(i int, finished func()) {
+		await.Each(len(part), func(i int, finished func()) {
 			job(first+i, func(err error) {
 				failure = cmp.Or(failure, err)
 				finished()

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/group"
@@ -139,7 +140,7 @@ func (o *Operator) groupNames(s *auth.Session, index *queueIndex, reading *contr
 	}
 	var failure error
 	homes := o.Broker.GroupHomes()
-	each(len(homes), func(i int, finished func()) {
+	await.Each(len(homes), func(i int, finished func()) {
 		own := namesQuestion{Home: homes[i].ID, Reading: topic}
 		nameGroups.askThroughElection(o, own.Home, own, func(found []string, err error) {
 			names, failure = append(names, found...), cmp.Or(failure, err)
@@ -161,7 +162,7 @@ func (o *Operator) surveyGroups(names []string, unconfirmed bool, done func([]*g
 		byHome[home] = append(byHome[home], views[i])
 	}
 	homes := slices.Sorted(maps.Keys(byHome))
-	each(len(homes), func(i int, finished func()) {
+	await.Each(len(homes), func(i int, finished func()) {
 		for _, v := range byHome[homes[i]] {
 			v.err = group.ErrUnavailable // until it has been asked about
 		}

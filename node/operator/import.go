@@ -9,6 +9,7 @@ import (
 	"tercet/node/amqp"
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/definitions"
 )
@@ -38,7 +39,7 @@ func (o *Operator) Import(s *auth.Session, batch []definitions.Step, done func(a
 		}
 		var failure error
 		o.planAccess(steps, func() {
-			each(len(steps), func(i int, finished func()) {
+			await.Each(len(steps), func(i int, finished func()) {
 				o.applyStep(s, &steps[i], func(err error) {
 					if steps[i].Refusal == nil && !isItemsFault(err) {
 						failure = cmp.Or(failure, err)

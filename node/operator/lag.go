@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tercet/node/api"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/shard"
@@ -50,7 +51,7 @@ func (o *Operator) gaugeLanes(lanes []*readerLane, unconfirmed bool, done func()
 		byShard[l.shard] = append(byShard[l.shard], l)
 	}
 	shards := slices.Sorted(maps.Keys(byShard))
-	each(len(shards), func(i int, finished func()) {
+	await.Each(len(shards), func(i int, finished func()) {
 		var failure error
 		inBatches(o, byShard[shards[i]], spotsEach, func(part []*readerLane, next func(bool)) {
 			finish := func(readings []broker.Reading, err error) {

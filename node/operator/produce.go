@@ -9,6 +9,7 @@ import (
 	"tercet/node/amqp"
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/queue"
@@ -138,7 +139,7 @@ func (w *writing) publish() {
 		w.finish()
 		return
 	}
-	each(len(w.letters), func(i int, finished func()) {
+	await.Each(len(w.letters), func(i int, finished func()) {
 		w.Broker.Publish(w.letters[i].Target, w.letters[i].Content, onPublished(func(err error) {
 			w.count(1, err)
 			finished()
@@ -185,7 +186,7 @@ func (w *writing) append() {
 			b.packed = batch.Pack(now, contents...)
 		}
 	}, func() {
-		each(len(bundles), func(i int, finished func()) {
+		await.Each(len(bundles), func(i int, finished func()) {
 			b := bundles[i]
 			w.Broker.Append(w.shelf.topic, b.partition, b.packed, produceTimeout, func(base int64, err error) {
 				for j, at := range b.positions {

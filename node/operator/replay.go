@@ -9,6 +9,7 @@ import (
 	"tercet/node/amqp"
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/peer"
@@ -196,7 +197,7 @@ func (r *replay) send(found []sighting, letters []amqp.Letter) {
 		r.settle(found, func(error) {})
 	}
 	outcomes := make([]error, len(found))
-	each(len(found), func(i int, finished func()) {
+	await.Each(len(found), func(i int, finished func()) {
 		r.Broker.Publish(letters[i].Target, letters[i].Content, onPublished(func(err error) {
 			outcomes[i] = err
 			finished()
@@ -238,7 +239,7 @@ func (r *replay) settle(sent []sighting, done func(error)) {
 		s.Bytes += int64(m.size)
 	}
 	var failure error
-	each(len(all), func(i int, finished func()) {
+	await.Each(len(all), func(i int, finished func()) {
 		if len(all[i]) == 0 {
 			finished()
 			return

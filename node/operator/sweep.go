@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"tercet/node/api"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/lease"
@@ -124,7 +125,7 @@ func (t *track) hasMore() bool { return t.unread.From < min(t.unread.To, t.end) 
 func (w *sweep) run(done func()) {
 	first := w.Loop.Rand().IntN(max(len(w.tracks), 1))
 	w.turns = slices.DeleteFunc(slices.Concat(w.tracks[first:], w.tracks[:first]), func(t *track) bool { return t.err != nil || !t.hasMore() })
-	each(readsPerSweep, func(_ int, finished func()) { w.work(finished) }, done)
+	await.Each(readsPerSweep, func(_ int, finished func()) { w.work(finished) }, done)
 }
 
 func (w *sweep) work(finished func()) {

@@ -13,6 +13,7 @@ import (
 	"tercet/node/amqp"
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/controller"
 	"tercet/node/partition"
 	"tercet/node/remoting"
@@ -202,7 +203,7 @@ func (t *tracing) explainAbsence(end int64) {
 func (t *tracing) searchStores(done func()) {
 	t.caveat("a queue deletes the messages that are done, so those were not searched")
 	stores := t.deadLetterQueues([]*controller.Queue{t.shelf.queue})
-	each(len(stores), func(i int, finished func()) {
+	await.Each(len(stores), func(i int, finished func()) {
 		store := t.queueShelf(stores[i])
 		if check := quietly(t.session); check.name(store.Ref) != nil || t.checkReadable(check, store.queue) != nil {
 			t.caveat("a dead-letter queue that the user may not read was not searched")

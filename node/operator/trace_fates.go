@@ -9,6 +9,7 @@ import (
 	"tercet/node/amqp"
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/group"
@@ -65,7 +66,7 @@ func (t *tracing) findFates(done func()) {
 			t.caveat("only %d of %d readers were asked", maxTracedReaders, len(readers))
 			readers = readers[:maxTracedReaders]
 		}
-		each(len(readers), func(i int, finished func()) {
+		await.Each(len(readers), func(i int, finished func()) {
 			switch reader := readers[i]; {
 			case reader.Kind == api.KindQueue:
 				t.followQueue(reader, t.clientQueue(reader.Vhost, reader.Name), finished)
@@ -85,7 +86,7 @@ func (t *tracing) followQueue(reader api.Ref, q *controller.Queue, done func()) 
 		return
 	}
 	var left []*tracee
-	each(len(t.found), func(i int, finished func()) {
+	await.Each(len(t.found), func(i int, finished func()) {
 		m, p := t.found[i], t.shelf.partitions[t.found[i].Partition]
 		t.Broker.Peek(broker.Peek{Partition: p, Queue: q.ID, Span: queue.One(m.Offset)}, func(peeked broker.Peeked, err error) {
 			switch {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tercet/node/await"
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/group"
@@ -113,15 +114,12 @@ func (g *Groups) Configure(name string, change controller.ConfigChange, validate
 
 func (g *Groups) setNotes(notes []controller.Note, done func(error)) {
 	var err error
-	unanswered := len(notes)
-	for _, note := range notes {
-		g.broker.SetNote(note, changeTimeout, func(failure error) {
+	await.Each(len(notes), func(i int, answered func()) {
+		g.broker.SetNote(notes[i], changeTimeout, func(failure error) {
 			err = cmp.Or(err, failure)
-			if unanswered--; unanswered == 0 {
-				done(err)
-			}
+			answered()
 		})
-	}
+	}, func() { done(err) })
 }
 
 func notesFor(name string, change controller.ConfigChange) (notes []controller.Note, _ error) {
