@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,10 +19,34 @@ import (
 // maxMessageBytes keeps a message that quotes a client's input within what a reply can carry.
 const maxMessageBytes = 1000
 
-var errorCodes = []struct {
+// An errorTable gives Kafka's codes for the core's errors, in order of precedence.
+type errorTable []struct {
 	core  error
 	kafka *kerr.Error
-}{
+}
+
+// find gives nil for an error that is not listed.
+func (t errorTable) find(err error) *kerr.Error {
+	for _, known := range t {
+		if errors.Is(err, known.core) {
+			return known.kafka
+		}
+	}
+	return nil
+}
+
+// code translates an error, or nil. A refusal has its own code.
+func (t errorTable) code(err error, unlisted *kerr.Error) int16 {
+	if err == nil {
+		return 0
+	}
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		return refused.kafka.Code
+	}
+	return cmp.Or(t.find(err), unlisted).Code
+}
+
+var errorCodes = errorTable{
 	{shard.ErrNotLeader, kerr.NotLeaderForPartition},
 	{shard.ErrTimeout, kerr.RequestTimedOut},
 	// Of the codes that every client retries, this one says "not written" and keeps the leader.
@@ -87,20 +112,7 @@ func (r *refusal) Error() string { return r.reason }
 
 // errorCode translates an error, or nil. Clients take most codes to mean "nothing was written",
 // so an error that is not listed becomes a timeout, which promises nothing.
-func errorCode(err error) int16 {
-	if err == nil {
-		return 0
-	}
-	if refused, ok := errors.AsType[*refusal](err); ok {
-		return refused.kafka.Code
-	}
-	for _, known := range errorCodes {
-		if errors.Is(err, known.core) {
-			return known.kafka.Code
-		}
-	}
-	return kerr.RequestTimedOut.Code
-}
+func errorCode(err error) int16 { return errorCodes.code(err, kerr.RequestTimedOut) }
 
 // errorMessage is the text that goes with a code, in the replies that have room for one.
 func errorMessage(err error) *string {

@@ -1,8 +1,6 @@
 package kafka
 
 import (
-	"errors"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"tercet/node/group"
@@ -28,10 +26,7 @@ func groupAPIs() []api {
 	}
 }
 
-var groupErrorCodes = []struct {
-	core  error
-	kafka *kerr.Error
-}{
+var groupErrorCodes = errorTable{
 	{shard.ErrNotLeader, kerr.NotCoordinator},
 	{group.ErrNotCoordinator, kerr.NotCoordinator},
 	{group.ErrInvalidGroup, kerr.InvalidGroupID},
@@ -57,20 +52,7 @@ var groupErrorCodes = []struct {
 
 // groupErrorCode is errorCode for the requests to a coordinator, to which clients expect other
 // codes. Whatever is not listed, timeouts included, promises nothing and is retried.
-func groupErrorCode(err error) int16 {
-	if err == nil {
-		return 0
-	}
-	if refused, ok := errors.AsType[*refusal](err); ok {
-		return refused.kafka.Code
-	}
-	for _, known := range groupErrorCodes {
-		if errors.Is(err, known.core) {
-			return known.kafka.Code
-		}
-	}
-	return kerr.CoordinatorNotAvailable.Code
-}
+func groupErrorCode(err error) int16 { return groupErrorCodes.code(err, kerr.CoordinatorNotAvailable) }
 
 func groupCaller(name, memberID string, instanceID *string, generation int32) group.Caller {
 	return group.Caller{Group: name, MemberID: memberID, InstanceID: emptyIfNull(instanceID), Generation: generation}

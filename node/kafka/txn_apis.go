@@ -33,10 +33,7 @@ const (
 	knowsFenced     = 2
 )
 
-var transactionErrorCodes = []struct {
-	core  error
-	kafka *kerr.Error
-}{
+var transactionErrorCodes = errorTable{
 	{txn.ErrInvalidName, kerr.InvalidRequest},
 	{txn.ErrInvalidTimeout, kerr.InvalidTransactionTimeout},
 	{txn.ErrUnknown, kerr.InvalidProducerIDMapping},
@@ -52,10 +49,8 @@ func transactionErrorCode(err error, knowsFenced bool) int16 {
 	if knowsFenced && errors.Is(err, txn.ErrFenced) {
 		return kerr.ProducerFenced.Code
 	}
-	for _, known := range transactionErrorCodes {
-		if errors.Is(err, known.core) {
-			return known.kafka.Code
-		}
+	if known := transactionErrorCodes.find(err); known != nil {
+		return known.Code
 	}
 	return groupErrorCode(err)
 }
