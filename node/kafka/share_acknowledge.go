@@ -55,11 +55,7 @@ func (s *Server) shareAcknowledge(c *call, request *kmsg.ShareAcknowledgeRequest
 	sc := s.newShareCall(c, session)
 	for _, t := range request.Topics {
 		for _, p := range t.Partitions {
-			acks := make([]share.Ack, len(p.AcknowledgementBatches))
-			for i, b := range p.AcknowledgementBatches {
-				acks[i] = share.Ack{First: b.FirstOffset, Last: b.LastOffset, Verdicts: b.AcknowledgeTypes}
-			}
-			sc.acknowledge(group.Partition{Topic: t.TopicID, Index: p.Partition}, acks)
+			sc.acknowledge(group.Partition{Topic: t.TopicID, Index: p.Partition}, acksOf(p.AcknowledgementBatches))
 		}
 	}
 	sc.afterAcks(request.ShareSessionEpoch, func() { c.reply(acknowledgementsOf(sc.finish())) })
@@ -89,6 +85,21 @@ func (sc *shareCall) answerFor(p group.Partition) *kmsg.ShareFetchResponseTopicP
 		sc.answers[p].CurrentLeader.LeaderID, sc.answers[p].CurrentLeader.LeaderEpoch = -1, -1
 	}
 	return sc.answers[p]
+}
+
+// The two requests have the same acknowledgements under different names.
+type (
+	ackBatch      = kmsg.ShareAcknowledgeRequestTopicPartitionAcknowledgementBatch
+	fetchAckBatch = kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch
+)
+
+func acksOf[B ackBatch | fetchAckBatch](batches []B) []share.Ack {
+	acks := make([]share.Ack, len(batches))
+	for i := range batches {
+		b := ackBatch(batches[i])
+		acks[i] = share.Ack{First: b.FirstOffset, Last: b.LastOffset, Verdicts: b.AcknowledgeTypes}
+	}
+	return acks
 }
 
 func validAcks(acks []share.Ack) bool {

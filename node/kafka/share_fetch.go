@@ -33,11 +33,7 @@ func (s *Server) shareFetch(c *call, request *kmsg.ShareFetchRequest) {
 	sc := s.newShareCall(c, session)
 	for _, t := range request.Topics {
 		for _, p := range t.Partitions {
-			acks := make([]share.Ack, len(p.AcknowledgementBatches))
-			for i, b := range p.AcknowledgementBatches {
-				acks[i] = share.Ack{First: b.FirstOffset, Last: b.LastOffset, Verdicts: b.AcknowledgeTypes}
-			}
-			sc.acknowledge(group.Partition{Topic: t.TopicID, Index: p.Partition}, acks)
+			sc.acknowledge(group.Partition{Topic: t.TopicID, Index: p.Partition}, acksOf(p.AcknowledgementBatches))
 		}
 	}
 	epoch := session.epoch
