@@ -13,7 +13,6 @@ import (
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/exchange"
-	"tercet/node/lease"
 	"tercet/storage/batch"
 )
 
@@ -129,7 +128,7 @@ func fromTopic(m *message, record batch.Record, topic string, millis int64) *mes
 	}
 	m.properties.Headers = append(headers, m.properties.Headers...).Sorted()
 	if omitted > 0 {
-		m.setHeader(lease.OmittedHeader, fmt.Sprintf("%d headers", omitted))
+		m.setHeader(batch.OmittedHeader, fmt.Sprintf("%d headers", omitted))
 	}
 	return m
 }

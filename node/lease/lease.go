@@ -29,9 +29,6 @@ import (
 // TTLHeader holds a message's own time to live, in decimal milliseconds.
 const TTLHeader = "tercet.ttl"
 
-// OmittedHeader says what a reader has left out of a message that was too large for it.
-const OmittedHeader = "TERCET_OMITTED"
-
 // ErrExclusive refuses a consumer that cannot share a queue with those that it has.
 var ErrExclusive = errors.New("the queue is in exclusive use")
 

@@ -240,7 +240,7 @@ func unpack(batches []partition.Stored, span queue.Span) (messages []Message, er
 				return more
 			}
 			if len(content) > maxContent {
-				note := batch.Header{Key: OmittedHeader, Value: fmt.Appendf(nil, "a record of %d bytes", len(content))}
+				note := batch.Header{Key: batch.OmittedHeader, Value: fmt.Appendf(nil, "a record of %d bytes", len(content))}
 				content = batch.Record{Headers: []batch.Header{note}}.Content()
 			} else if stored.Batch.Codec() != batch.None {
 				content = slices.Clone(content)

@@ -173,7 +173,6 @@ const (
 	PropertyOriginID       = "ORIGIN_MESSAGE_ID"
 	PropertyReplyTo        = "REPLY_TO_CLIENT"
 	PropertyReplyPushedAt  = "PUSH_REPLY_TIME"
-	PropertyTercetOmitted  = "TERCET_OMITTED"
 	nameEnd, valueEnd      = "\x01", "\x02"
 	propertySeparatorBytes = 2
 )

@@ -142,7 +142,7 @@ func (t translator) message(offset int64, record batch.Record) remoting.Message 
 		omitted, m.Body = append(omitted, fmt.Sprintf("a body of %d bytes", len(m.Body))), nil
 	}
 	if len(omitted) > 0 {
-		properties = remoting.AppendProperty(properties, remoting.PropertyTercetOmitted, strings.Join(omitted, ", "))
+		properties = remoting.AppendProperty(properties, batch.OmittedHeader, strings.Join(omitted, ", "))
 	}
 	// A reply needs the first, and a trace the second.
 	properties = remoting.AppendProperty(properties, remoting.PropertyCluster, t.cluster)

@@ -12,6 +12,9 @@ const maxVarint32Bytes = 5
 // MaxDecodedHeaders is where [Content.Record] stops. A header of two bytes takes forty when decoded.
 const MaxDecodedHeaders = 1 << 14
 
+// OmittedHeader says what a reader has left out of a record that its client could not take whole.
+const OmittedHeader = "TERCET_OMITTED"
+
 // Each passes the records to visit until that returns false. A content is good only during its visit, if the
 // batch is compressed. Call it off the loop then.
 func (b Batch) Each(visit func(offsetDelta int32, millis int64, content Content) bool) error {
