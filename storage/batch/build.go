@@ -46,22 +46,6 @@ func (r Record) Content() Content {
 	return dst
 }
 
-// Load is [Content.Record] for a reader of many. It reuses the last record's headers, and their names where they repeat.
-func (r *Record) Load(c Content) {
-	fields, last := cursor{rest: c}, r.Headers
-	r.Key, r.Value, r.Headers = fields.nullable(), fields.nullable(), last[:0]
-	for count := fields.varint32(); count > 0 && !fields.failed && len(r.Headers) < MaxDecodedHeaders; count-- {
-		name, at := fields.take(fields.varint32()), len(r.Headers)
-		header := Header{Value: fields.nullable()}
-		if at < len(last) && last[at].Key == string(name) {
-			header.Key = last[at].Key
-		} else {
-			header.Key = string(name)
-		}
-		r.Headers = append(r.Headers, header)
-	}
-}
-
 // Build packs one or more records into an uncompressed batch.
 func Build(producer Producer, records []Record) Batch {
 	contents := make([]Content, len(records))

@@ -22,13 +22,25 @@ func (b Batch) Each(visit func(offsetDelta int32, millis int64, content Content)
 }
 
 // Record decodes a content. The result points into it, and has no time.
-func (c Content) Record() Record {
-	fields := cursor{rest: c}
-	record := Record{Key: fields.nullable(), Value: fields.nullable()}
-	for count := fields.varint32(); count > 0 && !fields.failed && len(record.Headers) < MaxDecodedHeaders; count-- {
-		record.Headers = append(record.Headers, Header{Key: string(fields.take(fields.varint32())), Value: fields.nullable()})
-	}
+func (c Content) Record() (record Record) {
+	record.Load(c)
 	return record
+}
+
+// Load is [Content.Record] for a reader of many. It reuses the last record's headers, and their names where they repeat.
+func (r *Record) Load(c Content) {
+	fields, last := cursor{rest: c}, r.Headers
+	r.Key, r.Value, r.Headers = fields.nullable(), fields.nullable(), last[:0]
+	for count := fields.varint32(); count > 0 && !fields.failed && len(r.Headers) < MaxDecodedHeaders; count-- {
+		name, at := fields.take(fields.varint32()), len(r.Headers)
+		header := Header{Value: fields.nullable()}
+		if at < len(last) && last[at].Key == string(name) {
+			header.Key = last[at].Key
+		} else {
+			header.Key = string(name)
+		}
+		r.Headers = append(r.Headers, header)
+	}
 }
 
 // Key is the record's, without decoding the rest.
