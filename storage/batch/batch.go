@@ -32,7 +32,7 @@ import (
 	"slices"
 )
 
-// A Batch is one record batch that came from [Validate] or [Build], and is immutable.
+// A Batch is one record batch that came from [Validator.Validate] or [Build], and is immutable.
 //
 // It holds at least one record, its offset deltas rise to its last, and its max timestamp is the
 // greatest among its records. Only compaction leaves offset deltas out.

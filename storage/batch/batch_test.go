@@ -125,6 +125,8 @@ func TestKmsgReadsWhatBuildWrites(t *testing.T) {
 	})
 }
 
+func validate(raw []byte) (Batch, error) { return new(Validator).Validate(raw) }
+
 func TestEveryCodecIsValidatedAndSearched(t *testing.T) {
 	for _, c := range compressors {
 		t.Run(c.name, rapid.MakeCheck(func(t *rapid.T) {
@@ -134,7 +136,7 @@ func TestEveryCodecIsValidatedAndSearched(t *testing.T) {
 			if rapid.Bool().Draw(t, "wrong max timestamp") {
 				sent.seal(rapid.Int64().Draw(t, "max timestamp"))
 			}
-			b, err := Validate(sent)
+			b, err := validate(sent)
 			if err != nil || !bytes.Equal(b, right) || &b[0] != &sent[0] {
 				t.Fatalf("got %x, %v; want %x in place", b, err, right)
 			}
@@ -161,7 +163,7 @@ func TestDamageIsNoticed(t *testing.T) {
 		} else {
 			b[rapid.IntRange(checksumAt, len(b)-1).Draw(t, "at")] ^= rapid.ByteMin(1).Draw(t, "bits")
 		}
-		if _, err := Validate(b); !errors.Is(err, ErrCorrupt) || !errors.Is(b.Verify(), ErrCorrupt) {
+		if _, err := validate(b); !errors.Is(err, ErrCorrupt) || !errors.Is(b.Verify(), ErrCorrupt) {
 			t.Fatalf("Validate gave %v and Verify %v", err, b.Verify())
 		}
 	})
@@ -176,7 +178,7 @@ func TestChangedRecordsNeverPanic(t *testing.T) {
 			records := bytes.Clone(good[HeaderSize:])
 			records[rapid.IntRange(0, len(records)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
 			records = records[:len(records)-rapid.IntRange(0, min(3, len(records))).Draw(t, "cut")]
-			b, err := Validate(withRecords(good, c.codec, records))
+			b, err := validate(withRecords(good, c.codec, records))
 			if err == nil {
 				if _, time, err := b.FirstAtOrAfter(b.MaxTimestamp(), 0); err != nil || time != b.MaxTimestamp() {
 					t.Fatalf("the max timestamp is %d, but a search gave %d, %v", b.MaxTimestamp(), time, err)
@@ -184,7 +186,7 @@ func TestChangedRecordsNeverPanic(t *testing.T) {
 			} else if !errors.Is(err, ErrInvalid) && !errors.Is(err, ErrTooLarge) {
 				t.Fatal(err)
 			}
-			if _, err := Validate(good); err != nil {
+			if _, err := validate(good); err != nil {
 				t.Fatal(err)
 			}
 		}))
@@ -233,7 +235,7 @@ func TestInvalidBatches(t *testing.T) {
 		{withRecords(one, Snappy, xerial(one[HeaderSize:], 50)[:22]), "cannot decompress"},
 		{withRecords(long, Snappy, s2.Encode(nil, long[HeaderSize:])), "cannot decompress"},
 	} {
-		if _, err := Validate(c.batch); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), c.want) {
+		if _, err := validate(c.batch); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.80x: got %v, want %q", c.batch, err, c.want)
 		}
 	}
@@ -273,7 +275,7 @@ func TestDecodersStartNoGoroutine(t *testing.T) {
 
 func TestUncompressedValidationDoesNotAllocate(t *testing.T) {
 	b := Build(NoProducer, slices.Repeat([]Record{{Value: []byte("v"), Headers: []Header{{Key: "h"}}}}, 10))
-	if allocations := testing.AllocsPerRun(10, func() { _, _ = Validate(b) }); allocations != 0 {
+	if allocations := testing.AllocsPerRun(10, func() { _, _ = validate(b) }); allocations != 0 {
 		t.Fatalf("%v allocations", allocations)
 	}
 }
@@ -289,7 +291,7 @@ func BenchmarkValidate(b *testing.B) {
 			b.SetBytes(int64(len(plain)))
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := Validate(sent); err != nil {
+				if _, err := validate(sent); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -15,14 +15,14 @@ var fuzzBatch = Build(Producer{ID: 7}, []Record{
 })
 
 func checkValidation(t *testing.T, raw []byte) error {
-	b, err := Validate(raw)
+	b, err := validate(raw)
 	if err != nil {
 		if !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrInvalid) && !errors.Is(err, ErrTooLarge) {
 			t.Fatalf("an error of no known kind: %v", err)
 		}
 		return err
 	}
-	if again, err := Validate(slices.Clone(b)); err != nil || !bytes.Equal(again, b) {
+	if again, err := validate(slices.Clone(b)); err != nil || !bytes.Equal(again, b) {
 		t.Fatalf("a second validation changed the batch, or gave %v", err)
 	}
 	delta, millis, err := b.FirstAtOrAfter(b.MaxTimestamp(), 0)

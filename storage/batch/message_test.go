@@ -30,7 +30,7 @@ func sameRecord(a, b Record) bool {
 
 func wantRecords(t *rapid.T, b Batch, want []Record) {
 	t.Helper()
-	if valid, err := Validate(slices.Clone(b)); err != nil || !bytes.Equal(valid, b) {
+	if valid, err := validate(slices.Clone(b)); err != nil || !bytes.Equal(valid, b) {
 		t.Fatalf("validation changed the batch, or gave %v", err)
 	}
 	var got []Record

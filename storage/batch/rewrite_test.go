@@ -59,7 +59,7 @@ func TestRewritingKeepsTheRecordsThatStay(t *testing.T) {
 		if got := listRecords(t, kept); !slices.Equal(got, want) || kept.Offsets() != int64(offsets) || kept.Codec() != b.Codec() {
 			t.Fatalf("got %q over %d offsets, want %q", got, kept.Offsets(), want)
 		}
-		if _, err := Validate(kept); err == nil && offsets > len(want) {
+		if _, err := validate(kept); err == nil && offsets > len(want) {
 			t.Fatal("a client may send a batch with gaps")
 		}
 	})

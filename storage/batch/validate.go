@@ -5,13 +5,6 @@ import (
 	"math"
 )
 
-// Validate checks what a producer sent for one partition, down to each record, and returns the
-// same bytes as a Batch. It may decompress, so call it off the loop.
-//
-// Some clients leave the max timestamp unset, which would break look-ups by time, so a wrong one
-// is corrected in place. The error is an [ErrCorrupt], an [ErrInvalid] or an [ErrTooLarge].
-func Validate(raw []byte) (Batch, error) { return new(Validator).Validate(raw) }
-
 // MaxRequestBytes is how much a [Validator] decompresses before it refuses compressed batches.
 const MaxRequestBytes = 256 << 20
 
@@ -22,7 +15,11 @@ type Validator struct {
 	Keyless bool
 }
 
-// Validate is the function [Validate].
+// Validate checks what a producer sent for one partition, down to each record, and returns the
+// same bytes as a Batch. It may decompress, so call it off the loop.
+//
+// Some clients leave the max timestamp unset, which would break look-ups by time, so a wrong one
+// is corrected in place. The error is an [ErrCorrupt], an [ErrInvalid] or an [ErrTooLarge].
 func (v *Validator) Validate(raw []byte) (Batch, error) {
 	b := Batch(raw)
 	switch {
