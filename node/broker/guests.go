@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"tercet/node/controller"
 	"tercet/node/group"
@@ -14,9 +13,6 @@ import (
 // GuestPrefix and a group's name make the name in [Broker.Presence] under which its guests are known. While
 // there are any, the group takes no members.
 const GuestPrefix = "guest/"
-
-// groupPatience outlasts an election.
-const groupPatience = 2500 * time.Millisecond
 
 // A Group is a consumer group as its guests use it, through any node. See the methods of [group.Coordinator].
 // Each call follows the coordinator for a few seconds, and then fails with an error that [IsTransient].
@@ -77,7 +73,7 @@ func partitionsOf(offsets []group.Offset) []controller.PartitionID {
 
 func (g Group) call(p Procedure, args groupArgs, done func([]group.Offset, error)) {
 	args.name = g.name
-	g.broker.callLeader(g.broker.metadata.HomeOf(g.name), p, args.encode(), groupPatience, func(r *codec.Reader, err error) {
+	g.broker.callLeader(g.broker.metadata.HomeOf(g.name), p, args.encode(), shard.FailoverPatience, func(r *codec.Reader, err error) {
 		done(decodeGroupArgs(r).offsets, cmp.Or(err, r.Err()))
 	})
 }
@@ -151,7 +147,7 @@ func (b *Broker) Readers(topic *controller.Topic, done func([]string, error)) {
 	var failure error
 	unanswered := len(b.metadata.Homes())
 	for _, home := range b.metadata.Homes() {
-		b.callLeader(home.ID, procReaders, append(numbers(int64(home.ID)).Buf, args.encode()...), groupPatience,
+		b.callLeader(home.ID, procReaders, append(numbers(int64(home.ID)).Buf, args.encode()...), shard.FailoverPatience,
 			func(r *codec.Reader, err error) {
 				for failure = cmp.Or(failure, err); r.Len() > 0; {
 					names = append(names, r.Text())

@@ -76,7 +76,7 @@ func (b *Broker) HeldMessages() (count int) {
 
 // ReadHeld returns a message that is still held, or [partition.ErrNotHeld].
 func (b *Broker) ReadHeld(id HoldID, done func(HeldMessage, error)) {
-	b.callLeader(id.Shard, procReadHeld, numbers(int64(id.Shard), id.Number).Buf, readPatience, func(r *codec.Reader, err error) {
+	b.callLeader(id.Shard, procReadHeld, numbers(int64(id.Shard), id.Number).Buf, shard.FailoverPatience, func(r *codec.Reader, err error) {
 		m := HeldMessage{ID: id, Target: controller.PartitionID(r.Int()), Checks: int(r.Int()), Batch: r.Bytes()}
 		done(m, cmp.Or(err, r.Err()))
 	})

@@ -56,12 +56,12 @@ type Peeked struct {
 
 // Peek asks the partition's leader. It waits out an election, and a queue that the shard has yet to hear of.
 func (b *Broker) Peek(p Peek, done func(Peeked, error)) {
-	b.peekBy(b.loop.Uptime()+readPatience, p, done)
+	b.peekBy(b.loop.Uptime()+shard.FailoverPatience, p, done)
 }
 
 func (b *Broker) peekBy(deadline time.Duration, p Peek, done func(Peeked, error)) {
 	args := partitionArgs(p.Partition, int64(p.Queue), int64(p.HeldFor), p.From, p.To, int64(p.MaxBytes))
-	b.callLeader(p.Partition.Shard, procPeek, args, readPatience, func(r *codec.Reader, err error) {
+	b.callLeader(p.Partition.Shard, procPeek, args, shard.FailoverPatience, func(r *codec.Reader, err error) {
 		var found Peeked
 		switch {
 		case errors.Is(err, partition.ErrAbsent) && b.QueueByID(p.Queue) != nil && b.loop.Uptime() < deadline:

@@ -19,8 +19,6 @@ import (
 // that a majority has confirmed.
 
 const (
-	// readPatience outlasts an election.
-	readPatience = 2500 * time.Millisecond
 	// MaxAwait is the longest that [Broker.Await] waits, so that its caller notices a replica that has stalled.
 	MaxAwait = 2 * time.Second
 	// maxFetchBytes keeps an answer within a message between nodes, even if its last batch is of the largest size.
@@ -58,14 +56,14 @@ func partitionArgs(p controller.Partition, values ...int64) []byte {
 
 // Bounds succeeds with an end that no acknowledged record lies beyond.
 func (b *Broker) Bounds(p controller.Partition, done func(Bounds, error)) {
-	b.callLeader(p.Shard, procBounds, partitionArgs(p), readPatience, func(r *codec.Reader, err error) {
+	b.callLeader(p.Shard, procBounds, partitionArgs(p), shard.FailoverPatience, func(r *codec.Reader, err error) {
 		done(decodeBounds(r), cmp.Or(err, r.Err()))
 	})
 }
 
 // FindOffset finds the first record whose timestamp is at or after millis, or else the partition's end.
 func (b *Broker) FindOffset(p controller.Partition, millis int64, done func(offset int64, err error)) {
-	b.callLeader(p.Shard, procFindOffset, partitionArgs(p, millis), readPatience, func(r *codec.Reader, err error) {
+	b.callLeader(p.Shard, procFindOffset, partitionArgs(p, millis), shard.FailoverPatience, func(r *codec.Reader, err error) {
 		done(r.Int(), cmp.Or(err, r.Err()))
 	})
 }

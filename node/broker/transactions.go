@@ -75,7 +75,7 @@ func (b *Broker) JoinTransaction(name string, producer txn.Producer, parties txn
 	txn.Ticket{Name: name, Producer: producer}.Write(&w)
 	parties.Write(&w)
 	w.Bool(add)
-	b.callLeader(b.metadata.HomeOf(name), procJoin, w.Buf, readPatience, func(r *codec.Reader, err error) {
+	b.callLeader(b.metadata.HomeOf(name), procJoin, w.Buf, shard.FailoverPatience, func(r *codec.Reader, err error) {
 		done(txn.ReadTicket(r), cmp.Or(err, r.Err()))
 	})
 }
@@ -91,7 +91,7 @@ func (l Log) AbortTransaction(producer txn.Producer, done func(error)) {
 	default:
 		var w codec.Writer
 		open.Write(&w)
-		l.broker.callLeader(l.broker.metadata.HomeOf(open.Name), procAbort, w.Buf, readPatience, func(_ *codec.Reader, err error) { done(err) })
+		l.broker.callLeader(l.broker.metadata.HomeOf(open.Name), procAbort, w.Buf, shard.FailoverPatience, func(_ *codec.Reader, err error) { done(err) })
 	}
 }
 

@@ -14,11 +14,8 @@ import (
 	"tercet/node/shard"
 )
 
-// A question for a shard's leader is repeated for as long as an election may take.
-const (
-	electionPatience = 2500 * time.Millisecond
-	electionPause    = 100 * time.Millisecond
-)
+// electionPause is the time between repeats of a question for a shard's leader.
+const electionPause = 100 * time.Millisecond
 
 const (
 	gaugeSpots   = procedure[spotsQuestion, []broker.Reading](firstConsumerProcedure)
@@ -57,7 +54,7 @@ func (o *Operator) serveConsumers() {
 
 // askThroughElection puts a question that can be repeated to a shard's leader. It does not wait for one that cannot come.
 func (p procedure[Q, A]) askThroughElection(o *Operator, id shard.ID, question Q, done func(A, error)) {
-	deadline := o.Loop.Uptime() + electionPatience
+	deadline := o.Loop.Uptime() + shard.FailoverPatience
 	var attempt func()
 	finish := func(answer A, err error) {
 		if broker.IsTransient(err) && o.Loop.Uptime() < deadline && !lacksMajority(o.replicasOf(id)) {

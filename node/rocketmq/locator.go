@@ -12,6 +12,7 @@ import (
 	"tercet/node/controller"
 	"tercet/node/partition"
 	"tercet/node/remoting"
+	"tercet/node/shard"
 	"tercet/storage/batch"
 )
 
@@ -26,8 +27,6 @@ const (
 	numberBits = 22
 	heldBit    = 1 << 62
 	heldBits   = 51
-
-	readPatience = 2500 * time.Millisecond
 )
 
 // numberOf is a partition's id, until the controller is first reformed or four million have been made.
@@ -120,7 +119,7 @@ func (s *Server) readLocated(r *request, locator int64, likely []string, done fu
 				done(located{}, err)
 				return
 			}
-			s.readRecord(q, locator%(1<<offsetBits), s.Loop.Uptime()+readPatience, func(found located, err error) {
+			s.readRecord(q, locator%(1<<offsetBits), s.Loop.Uptime()+shard.FailoverPatience, func(found located, err error) {
 				if err == nil {
 					err = r.checkLocated(auth.Read, sourcesOf(q.topic.Name, found.record)...)
 				}

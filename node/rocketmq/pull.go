@@ -12,6 +12,7 @@ import (
 	"tercet/node/group"
 	"tercet/node/partition"
 	"tercet/node/remoting"
+	"tercet/node/shard"
 	"tercet/storage/batch"
 )
 
@@ -160,7 +161,7 @@ func (p *pulling) read() {
 		case errors.Is(err, partition.ErrOffsetOutOfRange):
 			p.bounds = scanned.Bounds
 			p.respond(remoting.OffsetMoved, err.Error(), min(max(p.offset, scanned.Start), scanned.End))
-		case broker.IsTransient(err) && p.age() < max(p.hold, readPatience) && !s.Broker.InMinority():
+		case broker.IsTransient(err) && p.age() < max(p.hold, shard.FailoverPatience) && !s.Broker.InMinority():
 			s.Loop.After(pullRetry, p.advance)
 		case p.failed(err):
 		case len(found.messages) > 0 && p.conn.isSwamped(): // by its other pulls, which were read at the same time

@@ -9,6 +9,9 @@ import (
 	"tercet/node/peer"
 )
 
+// FailoverPatience is how long a request for a leader is kept up. It outlasts an election.
+const FailoverPatience = 2500 * time.Millisecond
+
 const (
 	// A follower refuses to vote until its leader has been silent for this long.
 	leaseTicks = 7
