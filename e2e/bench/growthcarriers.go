@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strconv"
 	"time"
@@ -198,23 +197,6 @@ func writeCommand(socket net.Conn, opaque int64, code remoting.Code, fields remo
 	frame := net.Buffers(request.Frame())
 	_, err := frame.WriteTo(socket)
 	return err
-}
-
-func readCommand(reader *bufio.Reader) (*remoting.Command, error) {
-	var decoder remoting.Decoder
-	prefix, err := reader.Peek(decoder.PrefixSize())
-	if err != nil {
-		return nil, err
-	}
-	size, err := decoder.FrameSize(prefix)
-	if err != nil {
-		return nil, err
-	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(reader, frame); err != nil {
-		return nil, err
-	}
-	return remoting.Decode(frame)
 }
 
 func (r rocketCarrier) send(ctx context.Context, more func() bool) error {

@@ -62,7 +62,7 @@ func (c *remotingConn) call(code remoting.Code, fields remoting.Fields, body []b
 	for err == nil {
 		if c.overdue == nil || !c.silentFor(patience) {
 			var answer *remoting.Command
-			if answer, err = c.read(); err == nil && answer.IsResponse() && answer.Opaque >= first {
+			if answer, err = readCommand(c.reader); err == nil && answer.IsResponse() && answer.Opaque >= first {
 				return answer, nil
 			}
 		} else if c.overdue() {
@@ -80,9 +80,9 @@ func (c *remotingConn) silentFor(duration time.Duration) bool {
 	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-func (c *remotingConn) read() (*remoting.Command, error) {
+func readCommand(reader *bufio.Reader) (*remoting.Command, error) {
 	var decoder remoting.Decoder
-	prefix, err := c.reader.Peek(decoder.PrefixSize())
+	prefix, err := reader.Peek(decoder.PrefixSize())
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func (c *remotingConn) read() (*remoting.Command, error) {
 		return nil, err
 	}
 	frame := make([]byte, size)
-	if _, err := io.ReadFull(c.reader, frame); err != nil {
+	if _, err := io.ReadFull(reader, frame); err != nil {
 		return nil, err
 	}
 	return remoting.Decode(frame)

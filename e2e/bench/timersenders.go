@@ -66,7 +66,7 @@ func (c *remotingConn) sendTimers(topic string, queues, count int, due time.Time
 		return sent{}, err
 	}
 	for len(ids) > 0 {
-		answer, err := c.read()
+		answer, err := readCommand(c.reader)
 		if err != nil {
 			return sent{}, err
 		}
