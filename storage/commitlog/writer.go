@@ -108,7 +108,8 @@ func (w *writer) write(start Position, records []Record) error {
 	if err := w.allocate(alignUp(end)); err != nil {
 		return err
 	}
-	w.staged = append(w.buffer[:0:step], opening...)
+	w.staged = w.buffer[:0:step]
+	w.staged = append(w.staged, opening...)
 	for i, record := range records {
 		header := recordHeader{
 			bodyCRC: crc32.Checksum(record.Body, castagnoli),
