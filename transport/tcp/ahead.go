@@ -37,7 +37,7 @@ type readAhead struct {
 	// beforeRead is called before each read of the source, which may block.
 	beforeRead func()
 
-	// behind is set if the last read of the source got all that it asked for, or more than the reader's own buffer holds.
+	// behind is set if the last read of the source filled its buffer. Otherwise the next may block for long.
 	behind           bool
 	borrowed, unread []byte
 	// err came with the unread bytes.
@@ -58,7 +58,7 @@ func (a *readAhead) Read(p []byte) (int, error) {
 			return got, err
 		}
 		got, err := a.source.Read(a.borrowed)
-		a.unread, a.err, a.behind = a.borrowed[:got], err, got > readBufferBytes
+		a.unread, a.err, a.behind = a.borrowed[:got], err, got == aheadBytes
 	}
 	got := copy(p, a.unread)
 	if a.unread = a.unread[got:]; len(a.unread) > 0 {
