@@ -50,24 +50,15 @@ func (k kafkaCarrier) send(ctx context.Context, more func() bool) error {
 }
 
 func (k kafkaCarrier) receive(ctx context.Context) error {
-	client, err := k.cluster.Client(append([]kgo.Opt{
-		kgo.ConsumeTopics(k.name), kgo.MetadataMinAge(100 * time.Millisecond),
-	}, k.options...)...)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	for {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return err
-		}
+	options := append([]kgo.Opt{kgo.ConsumeTopics(k.name), kgo.MetadataMinAge(100 * time.Millisecond)}, k.options...)
+	return poll(ctx, k.cluster, options, func(fetches kgo.Fetches) error {
 		for record := range fetches.RecordsAll() {
 			if err := k.arrived(int(record.Partition), record.Value, false); err != nil {
 				return err
 			}
 		}
-	}
+		return nil
+	})
 }
 
 // An amqpCarrier has a queue for each lane.

@@ -146,8 +146,24 @@ func (l *load) consume(ctx context.Context, c *cluster.Cluster, consumer int32) 
 		}
 		share[partition] = kgo.NewOffset().At(read)
 	}
-	client, err := c.Client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{l.topic: share}),
-		kgo.MetadataMinAge(retryBackoff), kgo.FetchMaxWait(500*time.Millisecond))
+	options := []kgo.Opt{
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{l.topic: share}),
+		kgo.MetadataMinAge(retryBackoff), kgo.FetchMaxWait(500 * time.Millisecond),
+	}
+	return poll(ctx, c, options, func(fetches kgo.Fetches) error {
+		for record := range fetches.RecordsAll() {
+			if err := l.verify(record); err != nil {
+				return fmt.Errorf("offset %d of partition %d: %w", record.Offset, record.Partition, err)
+			}
+		}
+		l.consumed.Add(int64(fetches.NumRecords()))
+		return nil
+	})
+}
+
+// poll passes what a new consumer fetches to take, until ctx ends or either fails.
+func poll(ctx context.Context, c *cluster.Cluster, options []kgo.Opt, take func(kgo.Fetches) error) error {
+	client, err := c.Client(options...)
 	if err != nil {
 		return err
 	}
@@ -157,12 +173,9 @@ func (l *load) consume(ctx context.Context, c *cluster.Cluster, consumer int32) 
 		if err := fetches.Err(); err != nil {
 			return fmt.Errorf("consuming: %w", err)
 		}
-		for record := range fetches.RecordsAll() {
-			if err := l.verify(record); err != nil {
-				return fmt.Errorf("offset %d of partition %d: %w", record.Offset, record.Partition, err)
-			}
+		if err := take(fetches); err != nil {
+			return err
 		}
-		l.consumed.Add(int64(fetches.NumRecords()))
 	}
 }
 
