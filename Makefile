@@ -24,12 +24,23 @@ test:
 install:
 	$(RELEASE) -o "$(PREFIX)/bin/" ./cmd/tercet
 
+# Prints the licences and notices of the modules that are linked for GOOS and GOARCH. Go's own licence is
+# among them, as that of golang.org/x.
+NOTICES = CGO_ENABLED=0 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/tercet \
+	| sort -u | while read -r module dir; do \
+		find "$$dir" -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' \) ! -name '*.go' | sort | while read -r file; do \
+			printf '\n==== %s ====\n\n' "$$module$${file\#"$$dir"}"; cat "$$file"; \
+		done; \
+	done
+
 # An archive for each of TARGETS, and their checksums.
 dist:
 	rm -rf "$(DIST)"/tercet-* "$(DIST)/SHA256SUMS"
 	set -e; for target in $(TARGETS); do \
 		name=tercet-$(VERSION)-$$target; \
-		GOOS=$${target%-*} GOARCH=$${target#*-} $(RELEASE) -o "$(DIST)/$$name/" ./cmd/tercet; \
+		export GOOS=$${target%-*} GOARCH=$${target#*-}; \
+		$(RELEASE) -o "$(DIST)/$$name/" ./cmd/tercet; \
+		$(NOTICES) >"$(DIST)/$$name/THIRD-PARTY-NOTICES.txt"; \
 		cp -R README.md docs deploy "$(DIST)/$$name/"; \
 		COPYFILE_DISABLE=1 tar -C "$(DIST)" -czf "$(DIST)/$$name.tar.gz" $$name; \
 		rm -r "$(DIST)/$$name"; \

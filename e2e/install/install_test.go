@@ -44,6 +44,7 @@ func TestFromAnArchive(t *testing.T) {
 			t.Errorf("the archive's %s is not the checkout's", name)
 		}
 	}
+	m.run("grep -qF '==== go.etcd.io/raft/v3/LICENSE ====' tercet-*/THIRD-PARTY-NOTICES.txt")
 	stamp := strings.Fields(m.run(`~/.local/bin/tercet version`))[1]
 	m.run("test -f tercet-" + stamp + "-*.tar.gz")
 	m.sendFirstMessages()
