@@ -14,9 +14,6 @@ const (
 	maxNotesPerTopic = 8
 )
 
-// GroupConfigPrefix starts the keys of the notes that hold Kafka's group configs.
-const GroupConfigPrefix = "group/"
-
 // A Note is a setting that only one front end understands, and that every node must know. Its JSON form is
 // stored.
 type Note struct {

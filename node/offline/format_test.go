@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 )
 
@@ -39,10 +40,18 @@ func TestEveryStoredFormatIsVerifiedAndSalvaged(t *testing.T) {
 	}
 }
 
-func TestAShareGroupKeepsItsPlaceInASalvage(t *testing.T) {
+func TestAShareGroupKeepsItsPlaceAndItsConfigsInASalvage(t *testing.T) {
 	report, target := salvageQueues(t, unzipGolden(t, "format-v4.zip"))
 	// Of three records, one was accepted and two were released.
-	if left := describe(t, target)["share-saved/saved"]; left != "0*1 0*1" || !noted(report, "group/share-saved/share.auto.offset.reset") {
-		t.Errorf("the group has %q left, and the notes are %q", left, report.Notes)
+	if left := describe(t, target)["share-saved/saved"]; left != "0*1 0*1" {
+		t.Errorf("the group has %q left", left)
+	}
+	s, err := openSurvey(target, false, filepath.Join(t.TempDir(), "catalog"))
+	must(t, err)
+	defer s.close()
+	must(t, s.replay(false))
+	const key = "group/share-saved/share.auto.offset.reset"
+	if kept := s.state.controller.Note(key); kept != "earliest" || noted(report, key) {
+		t.Errorf("the config is %q, and the notes are %q", kept, report.Notes)
 	}
 }

@@ -29,11 +29,6 @@ func (s *survey) copyQueues(w *writer, moves map[controller.PartitionID]moved, t
 		survey: s, moves: moves, topics: topics,
 		lanes: map[controller.PartitionID]laneTarget{}, leftOut: map[controller.PartitionID]bool{},
 	}
-	if s.state.controller != nil {
-		for _, key := range s.state.controller.NoteKeys(controller.GroupConfigPrefix) {
-			s.note("the config %q is not carried over; it was %q", key, s.state.controller.Note(key))
-		}
-	}
 	exchanges, bindings := s.topology()
 	letters := s.state.letters()
 	if len(s.queues)+len(exchanges)+len(bindings)+len(letters) == 0 {

@@ -44,8 +44,11 @@ var (
 	}
 )
 
+// notePrefix starts the keys of the notes that hold groups' configs.
+const notePrefix = "group/"
+
 func (c config) key(name string) string {
-	return controller.GroupConfigPrefix + url.PathEscape(name) + "/" + c.name
+	return notePrefix + url.PathEscape(name) + "/" + c.name
 }
 
 func (c config) check(value string) error {
@@ -84,8 +87,8 @@ func (g *Groups) Settings(name string) []controller.Setting {
 
 // Configured lists the groups that have any config set.
 func (g *Groups) Configured() (names []string) {
-	for _, key := range g.broker.NoteKeys(controller.GroupConfigPrefix) {
-		escaped, _, _ := strings.Cut(key[len(controller.GroupConfigPrefix):], "/")
+	for _, key := range g.broker.NoteKeys(notePrefix) {
+		escaped, _, _ := strings.Cut(key[len(notePrefix):], "/")
 		name, _ := url.PathUnescape(escaped) // config.key escaped it
 		names = append(names, name)
 	}
