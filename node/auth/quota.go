@@ -66,17 +66,24 @@ func (s *Session) enter(user string) error {
 	return nil
 }
 
+// Rate is the bytes a second that the user may move in a direction, or 0 if there is no limit.
+func (s *Session) Rate(direction Direction) int64 {
+	if s.account == nil {
+		return 0
+	}
+	if s.follow(); direction == Out {
+		return s.quota.BytesOut
+	}
+	return s.quota.BytesIn
+}
+
 // Charge counts bytes against the user's quota on this node, and returns how long the connection must now wait before
 // it moves more in that direction. With no bytes it only asks.
 func (s *Session) Charge(direction Direction, bytes int) time.Duration {
 	if s.account == nil {
 		return 0
 	}
-	s.follow()
-	b, rate := &s.account.buckets[direction], s.quota.BytesIn
-	if direction == Out {
-		rate = s.quota.BytesOut
-	}
+	b, rate := &s.account.buckets[direction], s.Rate(direction)
 	if rate == 0 {
 		*b = bucket{}
 		return 0

@@ -5,17 +5,6 @@ import (
 	"slices"
 )
 
-// Rate is the bytes a second that the user may move in a direction, or 0 if there is no limit.
-func (s *Session) Rate(direction Direction) int64 {
-	if s.account == nil {
-		return 0
-	}
-	if s.follow(); direction == Out {
-		return s.quota.BytesOut
-	}
-	return s.quota.BytesIn
-}
-
 // A View is the topics that a session's user may describe. It outlasts the connection, as a member of a group does.
 // Two are equal only if they see the same, and were taken with no change of the table between.
 type View struct {

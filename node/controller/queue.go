@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 
 	"tercet/node/auth"
 	"tercet/node/exchange"
@@ -136,6 +137,15 @@ func (s *QueueSpec) Delays() bool { return s.Name.Name != "" && s.Name.Name[:1] 
 // ShareQueue names the queue through which a share group reads a topic. No client can open its vhost.
 func ShareQueue(group, topic string) exchange.Name {
 	return exchange.Name{Name: url.PathEscape(group) + "/" + topic}
+}
+
+// ReplayQueue names the queue that has those of a dead-letter topic's messages which no operator has replayed. It is
+// the share queue of a group without a name, which no client can be in.
+func ReplayQueue(topic string) exchange.Name { return ShareQueue("", topic) }
+
+// RemembersReplays reports whether it is such a queue.
+func (q *Queue) RemembersReplays() bool {
+	return q.Vhost == "" && strings.HasPrefix(q.Name.Name, ReplayQueue("").Name)
 }
 
 // Queue returns the queue of that name, or nil.

@@ -103,12 +103,30 @@ func (t *Table) Exchanges() (all []*Exchange) {
 	return all
 }
 
+// BuiltIn lists the exchanges that a vhost has without their being declared.
+func (t *Table) BuiltIn(vhost string) (all []*Exchange) {
+	for _, name := range slices.Sorted(maps.Keys(builtInTypes)) {
+		if name := (Name{Vhost: vhost, Name: name}); name.BuiltIn() {
+			all = append(all, t.Exchange(name))
+		}
+	}
+	return all
+}
+
 // Bindings lists them all, in order.
 func (t *Table) Bindings() (all []*Binding) {
 	for _, identity := range slices.Sorted(maps.Keys(t.edges)) {
 		all = append(all, t.edges[identity].Binding)
 	}
 	return all
+}
+
+// BindingCount counts the bindings that lead from an exchange.
+func (t *Table) BindingCount(from Name) int {
+	if v := t.exchanges[from]; v != nil {
+		return len(v.out)
+	}
+	return 0
 }
 
 // Has reports whether the binding exists.

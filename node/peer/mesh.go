@@ -70,13 +70,14 @@ type Mesh struct {
 	inbound  []*inbound
 	// introduction asks the seeds to connect to this node, while it misses a peer.
 	introduction *link
-	// rebuff is why a peer last refused this node, and seedRebuff why a seed did. logged holds the last refusals, either way.
+	// rebuff is why a peer last refused this node, and seedRebuff why a seed did.
 	rebuff, seedRebuff string
 	// rival is the node that last showed this one to be usurping.
 	rival   int32
 	rivalAt time.Duration
-	logged  []string
-	sent    uint64
+	// logged holds the last refusals, either way.
+	logged []string
+	sent   uint64
 
 	// genesis and handler are nil until Join.
 	genesis  *Genesis
