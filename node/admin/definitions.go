@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"mime"
 	"net/http"
 	"time"
 
@@ -52,24 +50,6 @@ func exportDefinitions(r *request) {
 	operate(r, func(o *operator.Operator, s *auth.Session, done func(definitions.File, error)) {
 		o.Export(s, r.definitionsVhost(), done)
 	})
-}
-
-// readJSON reads a body that another package decodes, or else answers with what is wrong.
-func (r *request) readJSON(limit int64, tooLarge string) (text []byte, ok bool) {
-	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
-		r.answer(http.StatusUnsupportedMediaType, Refusal{"send Content-Type: application/json"})
-		return nil, false
-	}
-	var err error = &http.MaxBytesError{}
-	if r.ContentLength <= limit {
-		text, err = io.ReadAll(http.MaxBytesReader(r.w, r.Body, limit))
-	}
-	if _, is := errors.AsType[*http.MaxBytesError](err); is {
-		r.answer(http.StatusRequestEntityTooLarge, Refusal{tooLarge})
-	} else if err != nil {
-		r.answer(http.StatusBadRequest, Refusal{"the body did not arrive whole"})
-	}
-	return text, err == nil
 }
 
 func importDefinitions(r *request) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"mime"
 	"net/http"
 	"slices"
@@ -83,8 +84,7 @@ func (r *request) decode(body any, advice string) (ok bool) {
 }
 
 func (r *request) decodeUpTo(maxBytes int64, body any, advice string) (ok bool) {
-	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
-		r.answer(http.StatusUnsupportedMediaType, Refusal{"send Content-Type: application/json"})
+	if !r.sendsJSON() {
 		return false
 	}
 	decoder := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, maxBytes))
@@ -99,6 +99,32 @@ func (r *request) decodeUpTo(maxBytes int64, body any, advice string) (ok bool) 
 		return true
 	}
 	return false
+}
+
+// readJSON reads a body that another package decodes, or else answers with what is wrong.
+func (r *request) readJSON(limit int64, tooLarge string) (text []byte, ok bool) {
+	if !r.sendsJSON() {
+		return nil, false
+	}
+	var err error = &http.MaxBytesError{}
+	if r.ContentLength <= limit {
+		text, err = io.ReadAll(http.MaxBytesReader(r.w, r.Body, limit))
+	}
+	if _, is := errors.AsType[*http.MaxBytesError](err); is {
+		r.answer(http.StatusRequestEntityTooLarge, Refusal{tooLarge})
+	} else if err != nil {
+		r.answer(http.StatusBadRequest, Refusal{"the body did not arrive whole"})
+	}
+	return text, err == nil
+}
+
+// sendsJSON answers a request whose body is of another type.
+func (r *request) sendsJSON() bool {
+	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	if kind != "application/json" {
+		r.answer(http.StatusUnsupportedMediaType, Refusal{"send Content-Type: application/json"})
+	}
+	return kind == "application/json"
 }
 
 // call runs work on the loop, and answers with what that passes to reply, then or later. The loop must not go on to

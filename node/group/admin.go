@@ -1,10 +1,5 @@
 package group
 
-import (
-	"maps"
-	"slices"
-)
-
 // A Summary is a group's line in a list. A group that never had members has no protocol type.
 type Summary struct {
 	Name         string
@@ -109,10 +104,8 @@ func (c *Coordinator) List(done func([]Summary, error)) {
 			done(nil, err)
 			return
 		}
-		names := slices.Concat(c.machine.names(), slices.Sorted(maps.Keys(c.live)), slices.Sorted(maps.Keys(c.consumers)))
-		slices.Sort(names)
 		var summaries []Summary
-		for _, name := range slices.Compact(names) {
+		for _, name := range c.Names(nil) {
 			summary, _ := c.summary(name)
 			summaries = append(summaries, summary)
 		}

@@ -72,7 +72,11 @@ func (c *Coordinator) submitOffsets(verb byte, name string, ascending []Offset, 
 		done(nil)
 		return
 	}
-	command := commitCommand(verb, c.term, name, ascending)
+	c.submitCommit(name, commitCommand(verb, c.term, name, ascending), done)
+}
+
+// submitCommit is submit for a command whose size the client has chosen.
+func (c *Coordinator) submitCommit(name string, command []byte, done func(error)) {
 	if len(command) > MaxCommitBytes {
 		done(c.noteLimit(name, fmt.Errorf("%w: a commit holds %d bytes", ErrLimit, MaxCommitBytes)))
 		return

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -68,11 +67,8 @@ func (c *Coordinator) Stage(from Caller, ticket txn.Ticket, offsets []Offset, do
 	}
 	w := startCommand(verbStage, c.term, from.Group)
 	ticket.Write(w)
-	if writeCommit(w, latestByPartition(offsets)); len(w.Buf) > MaxCommitBytes {
-		done(c.noteLimit(from.Group, fmt.Errorf("%w: a commit holds %d bytes", ErrLimit, MaxCommitBytes)))
-		return
-	}
-	c.submit(from.Group, w.Buf, done)
+	writeCommit(w, latestByPartition(offsets))
+	c.submitCommit(from.Group, w.Buf, done)
 }
 
 // checkStager lets a member stage during a rebalance, since the partitions' next owners wait for what is staged.
