@@ -68,3 +68,11 @@ func Span(d time.Duration) string {
 	}
 	return d.Round(time.Millisecond).String()
 }
+
+// Waited writes how long something has waited. Unlike [Span] it keeps the seconds, by which a wait is seen to grow.
+func Waited(d time.Duration) string {
+	if d < 10*time.Second {
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}

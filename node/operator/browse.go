@@ -34,9 +34,8 @@ func (o *Operator) Browse(s *auth.Session, ref api.Ref, b api.Browse, done func(
 }
 
 func checkBrowse(b api.Browse) error {
-	starts := slices.DeleteFunc([]bool{b.Offset != nil, b.Time != nil, b.Last}, func(given bool) bool { return !given })
 	switch {
-	case len(starts) > 1:
+	case countGiven(b.Offset != nil, b.Time != nil, b.Last) > 1:
 		return fmt.Errorf("%w: give only one of offset, time and last", api.ErrInvalid)
 	case b.Offset != nil && (*b.Offset < 0 || *b.Offset >= fromEnd), b.Time != nil && *b.Time < 0, b.MaxBody < 0:
 		return fmt.Errorf("%w: give an offset, a time and a max_body from 0", api.ErrInvalid)

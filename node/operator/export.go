@@ -33,7 +33,7 @@ func (o *Operator) takeInventory() inventory {
 	}
 }
 
-// vhosts lists those that are served, or where any is, those that something names.
+// vhosts lists those that are served or, if there is no such list, those that something names.
 func (in inventory) vhosts() []string {
 	if len(in.served) > 0 {
 		return slices.Compact(slices.Sorted(slices.Values(in.served)))

@@ -37,9 +37,8 @@ type groupSeek struct {
 }
 
 func checkSeek(seek api.Seek) error {
-	targets := slices.DeleteFunc([]bool{seek.To != "", seek.Offset != nil, seek.Time != nil}, func(given bool) bool { return !given })
 	switch {
-	case len(targets) != 1:
+	case countGiven(seek.To != "", seek.Offset != nil, seek.Time != nil) != 1:
 		return fmt.Errorf("%w: give just one of the start, the end, an offset and a time", api.ErrInvalid)
 	case seek.To != "" && seek.To != "start" && seek.To != "end":
 		return fmt.Errorf("%w: a group can go to \"start\" or \"end\", not %.40q", api.ErrInvalid, seek.To)

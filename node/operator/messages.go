@@ -49,7 +49,7 @@ func topicShelf(topic *controller.Topic) shelf {
 }
 
 func (o *Operator) queueShelf(q *controller.Queue) shelf {
-	sh := shelf{Ref: api.Ref{Kind: api.KindQueue, Vhost: q.Vhost, Name: q.Name.Name}, partitions: q.Partitions, queue: q}
+	sh := shelf{Ref: refOfQueue(q), partitions: q.Partitions, queue: q}
 	if q.Topic != nil {
 		sh.topic = o.Broker.TopicByID(*q.Topic)
 	}

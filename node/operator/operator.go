@@ -48,3 +48,13 @@ const (
 	firstMessageProcedure
 	firstManagementProcedure
 )
+
+// countGiven is for the parameters of a request that exclude each other.
+func countGiven(parameters ...bool) (count int) {
+	for _, given := range parameters {
+		if given {
+			count++
+		}
+	}
+	return count
+}

@@ -12,7 +12,6 @@ import (
 	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
-	"tercet/node/exchange"
 	"tercet/node/lease"
 )
 
@@ -59,8 +58,8 @@ func (o *Operator) queueFor(s *auth.Session, action auth.Action, vhost, name str
 		return
 	}
 	o.afterRefresh(func() {
-		q := o.Broker.Queue(exchange.Name{Vhost: vhost, Name: name})
-		if q == nil || vhost == "" || q.Delays() {
+		q := o.clientQueue(vhost, name)
+		if q == nil {
 			done(nil, fmt.Errorf("%w: there is no %v", api.ErrNotFound, r))
 			return
 		}

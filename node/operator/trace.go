@@ -52,8 +52,8 @@ func (o *Operator) Trace(s *auth.Session, q api.TraceQuestion, done func(api.Tra
 }
 
 func checkTrace(q api.TraceQuestion, sh shelf) error {
-	switch given := slices.DeleteFunc([]bool{q.Key != "", q.ID != "", q.Offset != nil}, func(is bool) bool { return !is }); {
-	case len(given) != 1:
+	switch {
+	case countGiven(q.Key != "", q.ID != "", q.Offset != nil) != 1:
 		return fmt.Errorf("%w: give one of a key, an id and an offset", api.ErrInvalid)
 	case q.Offset == nil && q.Partition != 0:
 		return fmt.Errorf("%w: a partition goes with an offset", api.ErrInvalid)

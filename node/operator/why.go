@@ -12,6 +12,7 @@ import (
 	"tercet/node/auth"
 	"tercet/node/broker"
 	"tercet/node/controller"
+	"tercet/node/doctor"
 	"tercet/node/lease"
 	"tercet/node/shard"
 )
@@ -171,7 +172,8 @@ func (n *inquiry) doubt() string {
 	}
 	l := slices.MaxFunc(n.lanes, func(a, b *readerLane) int { return cmp.Compare(a.Age, b.Age) })
 	return fmt.Sprintf("The message at %s has waited %s, and no cause of that can be seen. Consumers or a leader may just have started, "+
-		"so ask again in %s. If it still waits, follow it with 'tercet trace'.", n.message(l.spot.Partition, l.Next), spell(l.Age), spell(n.patience))
+		"so ask again in %s. If it still waits, follow it with 'tercet trace'.",
+		n.message(l.spot.Partition, l.Next), doctor.Waited(l.Age), doctor.Waited(n.patience))
 }
 
 func (n *inquiry) report(code api.CauseCode, advice, format string, args ...any) {
@@ -202,23 +204,8 @@ func (n *inquiry) message(partition controller.PartitionID, offset int64) string
 	return fmt.Sprintf("offset %d", offset)
 }
 
-// spell rounds a duration to what a person would say.
-func spell(d time.Duration) string {
-	if d < 10*time.Second {
-		return d.Round(100 * time.Millisecond).String()
-	}
-	return d.Round(time.Second).String()
-}
-
 func inSeconds(seconds float64) time.Duration {
 	return time.Duration(min(seconds, 1e9) * float64(time.Second))
-}
-
-func counted[N int | int64](count N, thing string) string {
-	if count == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", count, thing)
 }
 
 func clientAt(name, address string) string {

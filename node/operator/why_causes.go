@@ -10,6 +10,7 @@ import (
 
 	"tercet/node/api"
 	"tercet/node/auth"
+	"tercet/node/doctor"
 	"tercet/node/group"
 	"tercet/node/rocketmq"
 	"tercet/node/shard"
@@ -91,7 +92,7 @@ func (n *inquiry) backlog() string {
 	case n.Lag == 0:
 		return "No message is waiting."
 	}
-	return fmt.Sprintf("The backlog is %s, and the oldest has waited %s.", counted(n.Lag, "message"), spell(inSeconds(n.LagSeconds)))
+	return fmt.Sprintf("The backlog is %s, and the oldest has waited %s.", doctor.Counted(n.Lag, "message"), doctor.Waited(inSeconds(n.LagSeconds)))
 }
 
 func (n *inquiry) findNoConsumer() {
@@ -105,7 +106,7 @@ func (n *inquiry) findNoConsumer() {
 			if l.Age >= n.patience && !slices.Contains(g.Topics, l.topic.Name) && !auth.HoldsCopies(l.topic.Name) {
 				n.report(api.NoConsumer, "Subscribe to it again. If the group is done with it, delete those offsets, which count as lag.",
 					"The group has offsets in %q, and none of its consumers subscribes to that. The oldest message there has waited %s.",
-					l.topic.Name, spell(l.Age))
+					l.topic.Name, doctor.Waited(l.Age))
 				return
 			}
 		}
@@ -122,7 +123,8 @@ func (n *inquiry) findDesertedPartition() {
 	for _, l := range n.lanes {
 		if n.stood(l) >= n.patience && !n.waitsForTransaction(l) {
 			n.report(api.NoConsumer, "Start the consumer that should read it. If that is running, see in its log whether it fails or hangs.",
-				"The group's clients choose their own partitions, and none has got past %s for %s.", n.message(l.spot.Partition, l.Next), spell(n.stood(l)))
+				"The group's clients choose their own partitions, and none has got past %s for %s.",
+				n.message(l.spot.Partition, l.Next), doctor.Waited(n.stood(l)))
 			return
 		}
 	}
@@ -162,11 +164,11 @@ func (n *inquiry) findRebalanceLoop() {
 			advice = "Unless you are restarting them, see in the consumers' logs why they keep disconnecting."
 		}
 		n.report(api.RebalanceLoop, advice, "The group has rebalanced at least %d times in %s. The last time, %s ago, %s.",
-			len(g.Rounds), spell(g.Rounds[0]), spell(g.Rounds[len(g.Rounds)-1]), last)
+			len(g.Rounds), doctor.Waited(g.Rounds[0]), doctor.Waited(g.Rounds[len(g.Rounds)-1]), last)
 	case awaited >= 0 && g.Settled >= n.patience:
 		m := g.Members[awaited]
 		n.report(api.RebalanceLoop, "That consumer is not polling. Restart it, or wait until its max.poll.interval.ms is over.",
-			"A rebalance has waited %s for the consumer %s.", spell(g.Settled), clientAt(m.ClientID, m.Host))
+			"A rebalance has waited %s for the consumer %s.", doctor.Waited(g.Settled), clientAt(m.ClientID, m.Host))
 	}
 }
 
@@ -202,10 +204,11 @@ func (n *inquiry) findOpenTransaction() {
 	}
 	if l := oldest; l != nil {
 		n.report(api.OpenTransaction, advice, "%s has been open for %s. It holds back %s, from %s on.",
-			name(l.Open.Open), spell(n.ageOf(l.Open.Open)), counted(l.End-max(l.Open.First, l.Start), "message"), n.message(l.spot.Partition, l.Open.First))
+			name(l.Open.Open), doctor.Waited(n.ageOf(l.Open.Open)), doctor.Counted(l.End-max(l.Open.First, l.Start), "message"),
+			n.message(l.spot.Partition, l.Open.First))
 	} else if g := n.group; g != nil && g.Staged != nil && n.ageOf(*g.Staged) >= n.patience {
 		n.report(api.OpenTransaction, advice, "%s has had offsets of the group pending for %s. A consumer that takes those partitions over waits for it.",
-			name(*g.Staged), spell(n.ageOf(*g.Staged)))
+			name(*g.Staged), doctor.Waited(n.ageOf(*g.Staged)))
 	}
 }
 
@@ -227,7 +230,7 @@ func (n *inquiry) findFailingMessage() {
 			n.message(worst.spot.Partition, worst.Lane.Failing.Offset), worst.Lane.Failing.Returns)
 	case s != nil && s.Failures >= manyTimes:
 		n.report(api.FailingMessage, "See in the consumers' logs why. After its last retry it is a dead letter, which 'tercet dlq' lists and replays.",
-			"The message %.100q of %q has been sent back %d times. Its next try is in %s.", s.MessageID, s.Topic, s.Failures, spell(s.Wait))
+			"The message %.100q of %q has been sent back %d times. Its next try is in %s.", s.MessageID, s.Topic, s.Failures, doctor.Waited(s.Wait))
 	case n.group != nil && !n.group.Shares:
 		n.findStuckOffset()
 	}
@@ -280,12 +283,12 @@ func (n *inquiry) findStuckOffset() {
 	if down := n.downNodes(l); len(down) > 0 {
 		n.report(api.FailingMessage, "See in its log whether it waits for a connection, and run 'tercet doctor', before you suspect the message.",
 			"%s has not got past %s for %s.%s It may only be waiting for %s, which cannot be reached.",
-			who, n.message(l.spot.Partition, l.Next), spell(n.stood(l)), more, listNodes(down))
+			who, n.message(l.spot.Partition, l.Next), doctor.Waited(n.stood(l)), more, listNodes(down))
 		return
 	}
 	n.report(api.FailingMessage, fmt.Sprintf("See in its log whether it fails or hangs on that message or one just after, or only commits rarely. "+
 		"To skip the message, stop any Kafka consumers, and use 'tercet group seek' with --topic %s --partition %d --offset %d.", l.topic.Name, l.index, l.Next+1),
-		"%s has not got past %s for %s.%s", who, n.message(l.spot.Partition, l.Next), spell(n.stood(l)), more)
+		"%s has not got past %s for %s.%s", who, n.message(l.spot.Partition, l.Next), doctor.Waited(n.stood(l)), more)
 }
 
 // downNodes lists the unreachable ones that a lane's consumer may have been fetching from, or committing to.
@@ -322,7 +325,7 @@ func (n *inquiry) findFullPrefetch() {
 			full = ", which fills its prefetch"
 		}
 		sentences = append(sentences, fmt.Sprintf("%s, on node %d, holds %s%s, and has had %s for %s.",
-			who, h.node, counted(h.Held, "message"), full, n.message(h.Partition, h.Offset), spell(h.Oldest)))
+			who, h.node, doctor.Counted(h.Held, "message"), full, n.message(h.Partition, h.Offset), doctor.Waited(h.Oldest)))
 	}
 	if more := len(stalled) - namedHolders; more > 0 {
 		sentences = append(sentences, fmt.Sprintf("It is the same with %d more.", more))
@@ -360,11 +363,12 @@ func (n *inquiry) findSlowConsumers() {
 	}
 	rates := fmt.Sprintf("Consumers finish %.1f messages a second, and %s. %s", n.RateOut, producers, n.backlog())
 	if n.RateOut <= inflow {
-		n.report(api.SlowConsumers, advice, "%s At these rates the consumers never catch up; with no new messages it would take %s.", rates, spell(drain))
+		n.report(api.SlowConsumers, advice, "%s At these rates the consumers never catch up; with no new messages it would take %s.",
+			rates, doctor.Waited(drain))
 		return
 	}
 	seconds := float64(n.Lag) / (n.RateOut - inflow)
-	n.report(api.SlowConsumers, advice, "%s The consumers catch up in %s at these rates.", rates, spell(inSeconds(seconds)))
+	n.report(api.SlowConsumers, advice, "%s The consumers catch up in %s at these rates.", rates, doctor.Waited(inSeconds(seconds)))
 	n.Causes[len(n.Causes)-1].CatchUpSeconds = math.Ceil(seconds)
 }
 
@@ -401,7 +405,7 @@ func (n *inquiry) findIdleConsumers() {
 	case idle <= 0:
 	case consumers > most:
 		n.report(api.IdleConsumers, "Add partitions with 'tercet topic alter', or run fewer consumers. Spare ones do no harm, and take over when another fails.",
-			"The group has %d consumers for %s, which leaves %d with nothing to read.", consumers, counted(most, "partition"), idle)
+			"The group has %d consumers for %s, which leaves %d with nothing to read.", consumers, doctor.Counted(most, "partition"), idle)
 	default:
 		n.report(api.IdleConsumers, "The range assignor shares out each topic by itself. Use another, or add partitions with 'tercet topic alter'.",
 			"The group's assignor leaves %d of its %d consumers with no partition, though there are %d.", idle, consumers, most)
