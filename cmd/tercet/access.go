@@ -18,11 +18,8 @@ const (
 )
 
 var accessOptions = []option{
-	{name: "audit-log", usage: "append logins, refusals and administrative changes to this `FILE`, as JSON lines",
-		set: func(s *settings, text string) error {
-			s.auditLog = text
-			return require(text != "", "give a file")
-		}},
+	fileOption("audit-log", "append logins, refusals and administrative changes to this `FILE`, as JSON lines",
+		func(s *settings) *string { return &s.auditLog }),
 	{name: "http-hosts", separator: ",", usage: "the `LIST` of other names by which browsers reach a node that needs no login, as HOST,HOST",
 		set: func(s *settings, text string) error {
 			s.httpHosts = strings.Split(strings.ReplaceAll(text, " ", ""), ",")

@@ -20,7 +20,7 @@ const rulesPerCall = 8
 var ruleHelp = "USER may be *, and so may a name. ACTIONS is a list with commas, of:\n" + strings.Trim(fmt.Sprint(auth.Actions), "[]")
 
 func newACLCommand() *cobra.Command {
-	return newGroupCommand("acl", "Manage the rules that say what users may do",
+	return newParentCommand("acl", "Manage the rules that say what users may do",
 		newRuleCommand("allow", "Allow a user some actions"), newRuleCommand("deny", "Deny a user some actions, whatever else allows them"),
 		newGrantCommand(), newRuleListCommand(), newRuleDeleteCommand())
 }

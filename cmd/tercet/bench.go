@@ -44,7 +44,7 @@ type benchmark struct {
 }
 
 func newBenchCommand() *cobra.Command {
-	command := newGroupCommand("bench", "Measure a cluster's throughput and latency, and verify what it delivers",
+	command := newParentCommand("bench", "Measure a cluster's throughput and latency, and verify what it delivers",
 		newKafkaBench(), newAMQPBench(), newRocketMQBench())
 	command.Long = "Produce and consume at once, over one protocol, and verify every message. Each run makes a topic or queues of its own,\n" +
 		"and removes them at the end. Without --rate it takes all that the cluster can give, which slows its other clients."
@@ -96,7 +96,7 @@ func (b *benchmark) findNodes() error {
 	case len(b.cluster.Addresses) == 0:
 		return fmt.Errorf("no live node serves %s; see 'tercet cluster status'", b.protocol.service)
 	case b.replicas > serving:
-		return fmt.Errorf("--replicas: the cluster has only %s", counted(serving, "serving node"))
+		return fmt.Errorf("--replicas: the cluster has only %s", doctor.Counted(serving, "serving node"))
 	case cluster.Health != api.Healthy:
 		fmt.Fprintf(b.prompts, "tercet: warning: the cluster is %s; see 'tercet doctor'\n", printable(string(cluster.Health)))
 	}
@@ -169,10 +169,7 @@ func (b *benchmark) adviseOnConnecting() string {
 
 func (b *benchmark) remove() error {
 	for i, made := range b.made {
-		path := pathTo(api.TopicsPath, made.Name)
-		if made.Kind == api.KindQueue {
-			path = pathToQueue(made.Vhost, made.Name)
-		}
+		path := pathOf(made)
 		err := b.call(http.MethodDelete, path, nil, &admin.Done{})
 		for err != nil && !isFinalRefusal(err) && len(b.spareServers) > 0 {
 			b.server, b.spareServers = b.spareServers[0], b.spareServers[1:]

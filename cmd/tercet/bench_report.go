@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"tercet/cmd/tercet/loadtest"
+	"tercet/node/doctor"
 )
 
 // keptUp is the share of --rate below which a run says that it fell short.
@@ -24,8 +25,8 @@ type benchReport struct {
 
 func (b *benchmark) describe() string {
 	p := b.plan
-	return fmt.Sprintf("Measuring %s: %s with %s, %s, %s, messages of %d bytes.", b.name, counted(p.Partitions, b.protocol.part),
-		counted(b.replicas, "replica"), counted(p.Producers, "producer"), counted(p.Consumers, "consumer"), p.Size)
+	return fmt.Sprintf("Measuring %s: %s with %s, %s, %s, messages of %d bytes.", b.name, doctor.Counted(p.Partitions, b.protocol.part),
+		doctor.Counted(b.replicas, "replica"), doctor.Counted(p.Producers, "producer"), doctor.Counted(p.Consumers, "consumer"), p.Size)
 }
 
 func (b *benchmark) printReport(report *loadtest.Report) error {
@@ -54,9 +55,9 @@ func (r benchReport) table() string {
 }
 
 func (r benchReport) findings() (text string) {
-	switch received := counted(r.Received.Messages, "message"); {
+	switch received := doctor.Counted(r.Received.Messages, "message"); {
 	case r.Faults != loadtest.Faults{}:
-		text = fmt.Sprintf("Sent %s, and found faults: %s.\n", counted(r.Sent.Messages, "message"), r.Faults)
+		text = fmt.Sprintf("Sent %s, and found faults: %s.\n", doctor.Counted(r.Sent.Messages, "message"), r.Faults)
 	case !r.Complete:
 		text = fmt.Sprintf("Received %s with no fault. The run was cut short, so loss was not checked.\n", received)
 	case r.OrderChecked:

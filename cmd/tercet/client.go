@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tercet/node/admin"
+	"tercet/node/api"
 	"tercet/node/auth"
 )
 
@@ -165,6 +166,22 @@ func (c *apiClient) readLogin() (err error) {
 		c.authorize = func(r *http.Request) { r.SetBasicAuth(c.user, password) }
 	}
 	return nil
+}
+
+// pathTo escapes dots too, since a name may be "..".
+func pathTo(list, name string) string {
+	return list + "/" + strings.ReplaceAll(url.PathEscape(name), ".", "%2E")
+}
+
+// pathOf is that of a topic, a group or a queue.
+func pathOf(ref api.Ref) string {
+	switch ref.Kind {
+	case api.KindQueue:
+		return pathTo(pathTo(api.QueuesPath, ref.Vhost), ref.Name)
+	case api.KindGroup:
+		return pathTo(api.GroupsPath, ref.Name)
+	}
+	return pathTo(api.TopicsPath, ref.Name)
 }
 
 // call sends the body, unless it is nil, and decodes the answer.

@@ -50,7 +50,7 @@ func newConfigCommand() *cobra.Command {
 	}
 	addSettingFlags(check.Flags())
 	check.Flags().BoolVar(&asJSON, "json", false, "print the settings as JSON")
-	return newGroupCommand("config", "Check a node's settings", check)
+	return newParentCommand("config", "Check a node's settings", check)
 }
 
 // shown lists the options that have a value. Sizes and durations are spelled as they were understood.

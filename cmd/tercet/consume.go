@@ -51,7 +51,7 @@ func newConsumeCommand() *cobra.Command {
 	flags.BoolVar(&b.raw, "raw", false, "write the bodies as they are, with nothing between them")
 	command.MarkFlagsMutuallyExclusive("from", "offset", "last")
 	command = newAPICommand(command, func(c *apiClient, arguments []string) error {
-		b.apiClient, b.path = c, messagesPath(refTo(arguments[0]))
+		b.apiClient, b.path = c, pathOf(refTo(arguments[0]))+"/messages"
 		if flags.Changed("partition") {
 			b.query.Set("partition", fmt.Sprint(*partition))
 		}

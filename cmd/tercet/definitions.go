@@ -24,11 +24,11 @@ const (
 	definitionsPerPart  = 256
 )
 
-func managementCommands() []*cobra.Command {
-	group := newGroupCommand("definitions", "Export and import users, permissions, exchanges, queues and bindings, in RabbitMQ's format",
+func newDefinitionsCommand() *cobra.Command {
+	group := newParentCommand("definitions", "Export and import users, permissions, exchanges, queues and bindings, in RabbitMQ's format",
 		newDefinitionsExportCommand(), newDefinitionsImportCommand())
 	group.Example = "  tercet definitions export > definitions.json\n  tercet definitions import definitions.json"
-	return []*cobra.Command{group}
+	return group
 }
 
 func definitionsPath(vhost string) string {

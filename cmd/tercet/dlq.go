@@ -18,7 +18,7 @@ import (
 const shownBodyBytes = 48
 
 func newDeadLetterCommand() *cobra.Command {
-	command := newGroupCommand("dlq", "List dead letters, and replay them to their origins", newDeadLetterListCommand(), newReplayCommand())
+	command := newParentCommand("dlq", "List dead letters, and replay them to their origins", newDeadLetterListCommand(), newReplayCommand())
 	command.Example = `  tercet dlq list
   tercet dlq replay jobs.dead --reason rejected`
 	return command
@@ -95,24 +95,19 @@ func newDeadLetterListCommand() *cobra.Command {
 }
 
 func showDeadLetterStores(c *apiClient) error {
-	all := api.DeadLetterStores{Stores: []api.DeadLetterStore{}}
-	for more := true; more; {
-		var page api.DeadLetterStores
-		if err := c.call(http.MethodGet, fmt.Sprintf("%s?offset=%d&limit=%d", api.DeadLettersPath, len(all.Stores), api.MaxLimit), nil, &page); err != nil {
-			return err
-		}
-		all.Stores, all.Total = append(all.Stores, page.Stores...), page.Total
-		more = len(page.Stores) > 0 && len(all.Stores) < page.Total
+	stores, err := fetchPages(c, api.DeadLettersPath, nil, func(p api.DeadLetterStores) ([]api.DeadLetterStore, int) { return p.Stores, p.Total })
+	if err != nil {
+		return err
 	}
 	var rows [][]string
-	for _, store := range all.Stores {
+	for _, store := range stores {
 		count := fmt.Sprint(store.Messages)
 		if store.Unavailable > 0 {
 			count += " or more"
 		}
 		rows = append(rows, []string{store.Name, string(store.Kind), store.Vhost, count})
 	}
-	return c.print(all, formatTable("NAME,KIND,VHOST,MESSAGES", rows))
+	return c.print(api.DeadLetterStores{Stores: stores, Total: len(stores)}, formatTable("NAME,KIND,VHOST,MESSAGES", rows))
 }
 
 func filterQuery(f api.DeadLetterFilter) string {

@@ -21,7 +21,7 @@ const (
 	thisMachine  = "this machine"
 )
 
-func healthCommands() []*cobra.Command {
+func newDoctorCommand() *cobra.Command {
 	var strict bool
 	command := newAPICommand(&cobra.Command{
 		Use:   "doctor",
@@ -32,7 +32,7 @@ func healthCommands() []*cobra.Command {
 		Args:    noArguments,
 	}, func(c *apiClient, _ []string) error { return c.checkUp(strict) })
 	command.Flags().BoolVar(&strict, "strict", false, "also exit with code 1 if anything is degraded")
-	return []*cobra.Command{command}
+	return command
 }
 
 func (c *apiClient) checkUp(strict bool) error {

@@ -14,6 +14,11 @@ import (
 	"tercet/node/api"
 )
 
+func newExchangeCommand() *cobra.Command {
+	return newParentCommand("exchange", "List AMQP exchanges, and see where they route",
+		newExchangeListCommand(), newExchangeBindingsCommand(), newExchangeRouteCommand())
+}
+
 // addExchangeFilter gives a list its flags, and returns them as parameters.
 func addExchangeFilter(command *cobra.Command) (query func() url.Values) {
 	vhost := command.Flags().String("vhost", "", "only the vhost of this `NAME`")

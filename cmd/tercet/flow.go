@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tercet/node/api"
+	"tercet/node/doctor"
 )
 
 const flowHeading = "LAG,WAIT,IN/S,OUT/S"
@@ -26,18 +27,14 @@ func flowCells(f api.Flow) []string {
 }
 
 func formatWait(seconds float64) string {
-	wait := time.Duration(seconds * float64(time.Second))
-	if wait < 10*time.Second {
-		return wait.Round(100 * time.Millisecond).String()
-	}
-	return wait.Round(time.Second).String()
+	return doctor.Waited(time.Duration(seconds * float64(time.Second)))
 }
 
 func describeFlow(f api.Flow) string {
 	if f.Unavailable > 0 && f.Lag == 0 {
 		return "Lag: unknown, since not every shard could be asked.\n"
 	}
-	text := "Lag: " + counted(f.Lag, "message")
+	text := "Lag: " + doctor.Counted(f.Lag, "message")
 	if f.Lag > 0 {
 		text += ", of which the oldest has waited " + formatWait(f.LagSeconds)
 	}

@@ -14,13 +14,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"tercet/node/api"
+	"tercet/node/doctor"
 )
 
-func consumerCommands() []*cobra.Command {
-	groups := newGroupCommand("group", "Show and move the consumer groups of Kafka and RocketMQ",
+func newGroupCommand() *cobra.Command {
+	groups := newParentCommand("group", "Show and move the consumer groups of Kafka and RocketMQ",
 		newGroupListCommand(), newGroupDescribeCommand(), newGroupSeekCommand())
 	groups.Example = "  tercet group list --top 10\n  tercet group describe billing"
-	return []*cobra.Command{groups, newQueueCommand(), newWhyCommand()}
+	return groups
 }
 
 func newGroupListCommand() *cobra.Command {
@@ -73,7 +74,7 @@ func newGroupDescribeCommand() *cobra.Command {
 
 func formatGroup(g api.GroupDetail) string {
 	text := fmt.Sprintf("Group %q (%s) is %s, with %s.\n%s",
-		g.Name, printable(cmp.Or(g.Protocol, "offsets only")), printable(g.State), counted(g.Members, "member"), describeFlow(g.Flow))
+		g.Name, printable(cmp.Or(g.Protocol, "offsets only")), printable(g.State), doctor.Counted(g.Members, "member"), describeFlow(g.Flow))
 	var members, partitions [][]string
 	for _, m := range g.MemberList {
 		members = append(members, []string{m.ID, m.ClientID, m.Address, orDash(m.Partitions)})
@@ -128,7 +129,7 @@ func newGroupSeekCommand() *cobra.Command {
 			if yes, _ := flags.GetBool("yes"); !yes {
 				fmt.Fprint(c.prompts, formatMoves(plan))
 			}
-			return confirm(fmt.Sprintf("Move group %q in %s?", arguments[0], counted(len(plan.Moves), "partition")))
+			return confirm(fmt.Sprintf("Move group %q in %s?", arguments[0], doctor.Counted(len(plan.Moves), "partition")))
 		})
 	})
 }

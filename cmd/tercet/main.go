@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -31,16 +30,20 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(explainUsageError)
 	addVersionFlag(root)
-	root.AddCommand(newServeCommand(), newNameServerCommand(), newDevCommand(), newClusterCommand(), newNodeCommand(), newStorageCommand())
-	root.AddCommand(newSecretCommand(), newUserCommand(), newACLCommand(), newBenchCommand())
-	root.AddCommand(slices.Concat(healthCommands(), topicCommands(), consumerCommands(), messageCommands(), managementCommands(), shippingCommands())...)
+	root.AddCommand(
+		newServeCommand(), newDevCommand(), newNameServerCommand(), newConfigCommand(), newSecretCommand(),
+		newWhyCommand(), newDoctorCommand(), newTraceCommand(), newClusterCommand(), newBenchCommand(),
+		newTopicCommand(), newGroupCommand(), newQueueCommand(), newExchangeCommand(),
+		newProduceCommand(), newConsumeCommand(), newDeadLetterCommand(), newDefinitionsCommand(),
+		newUserCommand(), newACLCommand(), newNodeCommand(), newStorageCommand(), newVersionCommand(),
+	)
 	addCompletions(root)
 	arrangeHelp(root)
 	return root
 }
 
-// newGroupCommand returns a command that only holds others.
-func newGroupCommand(name, short string, commands ...*cobra.Command) *cobra.Command {
+// newParentCommand returns a command that only holds others.
+func newParentCommand(name, short string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{Use: name, Short: short, Args: noArguments, RunE: showHelp}
 	group.AddCommand(commands...)
 	return group

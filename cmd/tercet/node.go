@@ -17,7 +17,7 @@ import (
 const movePollInterval = 250 * time.Millisecond
 
 func newNodeCommand() *cobra.Command {
-	return newGroupCommand("node", "List, drain and remove the cluster's nodes",
+	return newParentCommand("node", "List, drain and remove the cluster's nodes",
 		newNodeListCommand(),
 		newDepartureCommand(controller.Draining, &cobra.Command{
 			Use: "drain NODE", Short: "Move every replica off a node, and keep it in the cluster",

@@ -15,14 +15,11 @@ import (
 
 	"tercet/node/api"
 	"tercet/node/controller"
+	"tercet/node/doctor"
 )
 
 // produceBatchBytes is how much input one request gathers, unless a single message is larger.
 const produceBatchBytes = 1 << 20
-
-func messageCommands() []*cobra.Command {
-	return []*cobra.Command{newProduceCommand(), newConsumeCommand(), newTraceCommand(), newDeadLetterCommand()}
-}
 
 // addQueueSwitch lets a command name a queue in place of a topic.
 func addQueueSwitch(command *cobra.Command) (refTo func(name string) api.Ref) {
@@ -51,13 +48,6 @@ func wantName(command *cobra.Command, arguments []string) error {
 	}
 	vhost, err := command.Flags().GetString("vhost")
 	return require(arguments[0] != "" && (err != nil || vhost != ""), "a name or a vhost cannot be empty")
-}
-
-func messagesPath(ref api.Ref) string {
-	if ref.Kind == api.KindQueue {
-		return pathToQueue(ref.Vhost, ref.Name) + "/messages"
-	}
-	return pathTo(api.TopicsPath, ref.Name) + "/messages"
 }
 
 // A producer is one run of the command.
@@ -94,7 +84,7 @@ func newProduceCommand() *cobra.Command {
 	input := flags.String("input", "lines", "the `FORM` of standard input: lines, json as from consume --json, or whole for one message")
 	command.MarkFlagsMutuallyExclusive("key", "key-separator")
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
-		p := &producer{apiClient: c, path: messagesPath(refTo(arguments[0])), separator: *separator, bar: progress{out: c.prompts}}
+		p := &producer{apiClient: c, path: pathOf(refTo(arguments[0])) + "/messages", separator: *separator, bar: progress{out: c.prompts}}
 		p.written.Places = []api.Place{}
 		if flags.Changed("key") {
 			p.template.Key = api.BytesOf([]byte(*key))
@@ -230,7 +220,7 @@ func (p *producer) flush() error {
 }
 
 func (p *producer) summary() string {
-	text := "Wrote " + counted(p.written.Messages, "message")
+	text := "Wrote " + doctor.Counted(p.written.Messages, "message")
 	if last := p.written.Places; len(last) > 0 {
 		if p.written.Messages > 1 {
 			text += ", the last"

@@ -11,23 +11,22 @@ import (
 	"github.com/spf13/cobra"
 
 	"tercet/node/api"
+	"tercet/node/doctor"
 )
 
 func newQueueCommand() *cobra.Command {
-	queues := newGroupCommand("queue", "Show, purge and delete AMQP queues",
+	queues := newParentCommand("queue", "Show, purge and delete AMQP queues",
 		newQueueListCommand(), newQueueDescribeCommand(), newQueuePurgeCommand(), newQueueDeleteCommand())
 	queues.Example = "  tercet queue list --top 10\n  tercet queue describe jobs"
 	return queues
 }
-
-func pathToQueue(vhost, name string) string { return pathTo(pathTo(api.QueuesPath, vhost), name) }
 
 // newOneQueueCommand is for a command whose argument is a queue.
 func newOneQueueCommand(command *cobra.Command, run func(c *apiClient, name, path string) error) *cobra.Command {
 	vhost := command.Flags().String("vhost", "/", "the `NAME` of the queue's vhost")
 	command.Args = wantArguments
 	return newAPICommand(command, func(c *apiClient, arguments []string) error {
-		return run(c, arguments[0], pathToQueue(*vhost, arguments[0]))
+		return run(c, arguments[0], pathOf(api.Ref{Kind: api.KindQueue, Vhost: *vhost, Name: arguments[0]}))
 	})
 }
 
@@ -73,7 +72,7 @@ func newQueueDescribeCommand() *cobra.Command {
 
 func formatQueue(q api.QueueDetail) string {
 	text := fmt.Sprintf("Queue %q in vhost %q has %d ready and %d unacknowledged, with %s.\n%s",
-		q.Name, q.Vhost, q.Ready, q.Unacknowledged, counted(q.Consumers, "consumer"), describeFlow(q.Flow))
+		q.Name, q.Vhost, q.Ready, q.Unacknowledged, doctor.Counted(q.Consumers, "consumer"), describeFlow(q.Flow))
 	if q.Unavailable > 0 {
 		text = fmt.Sprintf("Queue %q in vhost %q could not be counted in full; 'tercet why' gives the cause.\n%s", q.Name, q.Vhost, describeFlow(q.Flow))
 	}
@@ -94,7 +93,7 @@ func formatQueue(q api.QueueDetail) string {
 		if c.Oldest != nil {
 			note = fmt.Sprintf("has held offset %d of partition %d for %s", c.Oldest.Offset, c.Oldest.Partition, formatWait(c.Oldest.Seconds))
 		} else if c.Behind > 0 {
-			note = fmt.Sprintf("is %s behind", counted(c.Behind, "message"))
+			note = fmt.Sprintf("is %s behind", doctor.Counted(c.Behind, "message"))
 		}
 		consumers = append(consumers, []string{c.Tag, c.Address, c.User, fmt.Sprint(c.Node), strconv.Itoa(c.Prefetch), strconv.Itoa(c.Held), note})
 	}
@@ -130,7 +129,7 @@ func newQueuePurgeCommand() *cobra.Command {
 	confirm := addQueueConfirmation(command)
 	return newOneQueueCommand(command, func(c *apiClient, name, path string) error {
 		err := confirm(c, path, func(q api.Queue) string {
-			return fmt.Sprintf("Drop %s from queue %q?", counted(q.Ready, "message"), name)
+			return fmt.Sprintf("Drop %s from queue %q?", doctor.Counted(q.Ready, "message"), name)
 		})
 		if err != nil {
 			return err
@@ -139,7 +138,7 @@ func newQueuePurgeCommand() *cobra.Command {
 		if err := c.call(http.MethodPost, path+"/purge", nil, &purged); err != nil {
 			return err
 		}
-		return c.print(purged, fmt.Sprintf("Dropped %s from queue %q.\n", counted(purged.Messages, "message"), name))
+		return c.print(purged, fmt.Sprintf("Dropped %s from queue %q.\n", doctor.Counted(purged.Messages, "message"), name))
 	})
 }
 
@@ -151,7 +150,8 @@ func newQueueDeleteCommand() *cobra.Command {
 	confirm := addQueueConfirmation(command)
 	return newOneQueueCommand(command, func(c *apiClient, name, path string) error {
 		err := confirm(c, path, func(q api.Queue) string {
-			return fmt.Sprintf("Delete queue %q, which has %s and %s?", name, counted(q.Ready+q.Unacknowledged, "message"), counted(q.Consumers, "consumer"))
+			return fmt.Sprintf("Delete queue %q, which has %s and %s?", name,
+				doctor.Counted(q.Ready+q.Unacknowledged, "message"), doctor.Counted(q.Consumers, "consumer"))
 		})
 		if err != nil {
 			return err

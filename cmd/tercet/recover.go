@@ -32,7 +32,7 @@ const lossWarning = `Recovery goes on from what the live nodes hold. It cannot b
 If they can be started again, do that instead. If they are only cut off, stop them first.
 `
 
-func newClusterCommand() *cobra.Command {
+func newRecoverCommand() *cobra.Command {
 	r := &recoverer{timeout: recoverTimeout}
 	command := &cobra.Command{
 		Use:     "recover",
@@ -50,7 +50,7 @@ func newClusterCommand() *cobra.Command {
 		return r.run()
 	})
 	command.Flags().BoolVar(&r.yes, "yes", false, "accept the loss without being asked")
-	return newGroupCommand("cluster", "Operate on a running cluster", newClusterStatusCommand(), command)
+	return command
 }
 
 // A recoverer is one run of `tercet cluster recover`.
@@ -95,10 +95,10 @@ func (r *recoverer) run() error {
 		}
 	}
 	if len(outcome.Recovered) > 0 {
-		fmt.Fprintf(text, "Recovered: %s.\n", named("shard", outcome.Recovered))
+		fmt.Fprintf(text, "Recovered: %s.\n", doctor.Named("shard", outcome.Recovered))
 	}
 	if err == nil && len(outcome.Unrecoverable) > 0 {
-		err = fmt.Errorf("no live node holds %s; start one of the absent nodes", named("shard", outcome.Unrecoverable))
+		err = fmt.Errorf("no live node holds %s; start one of the absent nodes", doctor.Named("shard", outcome.Unrecoverable))
 	}
 	if r.json {
 		err = errors.Join(err, printJSON(r.out, outcome))
@@ -144,7 +144,7 @@ func (r *recoverer) await(outcome *recoverOutcome) error {
 			return err
 		default:
 			return fmt.Errorf("after %v there is still no leader for %s; read the live nodes' logs, and run this again",
-				r.timeout, named("shard", outcome.Leaderless))
+				r.timeout, doctor.Named("shard", outcome.Leaderless))
 		}
 	}
 }
@@ -179,7 +179,7 @@ func describeOutages(outages []admin.Outage) string {
 		}
 	}
 	slices.Sort(absent)
-	return "Absent: " + named("node", slices.Compact(absent)) + ".\n" +
+	return "Absent: " + doctor.Named("node", slices.Compact(absent)) + ".\n" +
 		describeShards("Without a leader", live) + describeShards("Unrecoverable, with no live node", dead)
 }
 
@@ -204,17 +204,15 @@ func describeShards(title string, outages []admin.Outage) string {
 		}
 	}
 	if len(homes) > 0 {
-		fmt.Fprintf(&text, "  consumer groups and their offsets: those in %s\n", named("shard", homes))
+		fmt.Fprintf(&text, "  consumer groups and their offsets: those in %s\n", doctor.Named("shard", homes))
 	}
 	for _, topic := range slices.Sorted(maps.Keys(topics)) {
 		slices.Sort(topics[topic])
-		fmt.Fprintf(&text, "  topic %q: %s\n", topic, named("partition", topics[topic]))
+		fmt.Fprintf(&text, "  topic %q: %s\n", topic, doctor.Named("partition", topics[topic]))
 	}
 	slices.SortFunc(queues, exchange.Name.Compare)
 	for _, q := range slices.Compact(queues) {
 		fmt.Fprintf(&text, "  queue %q in vhost %q\n", q.Name, q.Vhost)
 	}
-	return fmt.Sprintf("%s: %s.\n%s", title, named("shard", shards), &text)
+	return fmt.Sprintf("%s: %s.\n%s", title, doctor.Named("shard", shards), &text)
 }
-
-func named[N ~int32 | ~uint32](noun string, numbers []N) string { return doctor.Named(noun, numbers) }

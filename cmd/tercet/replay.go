@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tercet/node/api"
+	"tercet/node/doctor"
 )
 
 const (
@@ -73,7 +74,7 @@ func newReplayCommand() *cobra.Command {
 		if plan.DryRun = *dryRun; *dryRun || plan.Replayed == 0 {
 			return plan.report(nil)
 		}
-		if err := confirm(fmt.Sprintf("Replay %s from %q, at %d a second?", counted(plan.Replayed, "dead letter"), f.Name, *rate)); err != nil {
+		if err := confirm(fmt.Sprintf("Replay %s from %q, at %d a second?", doctor.Counted(plan.Replayed, "dead letter"), f.Name, *rate)); err != nil {
 			return err
 		}
 		interrupted, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
@@ -134,9 +135,9 @@ func (r *replayRun) step() (sent int, _ error) {
 
 // report fails if anything that matched is left.
 func (r *replayRun) report(failure error) error {
-	text := fmt.Sprintf("Replayed %s.\n", counted(r.Replayed, "dead letter"))
+	text := fmt.Sprintf("Replayed %s.\n", doctor.Counted(r.Replayed, "dead letter"))
 	if r.DryRun {
-		text = fmt.Sprintf("Would replay %s.\n", counted(r.Replayed, "dead letter"))
+		text = fmt.Sprintf("Would replay %s.\n", doctor.Counted(r.Replayed, "dead letter"))
 	}
 	if r.Skipped > 0 {
 		text += fmt.Sprintf("Skipped %d:\n", r.Skipped)
@@ -151,7 +152,7 @@ func (r *replayRun) report(failure error) error {
 	case failure != nil:
 		return fmt.Errorf("%w; nothing is lost, and the same command goes on with what is left", failure)
 	case r.Skipped > 0 && !r.DryRun:
-		return fmt.Errorf("%s could not be replayed, and will stay in %q", counted(r.Skipped, "dead letter"), r.filter.Name)
+		return fmt.Errorf("%s could not be replayed, and will stay in %q", doctor.Counted(r.Skipped, "dead letter"), r.filter.Name)
 	default:
 		return err
 	}

@@ -59,11 +59,8 @@ var rocketMQOptions = []option{
 			s.rocketMQ.Cluster = text
 			return require(clusterNamePattern.MatchString(text), "give 1 to 64 letters, digits, '_' and '-'")
 		}},
-	{name: "rocketmq-alias", initial: "true", usage: "offer RocketMQ producers a second node to retry on", isSwitch: true,
-		set: func(s *settings, text string) (err error) {
-			s.rocketMQ.Alias, err = strconv.ParseBool(text)
-			return require(err == nil, "use true or false")
-		}},
+	switchOption("rocketmq-alias", true, "offer RocketMQ producers a second node to retry on",
+		func(s *settings) *bool { return &s.rocketMQ.Alias }),
 	{name: "rocketmq-delay-levels", separator: " ", initial: "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h",
 		usage: "the `LIST` of the delays of RocketMQ's levels",
 		set: func(s *settings, text string) error {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strconv"
 
 	"github.com/spf13/cobra"
 )
@@ -34,11 +33,8 @@ var secretOptions = []option{
 			s.secret, err = readSecret(text)
 			return err
 		}},
-	{name: "allow-anonymous", initial: "false", usage: "serve clients that do not log in, on any --host", isSwitch: true,
-		set: func(s *settings, text string) (err error) {
-			s.allowAnonymous, err = strconv.ParseBool(text)
-			return require(err == nil, "use true or false")
-		}},
+	switchOption("allow-anonymous", false, "serve clients that do not log in, on any --host",
+		func(s *settings) *bool { return &s.allowAnonymous }),
 }
 
 // checkExposure refuses to serve other machines without logins, unless that was asked for.
@@ -52,7 +48,7 @@ func (s *settings) checkExposure(command string) error {
 }
 
 func newSecretCommand() *cobra.Command {
-	return newGroupCommand("secret", "Make a cluster's secret", &cobra.Command{
+	return newParentCommand("secret", "Make a cluster's secret", &cobra.Command{
 		Use:     "create FILE",
 		Short:   "Write a new random secret to a file that only you can read",
 		Example: "  tercet secret create tercet.secret",

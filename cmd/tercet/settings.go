@@ -85,6 +85,20 @@ type option struct {
 	set       func(s *settings, text string) error
 }
 
+func fileOption(name, usage string, field func(*settings) *string) option {
+	return option{name: name, usage: usage, set: func(s *settings, text string) error {
+		*field(s) = text
+		return require(text != "", "give a file")
+	}}
+}
+
+func switchOption(name string, initial bool, usage string, field func(*settings) *bool) option {
+	return option{name: name, initial: strconv.FormatBool(initial), usage: usage, isSwitch: true, set: func(s *settings, text string) (err error) {
+		*field(s), err = strconv.ParseBool(text)
+		return require(err == nil, "use true or false")
+	}}
+}
+
 var options = slices.Concat(nodeOptions, secretOptions, tlsOptions, accessOptions, groupOptions, amqpOptions, rocketMQOptions)
 
 var nodeOptions = []option{
@@ -176,11 +190,8 @@ var nodeOptions = []option{
 		set: func(s *settings, text string) error {
 			return parseInteger(text, 1, maxDefaultPartitions, &s.defaultPartitions)
 		}},
-	{name: "auto-create-topics", initial: "true", usage: "create a topic on first use", isSwitch: true,
-		set: func(s *settings, text string) (err error) {
-			s.autoCreateTopics, err = strconv.ParseBool(text)
-			return require(err == nil, "use true or false")
-		}},
+	switchOption("auto-create-topics", true, "create a topic on first use",
+		func(s *settings) *bool { return &s.autoCreateTopics }),
 }
 
 func require(holds bool, advice string) error {

@@ -13,6 +13,10 @@ import (
 	"tercet/node/doctor"
 )
 
+func newClusterCommand() *cobra.Command {
+	return newParentCommand("cluster", "Operate on a running cluster", newClusterStatusCommand(), newRecoverCommand())
+}
+
 func newClusterStatusCommand() *cobra.Command {
 	var shards bool
 	command := newAPICommand(&cobra.Command{

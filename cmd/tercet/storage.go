@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tercet/node/doctor"
 	"tercet/node/offline"
 )
 
@@ -29,7 +30,7 @@ func (f *storageFlags) addTo(command *cobra.Command) *cobra.Command {
 }
 
 func newStorageCommand() *cobra.Command {
-	return newGroupCommand("storage", "Check or salvage a stopped node's files", newVerifyCommand(), newSalvageCommand())
+	return newParentCommand("storage", "Check or salvage a stopped node's files", newVerifyCommand(), newSalvageCommand())
 }
 
 func newVerifyCommand() *cobra.Command {
@@ -50,7 +51,7 @@ func newVerifyCommand() *cobra.Command {
 			}
 			if problems := len(report.Problems) + report.Unlisted; problems > 0 {
 				return fmt.Errorf("found %s; a node with peers repairs itself when started, "+
-					"and a lone one needs a backup or 'tercet storage salvage'", counted(problems, "problem"))
+					"and a lone one needs a backup or 'tercet storage salvage'", doctor.Counted(problems, "problem"))
 			}
 			if !flags.json {
 				fmt.Println("No damage found.")
@@ -82,7 +83,7 @@ func newSalvageCommand() *cobra.Command {
 				serve += fmt.Sprint(" --node-id ", report.NodeID)
 			}
 			return flags.print(report, fmt.Sprintf("Salvaged: %s, and %s.\nRun it with: %s\n",
-				describeCounts(report), counted(report.GroupOffsets, "committed offset"), serve))
+				describeCounts(report), doctor.Counted(report.GroupOffsets, "committed offset"), serve))
 		},
 	}
 	command.Flags().StringVar(&to, "to", "", "the `NEWDIR` to make, which must be empty (default: DIR.salvaged)")
@@ -120,19 +121,12 @@ func (f *storageFlags) print(report *offline.Report, summary string) error {
 
 func describeCounts(r *offline.Report) string {
 	text := fmt.Sprintf("%s (%d bytes) in %s of %s",
-		counted(r.Messages, "message"), r.Bytes, counted(r.Partitions, "partition"), counted(r.Topics, "topic"))
+		doctor.Counted(r.Messages, "message"), r.Bytes, doctor.Counted(r.Partitions, "partition"), doctor.Counted(r.Topics, "topic"))
 	if r.Queues+r.Exchanges > 0 {
-		text += fmt.Sprintf(", %s in %s, %s, %s", counted(r.QueuedMessages, "message"), counted(r.Queues, "queue"),
-			counted(r.Exchanges, "exchange"), counted(r.Bindings, "binding"))
+		text += fmt.Sprintf(", %s in %s, %s, %s", doctor.Counted(r.QueuedMessages, "message"), doctor.Counted(r.Queues, "queue"),
+			doctor.Counted(r.Exchanges, "exchange"), doctor.Counted(r.Bindings, "binding"))
 	}
 	return text
-}
-
-func counted[N int | int64](count N, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(count, " ", noun)
 }
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)

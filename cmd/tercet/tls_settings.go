@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"strconv"
 	"time"
 
 	"tercet/transport"
@@ -28,9 +27,9 @@ var tlsOptions = []option{
 	fileOption("tls-key", "the PEM `FILE` with the key of --tls-cert", func(s *settings) *string { return &s.tlsKey }),
 	fileOption("tls-client-ca", "the PEM `FILE` of the authorities that sign clients' certificates",
 		func(s *settings) *string { return &s.clientCA }),
-	switchOption("tls-require-client-cert", "refuse a client that shows no certificate",
+	switchOption("tls-require-client-cert", false, "refuse a client that shows no certificate",
 		func(s *settings) *bool { return &s.requireClientCert }),
-	switchOption("tls-allow-plaintext", "also serve clients without TLS, on the same ports",
+	switchOption("tls-allow-plaintext", false, "also serve clients without TLS, on the same ports",
 		func(s *settings) *bool { return &s.allowPlaintext }),
 	fileOption("peer-ca", "know peers by the authorities in this PEM `FILE`, and not by the secret",
 		func(s *settings) *string { return &s.peerCA }),
@@ -42,22 +41,8 @@ var tlsOptions = []option{
 			s.previousSecret, err = readSecret(text)
 			return err
 		}},
-	switchOption("peer-allow-plaintext", "also work with peers that have no secret, while a cluster gets its first",
+	switchOption("peer-allow-plaintext", false, "also work with peers that have no secret, while a cluster gets its first",
 		func(s *settings) *bool { return &s.allowPlaintextPeers }),
-}
-
-func fileOption(name, usage string, field func(*settings) *string) option {
-	return option{name: name, usage: usage, set: func(s *settings, text string) error {
-		*field(s) = text
-		return require(text != "", "give a file")
-	}}
-}
-
-func switchOption(name, usage string, field func(*settings) *bool) option {
-	return option{name: name, initial: "false", usage: usage, isSwitch: true, set: func(s *settings, text string) (err error) {
-		*field(s), err = strconv.ParseBool(text)
-		return require(err == nil, "use true or false")
-	}}
 }
 
 func (s *settings) authenticatesPeers() bool { return s.secret != nil || s.peerCA != "" }

@@ -14,13 +14,9 @@ import (
 	"tercet/node/api"
 )
 
-func topicCommands() []*cobra.Command {
-	return []*cobra.Command{
-		newGroupCommand("topic", "Create, list, describe, alter and delete topics",
-			newTopicCreateCommand(), newTopicListCommand(), newTopicDescribeCommand(), newTopicAlterCommand(), newTopicDeleteCommand()),
-		newGroupCommand("exchange", "List AMQP exchanges, and see where they route",
-			newExchangeListCommand(), newExchangeBindingsCommand(), newExchangeRouteCommand()),
-	}
+func newTopicCommand() *cobra.Command {
+	return newParentCommand("topic", "Create, list, describe, alter and delete topics",
+		newTopicCreateCommand(), newTopicListCommand(), newTopicDescribeCommand(), newTopicAlterCommand(), newTopicDeleteCommand())
 }
 
 // parseAssignments reads the NAME=VALUE pairs of a flag that may be repeated.

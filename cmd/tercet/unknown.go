@@ -43,7 +43,7 @@ func adviseOnKey(name string) string {
 	return adviseOn(name, optionNames(), func(key string) string { return key })
 }
 
-// explainFlagError is the commands' FlagErrorFunc.
+// explainFlagError says what to write in place of an unknown flag.
 func explainFlagError(command *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		var known []string

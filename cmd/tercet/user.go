@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,14 +17,9 @@ import (
 const passwordHelp = "The password is asked for at a terminal, and is otherwise read from standard input."
 
 func newUserCommand() *cobra.Command {
-	return newGroupCommand("user", "Manage users, their keys and their quotas",
+	return newParentCommand("user", "Manage users, their keys and their quotas",
 		newUserAddCommand(), newUserListCommand(), newUserPasswdCommand(), newUserAdminCommand(), newUserDeleteCommand(),
 		newUserKeyCommand(), newUserQuotaCommand())
-}
-
-// pathTo escapes dots too, since a name may be "..".
-func pathTo(list, name string) string {
-	return list + "/" + strings.ReplaceAll(url.PathEscape(name), ".", "%2E")
 }
 
 // wantUser is wantArguments for a command whose first is a user's name.

@@ -12,10 +12,6 @@ import (
 // release and commit are set by the Makefile, through the linker.
 var release, commit string
 
-func shippingCommands() []*cobra.Command {
-	return []*cobra.Command{newConfigCommand(), newVersionCommand()}
-}
-
 // version names this build: by the Makefile's stamp, or else by what Go made of the checkout.
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {

@@ -31,12 +31,8 @@ func newWhyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		path := pathTo(api.GroupsPath, ref.Name)
-		if ref.Kind == api.KindQueue {
-			path = pathToQueue(ref.Vhost, ref.Name)
-		}
 		var why api.Why
-		if err := c.call(http.MethodGet, fmt.Sprintf("%s/why?patience=%f", path, patience.Seconds()), nil, &why); err != nil {
+		if err := c.call(http.MethodGet, fmt.Sprintf("%s/why?patience=%f", pathOf(ref), patience.Seconds()), nil, &why); err != nil {
 			return err
 		}
 		return c.print(why, formatWhy(why))
