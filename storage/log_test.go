@@ -47,7 +47,7 @@ func TestSyncsShareFlushesAndAnswerInOrder(t *testing.T) {
 	r.await(func() bool { return len(answered) == asked })
 	turn(1) // appends nothing
 	r.await(func() bool { return len(answered) == asked })
-	want := map[string]int{"write": 3, "sync": 3}
+	want := map[string]int{"write": 3, "direct": 3, "sync": 3}
 	if !slices.IsSorted(answered) || !maps.Equal(r.disk.calls, want) {
 		t.Errorf("answered %v with the calls %v, want %v", answered, r.disk.calls, want)
 	}
@@ -145,6 +145,40 @@ func TestTailKeepsTheNewestAndTheUnsynced(t *testing.T) {
 	wantCached(4)
 }
 
+func TestABodyInPartsIsStoredAndCachedAsOne(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		r := newRig(t, 1)
+		must(t, r.start())
+		whole := record(1, 3*block)
+		parted, rest := whole, whole.Body
+		for _, size := range rapid.SliceOfN(rapid.IntRange(1, block-1), 1, 3).Draw(t, "sizes") {
+			parted.More, rest = append(parted.More, rest[:size]), rest[size:]
+		}
+		parted.Body, parted.More = parted.More[0], append(parted.More[1:], rest)
+		p := placed{Record: whole}
+		r.process.Do(func() { p.place = r.store.Log.Append(parted) })
+		all := append([]placed{p}, r.append(10)...)
+
+		from := rapid.IntRange(0, len(whole.Body)-1).Draw(t, "from")
+		to := rapid.IntRange(from, len(whole.Body)).Draw(t, "to")
+		if got, ok := r.store.Log.Cached(p.place.Slice(from, to-from)); !ok || !bytes.Equal(got, whole.Body[from:to]) {
+			t.Fatalf("cached is %v, or the bytes differ", ok)
+		}
+		if got, _ := r.store.Log.Cached(p.place.Slice(len(whole.Body)-len(rest), len(rest))); &got[0] != &rest[0] {
+			t.Fatal("a part was copied")
+		}
+		overlong := p.place
+		overlong.Length += commitlog.RecordOverhead + 10
+		if _, ok := r.store.Log.Cached(overlong); ok {
+			t.Fatal("two records were joined")
+		}
+		r.call(r.store.Log.Sync)
+		r.stop()
+		must(t, r.start())
+		r.wantReplayed(all)
+	})
+}
+
 func TestTheTailFollowsItsReaders(t *testing.T) {
 	r := newRig(t, 1)
 	r.options.TailBytes = 64 * block
@@ -171,27 +205,28 @@ func TestTheTailFollowsItsReaders(t *testing.T) {
 	}
 }
 
-func TestLargeWritesBypassTheCacheUnlessAReaderIsBehind(t *testing.T) {
+func TestWritesBypassTheCacheUnlessAReaderIsBehind(t *testing.T) {
 	r := newRig(t, 1)
 	r.options.SegmentBytes = 64 << 20
 	must(t, r.start())
+	before := r.disk.calls["direct"]
 	wantDirect := func(want int) {
 		t.Helper()
-		if got := r.disk.calls["direct"]; got != want {
+		if got := r.disk.calls["direct"] - before; got != want {
 			t.Fatalf("%d direct writes, want %d", got, want)
 		}
 	}
 	all := r.flush(100 << 10)
-	wantDirect(0)
+	wantDirect(1)
 	all = append(all, r.flush(slices.Repeat([]int{512 << 10}, 18)...)...) // two steps
-	wantDirect(2)
+	wantDirect(3)
 	for _, p := range all[:4] {
 		r.store.Log.Cached(p.place)
 	}
 	all = append(all, r.flush(300<<10)...)
-	wantDirect(2)
-	all = append(all, r.flush(slices.Repeat([]int{512 << 10}, 8)...)...)
 	wantDirect(3)
+	all = append(all, r.flush(slices.Repeat([]int{512 << 10}, 8)...)...)
+	wantDirect(4)
 	r.stop()
 	must(t, r.start())
 	r.wantReplayed(all)

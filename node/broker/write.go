@@ -28,6 +28,9 @@ func (b *Broker) Append(topic *controller.Topic, index int32, written batch.Batc
 	b.writeAnywhere(topic, index, written, timeout, func(p controller.Partition) []byte { return partition.AppendHead(p.ID) }, done)
 }
 
+// AppendFrom calls appends, whose batches all lie in one request of the size. They are copied unless they fill most of it.
+func (b *Broker) AppendFrom(size int, appends func()) { b.host.SubmitFrom(size, appends) }
+
 // writeAnywhere waits out a partition that the controller has made, and its shard not yet.
 func (b *Broker) writeAnywhere(topic *controller.Topic, index int32, written batch.Batch, timeout time.Duration,
 	head func(controller.Partition) []byte, done func(int64, error),

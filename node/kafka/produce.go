@@ -49,7 +49,8 @@ func (s *Server) produce(c *call, request *produceRequest) {
 	p.refresh(func() {
 		p.rewrite(func() {
 			p.enlist(func() {
-				p.appendAll()
+				p.broker.AppendFrom(c.frameSize, p.appendAll)
+				p.appends.Then(p.finish)
 				c.letPass()
 			})
 		})
@@ -67,7 +68,6 @@ func (p *production) appendAll() {
 			p.appendOne(&p.request.topics[i].ref, sent, &answers[j])
 		}
 	}
-	p.appends.Then(p.finish)
 }
 
 func (p *production) appendOne(ref *topicRef, sent producePartition, answer *kmsg.ProduceResponseTopicPartition) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"tercet/node/controller"
+	"tercet/storage/batch"
 	"tercet/storage/index"
 	"tercet/transport/fuzzseed"
 )
@@ -32,6 +33,39 @@ func FuzzApply(f *testing.F) {
 		from, to := []byte(statePrefix), index.PrefixEnd([]byte(statePrefix))
 		if a, b := steady.dump(from, to), restless.dump(from, to); !slices.Equal(a, b) {
 			t.Fatalf("the saved states differ:\n%v\n%v", a, b)
+		}
+	})
+}
+
+// An input's first byte says where its command is cut in two.
+func FuzzApplyParted(f *testing.F) {
+	var seeds [][]byte
+	for _, head := range [][]byte{AppendHead(1), AppendHead(2), AppendHeadWithin(1, ticketOf(2, 0, 1))} {
+		for _, b := range []batch.Batch{timed(3), sent(1, 0, 0, 2), sent(1, 0, 5, 1), within(sent(2, 0, 0, 1)), {1}} {
+			for cut := len(head) - 1; cut <= len(head)+1; cut++ {
+				seeds = append(seeds, slices.Concat([]byte{byte(cut)}, head, b))
+			}
+		}
+	}
+	for _, command := range heldCommands() {
+		seeds = append(seeds, append([]byte{3}, command...))
+	}
+	fuzzseed.Add(f, seeds...)
+	f.Fuzz(func(t *testing.T, input []byte) {
+		if len(input) == 0 {
+			return
+		}
+		command, cut := input[1:], min(int(input[0]), len(input)-1)
+		whole, parted := newReplica(t, 1), newReplica(t, 1)
+		for range 2 {
+			want := whole.apply(command)
+			parted.at = whole.at
+			if got := parted.ApplyParted(&parted.at, command[:cut], command[cut:]); !bytes.Equal(got, want) {
+				t.Fatalf("the result is %x, and %x in parts", want, got)
+			}
+		}
+		if a, b := whole.dump(nil, []byte{0xff}), parted.dump(nil, []byte{0xff}); !slices.Equal(a, b) {
+			t.Fatalf("the states or the places differ:\n%v\n%v", a, b)
 		}
 	})
 }

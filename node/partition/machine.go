@@ -73,7 +73,10 @@ type Machine struct {
 	abandoned []controller.PartitionID
 }
 
-var _ shard.Machine = (*Machine)(nil)
+var (
+	_ shard.Machine       = (*Machine)(nil)
+	_ shard.PartedMachine = (*Machine)(nil)
+)
 
 // NewMachine returns a machine with no partitions.
 func NewMachine() *Machine {
@@ -188,6 +191,22 @@ func (m *Machine) Apply(at *shard.Applying, command []byte) []byte {
 	}
 	headSize := len(command) - r.Len()
 	return encodeResult(m.appendBatch(p, command[headSize:], ticket, at, headSize))
+}
+
+// ApplyParted implements [shard.PartedMachine].
+func (m *Machine) ApplyParted(at *shard.Applying, head, body []byte) []byte {
+	r := codec.NewReader(head)
+	verb := r.Byte()
+	r.Version(formatVersion)
+	id := controller.PartitionID(r.Uint())
+	var ticket *txn.Ticket
+	if verb == verbAppendWithin {
+		ticket = new(txn.ReadTicket(r))
+	}
+	if p := m.partitions[id]; (verb == verbAppend || ticket != nil) && r.Finish() == nil && p != nil && !IsHolding(id) {
+		return encodeResult(m.appendBatch(p, body, ticket, at, len(head)))
+	}
+	return m.Apply(at, slices.Concat(head, body))
 }
 
 func (m *Machine) appendBatch(p *Partition, b batch.Batch, ticket *txn.Ticket, at *shard.Applying, headSize int) (int64, error) {

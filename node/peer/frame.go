@@ -77,50 +77,25 @@ type ping struct{}
 type rebuff string
 
 // A Frame gathers one turn's messages for one connection.
-type Frame struct {
-	codec.Writer
-	// shared lists the byte strings that are sent from their own buffers, in order.
-	shared      []sharedBytes
-	sharedTotal int
-}
-
-type sharedBytes struct {
-	at    int // how much of Buf goes before them
-	bytes []byte
-}
+type Frame struct{ codec.Splicer }
 
 // Share appends bytes that never change, without a length, and without copying large ones.
 func (f *Frame) Share(b []byte) {
 	if len(b) < minSharedBytes {
 		f.Buf = append(f.Buf, b...)
-		return
+	} else {
+		f.Splice(b)
 	}
-	f.shared = append(f.shared, sharedBytes{at: len(f.Buf), bytes: b})
-	f.sharedTotal += len(b)
 }
 
 func (f *Frame) begin() {
 	f.Buf = append(f.Buf[:0], 0, 0, 0, 0, frameMessages)
 }
 
-func (f *Frame) size() int { return len(f.Buf) + f.sharedTotal }
-
 // take returns the frame's bytes, and leaves it empty with its buffer kept for the next turn.
 func (f *Frame) take() [][]byte {
-	binary.BigEndian.PutUint32(f.Buf, uint32(f.size()-4))
-	own := append([]byte(nil), f.Buf...)
-	parts := make([][]byte, 0, 2*len(f.shared)+1)
-	start := 0
-	for _, s := range f.shared {
-		parts = append(parts, own[start:s.at], s.bytes)
-		start = s.at
-	}
-	if start < len(own) {
-		parts = append(parts, own[start:])
-	}
-	clear(f.shared)
-	f.Buf, f.shared, f.sharedTotal = f.Buf[:0], f.shared[:0], 0
-	return parts
+	binary.BigEndian.PutUint32(f.Buf, uint32(f.Len()-4))
+	return f.Take()
 }
 
 // A decoder is one connection's [transport.Decoder]. It yields *hello, ping, rebuff or []any.

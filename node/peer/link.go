@@ -104,7 +104,7 @@ func (l *link) greet() {
 }
 
 func (l *link) flush() {
-	if l.frame.size() > 0 {
+	if l.frame.Len() > 0 {
 		l.send(l.frame.take()...)
 	}
 }

@@ -211,13 +211,13 @@ func (m *Mesh) Frame(node int32, lane Lane) *Frame {
 		return nil
 	}
 	l := p.links[lane]
-	if l.frame.size() >= fullFrameBytes {
+	if l.frame.Len() >= fullFrameBytes {
 		l.flush()
 	}
 	if l.conn == nil || l.conn.Unsent() > maxUnsentBytes {
 		return nil
 	}
-	if l.frame.size() == 0 {
+	if l.frame.Len() == 0 {
 		l.frame.begin()
 		if len(m.unflushed) == 0 {
 			m.Loop.Later(m.flushFunc)

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -19,6 +20,7 @@ func (r *Replica) applyAll(m *pb.Message) {
 		if entry.GetIndex() != r.applied+1 {
 			panic(fmt.Sprintf("shard %d: entry %d follows %d", r.id, entry.GetIndex(), r.applied))
 		}
+		stoodFor := r.log.bulkOf(entry)
 		answer, change, err := r.apply(entry)
 		if err != nil {
 			// Skipping the entry would fork this replica from those that can read it.
@@ -30,7 +32,7 @@ func (r *Replica) applyAll(m *pb.Message) {
 			r.changed(change)
 		}
 		if h.OnApply != nil {
-			h.OnApply(uint32(r.id), r.members.epoch, r.applied, digestEntry(entry, answer))
+			h.OnApply(uint32(r.id), r.members.epoch, r.applied, digestEntry(entry, stoodFor, answer))
 		}
 		if answer != nil {
 			r.answer(answer)
@@ -62,9 +64,11 @@ func (r *Replica) applyThrough(last uint64) error {
 // of members, if the entry has either.
 func (r *Replica) apply(entry *pb.Entry) (answer *receipt, change *pb.ConfChange, err error) {
 	r.applied++
-	place := r.log.release(r.applied)
-	if entry.GetType() != pb.EntryConfChange {
-		answer, err = r.applyCommands(entry, place)
+	s := r.log.release(r.applied)
+	if b := s.bulk; b != nil {
+		answer = r.applyEnvelope(entry, b.stamp, b.envelope, b.left, s.place)
+	} else if entry.GetType() != pb.EntryConfChange {
+		answer, err = r.applyCommands(entry, s.place)
 	} else if change, err = decodeChange(entry); err == nil {
 		err = r.members.apply(change)
 	}
@@ -79,13 +83,13 @@ func (r *Replica) applyCommands(entry *pb.Entry, place commitlog.Place) (*receip
 	reader.Version(formatVersion)
 	entryType := reader.Byte()
 	stamp := reader.Int()
-	r.timeMillis = max(r.timeMillis, stamp)
 	if err := reader.Err(); err != nil {
 		return nil, err
 	}
 
 	switch entryType {
 	case entryDelivered:
+		r.timeMillis = max(r.timeMillis, stamp)
 		r.outbox.trim(delivery{target: ID(reader.Uint()), next: reader.Uint()})
 		return nil, reader.Finish()
 	case entryEnvelope:
@@ -93,24 +97,33 @@ func (r *Replica) applyCommands(entry *pb.Entry, place commitlog.Place) (*receip
 		if err := reader.Finish(); err != nil {
 			return nil, err
 		}
-		at := &Applying{
-			Index: entry.GetIndex(), Term: entry.GetTerm(), TimeMillis: r.timeMillis, outbox: &r.outbox,
-			Reform: r.Reform(), StampMillis: stamp,
-		}
-		in := r.inbox(e.sender)
-		if e.boot == in.boot && e.first < in.next {
-			r.host.Probe.Mark(probe.CommandRepeated)
-		}
-		return in.accept(e, func(i int) []byte {
-			c := e.commands[i]
-			if c.kind >= kindCount || r.machines[c.kind] == nil {
-				return nil
-			}
-			at.Place = place.Slice(len(entry.Data)-left[i], len(c.body))
-			return r.machines[c.kind].Apply(at, c.body)
-		}), nil
+		return r.applyEnvelope(entry, stamp, e, left, place), nil
 	}
 	return nil, fmt.Errorf("entry type %d is from a later release", entryType)
+}
+
+// applyEnvelope is given, in left, how far each command starts from the end of the place.
+func (r *Replica) applyEnvelope(entry *pb.Entry, stamp int64, e *envelope, left []int, place commitlog.Place) *receipt {
+	r.timeMillis = max(r.timeMillis, stamp)
+	at := &Applying{
+		Index: entry.GetIndex(), Term: entry.GetTerm(), TimeMillis: r.timeMillis, outbox: &r.outbox,
+		Reform: r.Reform(), StampMillis: stamp,
+	}
+	in := r.inbox(e.sender)
+	if e.boot == in.boot && e.first < in.next {
+		r.host.Probe.Mark(probe.CommandRepeated)
+	}
+	return in.accept(e, func(i int) []byte {
+		c := e.commands[i]
+		if c.kind >= kindCount || r.machines[c.kind] == nil {
+			return nil
+		}
+		at.Place = place.Slice(int(place.Length)-left[i], c.size())
+		if len(c.head) > 0 {
+			return r.machines[c.kind].(PartedMachine).ApplyParted(at, c.head, c.body)
+		}
+		return r.machines[c.kind].Apply(at, c.body)
+	})
 }
 
 // answer gets a receipt to its sender: from the leader, or from the sender's own replica if that
@@ -124,10 +137,14 @@ func (r *Replica) answer(answer *receipt) {
 	}
 }
 
-func digestEntry(entry *pb.Entry, answer *receipt) uint64 {
+func digestEntry(entry *pb.Entry, stoodFor *bulk, answer *receipt) uint64 {
+	data := entry.Data
+	if stoodFor != nil {
+		data = slices.Concat(stoodFor.parts...)
+	}
 	var w codec.Writer
 	w.Uint(entry.GetTerm())
-	w.Uint(xxhash.Sum64(entry.Data))
+	w.Uint(xxhash.Sum64(data))
 	if answer != nil {
 		answer.encode(&w)
 	}

@@ -76,7 +76,7 @@ func (h *Host) Submit(target ID, kind Kind, head, body []byte, timeout time.Dura
 	if c == nil {
 		c = h.openChannel(sender(h.self), h.boot, target, 0)
 	}
-	cmd := command{kind: kind, head: head, body: body}
+	cmd := command{kind: kind, head: head, body: body, buffer: h.submittingFrom}
 	if cmd.size() > MaxCommandBytes {
 		panic(fmt.Sprintf("shard %d: a command of %d bytes was not refused earlier", target, cmd.size()))
 	}
@@ -88,6 +88,9 @@ func (h *Host) Submit(target ID, kind Kind, head, body []byte, timeout time.Dura
 	if len(c.pending) >= maxPendingCommands || !h.fits(cmd.size(), limit) {
 		h.Loop.Later(func() { done(nil, ErrOverloaded) })
 		return
+	}
+	if cmd.buffer != nil {
+		cmd.buffer.submitted += len(body)
 	}
 	c.add(call{command: cmd, deadline: h.Loop.Uptime() + max(timeout, 1), done: done})
 }
@@ -145,18 +148,22 @@ func (c *channel) flush() {
 	c.dirty = false
 	for leader.Node != 0 && c.sent < len(c.pending) && len(c.flights) < maxFlights {
 		count, full := c.nextRun()
-		if !full && (len(c.flights) >= usualFlights || c.awaitsLog()) {
+		if !full && len(c.flights) >= usualFlights {
+			return
+		}
+		if !full && c.awaitsLog() {
+			h.Store.Log.AfterFlush(h.touchChannelsFunc)
 			return
 		}
 		c.sendRun(count)
 	}
 }
 
-// awaitsLog holds commands back while they could only wait in this node's log. All that gather then share one entry.
+// awaitsLog reports whether commands could only wait in this node's log. Held back, all that gather share one entry.
 func (c *channel) awaitsLog() bool {
 	h := c.host
 	r := h.Replica(c.target)
-	return r != nil && r.Leading() && len(r.members.voters) == 1 && h.Store.Log.Busy(h.touchChannelsFunc)
+	return r != nil && r.Leading() && len(r.members.voters) == 1 && h.Store.Log.Busy()
 }
 
 func (h *Host) touchChannels() {

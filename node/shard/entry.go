@@ -22,10 +22,14 @@ type proposal interface {
 }
 
 func encodeEntry(w *codec.Writer, timeMillis int64, p proposal) {
+	encodeEntryHead(w, timeMillis, p)
+	p.encodePayload(w)
+}
+
+func encodeEntryHead(w *codec.Writer, timeMillis int64, p proposal) {
 	w.Byte(formatVersion)
 	w.Byte(p.entryType())
 	w.Int(timeMillis)
-	p.encodePayload(w)
 }
 
 // A sender is the source of a channel: a node's [peer.ID], or a shard's outbox, with the shard's
@@ -39,6 +43,8 @@ func outboxSender(id ID) sender { return sender(id) << 32 }
 type command struct {
 	kind       Kind
 	head, body []byte
+	// buffer is nil unless the body shares one.
+	buffer *buffer
 }
 
 func (c command) size() int { return len(c.head) + len(c.body) }
@@ -61,11 +67,19 @@ type envelope struct {
 func (*envelope) entryType() byte { return entryEnvelope }
 
 func (e *envelope) encodePayload(w *codec.Writer) {
-	e.encode(w, func(b []byte) { w.Buf = append(w.Buf, b...) })
+	e.encode(w, func(c command) { w.Buf = append(w.Buf, c.body...) })
 }
 
-// encode leaves the bodies to appendBody, so that a [peer.Frame] can share them.
-func (e *envelope) encode(w *codec.Writer, appendBody func([]byte)) {
+// size leaves out all but the commands.
+func (e *envelope) size() (size int) {
+	for _, c := range e.commands {
+		size += c.size()
+	}
+	return size
+}
+
+// encode leaves the bodies to appendBody, so that they need not be copied.
+func (e *envelope) encode(w *codec.Writer, appendBody func(command)) {
 	w.Uint(uint64(e.target))
 	w.Uint(uint64(e.sender))
 	w.Uint(e.boot)
@@ -77,13 +91,13 @@ func (e *envelope) encode(w *codec.Writer, appendBody func([]byte)) {
 		w.Byte(byte(c.kind))
 		w.Count(c.size())
 		w.Buf = append(w.Buf, c.head...)
-		appendBody(c.body)
+		appendBody(c)
 	}
 }
 
 func (e *envelope) send(frame *peer.Frame) {
 	frame.Byte(messageEnvelope)
-	e.encode(&frame.Writer, frame.Share)
+	e.encode(&frame.Writer, func(c command) { frame.Share(c.body) })
 }
 
 // decodeEnvelope also returns, for each command, how many bytes the reader had left at its start.

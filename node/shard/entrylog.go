@@ -40,14 +40,16 @@ type termStart struct{ index, term uint64 }
 type slot struct {
 	place commitlog.Place
 	// entry is held until it is applied. After that the log's cache decides what stays in memory.
-	entry    *pb.Entry
+	entry *pb.Entry
+	// bulk is nil unless the entry is a stand-in.
+	bulk     *bulk
 	isChange bool
 }
 
 func (l *entryLog) last() uint64 { return l.first + uint64(len(l.window)) - 1 }
 
 // append voids the entries from this one's index on, and adds it.
-func (l *entryLog) append(entry *pb.Entry, place commitlog.Place) {
+func (l *entryLog) append(entry *pb.Entry, place commitlog.Place) *slot {
 	index := entry.GetIndex()
 	if index <= l.released || index > l.last()+1 {
 		panic(fmt.Sprintf("shard: entry %d is outside (%d, %d]", index, l.released, l.last()+1))
@@ -61,6 +63,7 @@ func (l *entryLog) append(entry *pb.Entry, place commitlog.Place) {
 	if l.termAt(index) != entry.GetTerm() {
 		l.terms = append(l.terms, termStart{index: index, term: entry.GetTerm()})
 	}
+	return &l.window[index-l.first]
 }
 
 func (l *entryLog) termAt(index uint64) uint64 {
@@ -71,12 +74,12 @@ func (l *entryLog) termAt(index uint64) uint64 {
 	return l.terms[after-1].term
 }
 
-// release lets go of an entry that is being applied, and returns its place.
-func (l *entryLog) release(index uint64) commitlog.Place {
-	s := &l.window[index-l.first]
-	s.entry, l.released = nil, index
+// release lets go of an entry that is being applied, and returns its slot as it was.
+func (l *entryLog) release(index uint64) slot {
+	s := l.window[index-l.first]
+	l.window[index-l.first], l.released = slot{place: s.place, isChange: s.isChange}, index
 	l.releasedBytes += int(s.place.Length)
-	return s.place
+	return s
 }
 
 // forgetThrough drops the applied entries up to the index.
@@ -141,11 +144,11 @@ func (s raftStorage) Entries(low, high, maxSize uint64) ([]*pb.Entry, error) {
 	var entries []*pb.Entry
 	var size uint64
 	for index := low; index < high; index++ {
-		entry := s.entryInMemory(index)
-		if entry == nil {
+		if size += uint64(s.log.window[index-s.log.first].place.Length) + entryOverheadBytes; size > maxSize && len(entries) > 0 {
 			break
 		}
-		if size += uint64(len(entry.Data)) + entryOverheadBytes; size > maxSize && len(entries) > 0 {
+		entry := s.entryInMemory(index)
+		if entry == nil {
 			break
 		}
 		entries = append(entries, entry)

@@ -20,7 +20,7 @@ func TestAnEntryLogFollowsTheModel(t *testing.T) {
 			last := uint64(len(model) - 1)
 			if rapid.IntRange(0, 2).Draw(t, "apply") == 0 {
 				for through := rapid.Uint64Range(applied, last).Draw(t, "applied"); applied < through; {
-					if applied++; l.release(applied) != model[applied].place {
+					if applied++; l.release(applied).place != model[applied].place {
 						t.Fatalf("entry %d has the wrong place", applied)
 					}
 				}

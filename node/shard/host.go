@@ -115,8 +115,10 @@ type Host struct {
 	mustAnnounce                 bool
 	flushPlanned                 bool
 	flushFunc, touchChannelsFunc func()
-	// scratch is where proposals are encoded. Raft copies them.
-	scratch codec.Writer
+	// scratch is where proposals are encoded. Raft copies them. splicer is the same for a [bulk].
+	scratch        codec.Writer
+	splicer        codec.Splicer
+	submittingFrom *buffer
 
 	checkpoints checkpointer
 	ticks       uint64

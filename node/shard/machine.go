@@ -54,6 +54,12 @@ type Machine interface {
 	Restore(key, value []byte) error
 }
 
+// A PartedMachine is a machine that can spare a large body the copy that joins it to its head.
+type PartedMachine interface {
+	// ApplyParted does just what Apply does with the two joined. Only the replica that proposed the command calls it.
+	ApplyParted(at *Applying, head, body []byte) (result []byte)
+}
+
 // An Heir is a machine that has something on this node besides its replicated state.
 type Heir interface {
 	// Inherit is called on a machine that was restored from a snapshot, with the one that it replaces.

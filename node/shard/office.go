@@ -250,7 +250,12 @@ func (r *Replica) propose() {
 	}
 	w, now := &h.scratch, h.NowMillis()
 	entries := make([]*pb.Entry, len(o.proposals))
+	var room bulkRoom
 	for i, p := range o.proposals {
+		if b := r.makeBulk(p, now, &room); b != nil {
+			entries[i], r.proposedBulks = &pb.Entry{Data: standIn}, append(r.proposedBulks, b)
+			continue
+		}
 		start := len(w.Buf)
 		encodeEntry(w, now, p)
 		entries[i] = &pb.Entry{Data: w.Buf[start:]}

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"fmt"
+	"slices"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -35,6 +36,8 @@ type Replica struct {
 	// wants delivered after it.
 	unsynced   [][]*pb.Message
 	syncedFunc func()
+	// proposedBulks has one for each stand-in that Raft has been given in this flush, and has yet to have stored.
+	proposedBulks []*bulk
 
 	// The replicated state, as of the applied index.
 	applied    uint64
@@ -217,6 +220,10 @@ func (r *Replica) flush() {
 			case pb.MsgStorageApply:
 				committed = m
 			default:
+			}
+		}
+		for _, m := range ready.Messages { // after storing, which is how a stand-in's bulk is found
+			if !raft.IsLocalMsgTarget(m.GetTo()) {
 				r.send(m)
 			}
 		}
@@ -235,6 +242,7 @@ func (r *Replica) flush() {
 		}
 		r.answerReads(ready.ReadStates)
 	}
+	r.proposedBulks = slices.Delete(r.proposedBulks, 0, len(r.proposedBulks)) // Raft dropped any that are left
 }
 
 // store appends what Raft asks to the commit log. Recovery may stop after any record, so the term
@@ -247,14 +255,14 @@ func (r *Replica) store(m *pb.Message) {
 		log.Append(commitlog.Record{Kind: recordVote, Shard: shard, Term: r.term, Index: r.vote})
 	}
 	for _, entry := range m.Entries {
-		kind := recordEntry
-		if entry.GetType() == pb.EntryConfChange {
-			kind = recordChange
+		record := commitlog.Record{Kind: recordEntry, Shard: shard, Term: entry.GetTerm(), Index: entry.GetIndex(), Body: entry.Data}
+		b := r.takeBulk(entry)
+		if b != nil {
+			record.Body, record.More = b.parts[0], b.parts[1:]
+		} else if entry.GetType() == pb.EntryConfChange {
+			record.Kind = recordChange
 		}
-		place := log.Append(commitlog.Record{
-			Kind: kind, Shard: shard, Term: entry.GetTerm(), Index: entry.GetIndex(), Body: entry.Data,
-		})
-		r.log.append(entry, place)
+		r.log.append(entry, log.Append(record)).bulk = b
 	}
 	if m.GetCommit() > r.commit {
 		r.commit = m.GetCommit()
@@ -306,13 +314,13 @@ func (r *Replica) send(m *pb.Message) {
 	}
 	lane := peer.Control
 	if m.GetType() == pb.MsgApp {
-		lane = peer.Data
+		lane, m.Entries = peer.Data, r.log.sendable(m.Entries)
 		if r.office != nil {
 			r.office.thin(m)
 		}
 	}
 	if frame := r.host.mesh.Frame(peer.ID(m.GetTo()).Node(), lane); frame != nil {
-		encodeRaftMessage(frame, r.id, r.members.epoch, m)
+		encodeRaftMessage(frame, r.id, r.members.epoch, m, &r.log)
 	} else if lane == peer.Data {
 		r.raft.ReportUnreachable(m.GetTo())
 	}

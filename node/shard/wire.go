@@ -62,7 +62,7 @@ type raftMessage struct {
 	reject                                       bool
 }
 
-func encodeRaftMessage(f *peer.Frame, id ID, epoch uint64, m *pb.Message) {
+func encodeRaftMessage(f *peer.Frame, id ID, epoch uint64, m *pb.Message, log *entryLog) {
 	f.Byte(messageRaft)
 	f.Uint(uint64(id))
 	f.Uint(epoch)
@@ -78,8 +78,7 @@ func encodeRaftMessage(f *peer.Frame, id ID, epoch uint64, m *pb.Message) {
 	for _, entry := range m.Entries {
 		f.Byte(byte(entry.GetType()))
 		f.Uint(entry.GetTerm())
-		f.Count(len(entry.Data))
-		f.Share(entry.Data)
+		log.shareData(f, entry)
 	}
 }
 

@@ -216,5 +216,13 @@ func parseRecordHeader(buf []byte, s seed, offset uint32) (recordHeader, bool) {
 // record joins the header to its body, and reports whether the body is intact.
 func (h recordHeader) record(body []byte) (Record, bool) {
 	record := Record{Kind: h.kind, Shard: h.shard, Term: h.term, Index: h.index, Body: body}
-	return record, crc32.Checksum(body, castagnoli) == h.bodyCRC
+	return record, record.checksum() == h.bodyCRC
+}
+
+func (r *Record) checksum() uint32 {
+	sum := crc32.Checksum(r.Body, castagnoli)
+	for _, part := range r.More {
+		sum = crc32.Update(sum, castagnoli, part)
+	}
+	return sum
 }

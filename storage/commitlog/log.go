@@ -59,7 +59,7 @@ type Log struct {
 	flushBusy, flushSyncs bool
 	flushStarted          time.Duration
 	flushErr              error
-	onIdle                func()
+	afterFlush            func()
 	// These count records. The first mustSyncCount are wanted on the disk.
 	appendedCount, writtenCount, durableCount, mustSyncCount uint64
 	syncTimer                                                transport.Timer // nil unless written records wait for their sync
@@ -107,13 +107,14 @@ func (l *Log) NewestBytes() int64 { return int64(l.end.Offset) }
 // Append adds the record and returns the place of its body, which must never change again. Only
 // [Log.Sync] says when it is durable. The caller bounds what it appends while a Sync is unanswered.
 func (l *Log) Append(record Record) Place {
-	if record.Kind == 0 || record.Kind >= firstOwnKind || len(record.Body) > MaxBodyBytes {
-		panic(fmt.Sprintf("commitlog: cannot append kind %d with %d bytes", record.Kind, len(record.Body)))
+	bodyBytes := record.bodyBytes()
+	if record.Kind == 0 || record.Kind >= firstOwnKind || bodyBytes > MaxBodyBytes {
+		panic(fmt.Sprintf("commitlog: cannot append kind %d with %d bytes", record.Kind, bodyBytes))
 	}
 	if l.writer == nil {
 		panic("commitlog: Append before Replay")
 	}
-	size := RecordOverhead + uint32(len(record.Body))
+	size := RecordOverhead + uint32(bodyBytes)
 	if l.end.Offset+size > l.segmentBytes && !l.segmentEmpty || l.rollWanted {
 		l.end, l.runOpen = Position{Segment: l.end.Segment + 1, Offset: segmentHeaderBytes}, false
 	}
@@ -131,7 +132,7 @@ func (l *Log) Append(record Record) Place {
 	l.appendedCount++
 	l.bytes += int64(size)
 	if !record.copied {
-		l.tail.add(place.start(), record.Body)
+		l.tail.add(place.start(), record.Body, record.More...)
 		l.tail.trim(l.written)
 	}
 	if b.bytes >= eagerFlushBytes {
@@ -155,14 +156,11 @@ func (l *Log) Stalled(limit time.Duration) bool {
 	return l.flushBusy && l.loop.Uptime()-l.flushStarted >= limit
 }
 
-// Busy reports whether a flush is under way, so that a record which is appended now would wait for the next. If so,
-// it calls idle when that flush ends, in time for the next and in place of any earlier function.
-func (l *Log) Busy(idle func()) bool {
-	if l.flushBusy {
-		l.onIdle = idle
-	}
-	return l.flushBusy
-}
+// Busy reports whether a flush is under way, so that a record which is appended now would wait for the next.
+func (l *Log) Busy() bool { return l.flushBusy }
+
+// AfterFlush calls fn when the flush that is under way ends, in time for the next. It replaces an earlier fn.
+func (l *Log) AfterFlush(fn func()) { l.afterFlush = fn }
 
 // Mark returns a position that lies after every record so far and before every later one. Once a
 // Sync that follows it is done, [Log.Replay] can start there.
@@ -215,7 +213,7 @@ func (l *Log) advance() {
 	}
 	l.Mark()
 	l.gathering, l.flushing = l.flushing, l.gathering
-	l.flushing.wantedInCache = l.tail.outrun()
+	l.writer.wantedInCache = l.tail.outrun()
 	l.flushBusy, l.flushStarted = true, l.loop.Uptime()
 	l.flushSyncs = l.mustSyncCount > l.durableCount || !l.async && !failpoint.Bug("acknowledge-before-fsync")
 	l.loop.Offload(l.flushFn, l.flushedFn)
@@ -251,9 +249,9 @@ func (l *Log) flushed() {
 			l.Sync(func() {})
 		})
 	}
-	if idle := l.onIdle; idle != nil {
-		l.onIdle = nil
-		idle()
+	if fn := l.afterFlush; fn != nil {
+		l.afterFlush = nil
+		fn()
 	}
 	l.release()
 	if l.flushWanted() {

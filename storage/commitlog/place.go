@@ -17,8 +17,18 @@ type Record struct {
 	Term  uint64
 	Index uint64
 	Body  []byte
+	// More continues the body of a record that is appended. One that is read back has it all in Body.
+	More [][]byte
 	// copied is set by [Log.AppendCopy].
 	copied bool
+}
+
+func (r *Record) bodyBytes() int {
+	size := len(r.Body)
+	for _, part := range r.More {
+		size += len(part)
+	}
+	return size
 }
 
 // A Position is a point in the log. The zero value is its start.
@@ -40,7 +50,7 @@ type Place struct {
 
 // bodyPlace is where the body lies of a record that starts at the position.
 func bodyPlace(at Position, record Record) Place {
-	return Place{Segment: at.Segment, Offset: at.Offset + RecordOverhead, Length: uint32(len(record.Body))}
+	return Place{Segment: at.Segment, Offset: at.Offset + RecordOverhead, Length: uint32(record.bodyBytes())}
 }
 
 func (p Place) start() Position { return Position{Segment: p.Segment, Offset: p.Offset} }

@@ -1,6 +1,9 @@
 package commitlog
 
-import "sort"
+import (
+	"bytes"
+	"sort"
+)
 
 // tailEntryBytes is what one entry costs beyond its body, with the slack of the slice that holds it.
 const tailEntryBytes = 96
@@ -43,12 +46,22 @@ func (t *tail) wanted() int {
 	return min(max(t.limit/leastTailShare, 2*t.current.reach, 2*t.prior.reach), t.limit)
 }
 
+// A tailEntry is a body, or one part of it.
 type tailEntry struct {
 	start Position
 	body  []byte
 }
 
-func (t *tail) add(start Position, body []byte) {
+func (t *tail) add(start Position, body []byte, more ...[]byte) {
+	t.addPart(start, body)
+	start.Offset += uint32(len(body))
+	for _, part := range more {
+		t.addPart(start, part)
+		start.Offset += uint32(len(part))
+	}
+}
+
+func (t *tail) addPart(start Position, body []byte) {
 	t.entries = append(t.entries, tailEntry{start: start, body: body})
 	t.bytes += len(body) + tailEntryBytes
 	if t.added += len(body) + tailEntryBytes; t.added >= 2*t.limit {
@@ -67,6 +80,7 @@ func (t *tail) trim(written Position) {
 	}
 }
 
+// find copies the bytes only if they lie in more than one part.
 func (t *tail) find(place Place) ([]byte, bool) {
 	start := place.start()
 	after := sort.Search(len(t.entries), func(i int) bool { return start.before(t.entries[i].start) })
@@ -76,8 +90,21 @@ func (t *tail) find(place Place) ([]byte, bool) {
 	entry := t.entries[after-1]
 	from := int64(place.Offset) - int64(entry.start.Offset)
 	to := from + int64(place.Length)
-	if entry.start.Segment != place.Segment || to > int64(len(entry.body)) {
+	if entry.start.Segment != place.Segment || from > int64(len(entry.body)) {
 		return nil, false
 	}
-	return entry.body[from:to:to], true
+	if to <= int64(len(entry.body)) {
+		return entry.body[from:to:to], true
+	}
+	parts, found := [][]byte{entry.body[from:]}, uint32(len(entry.body[from:]))
+	for _, next := range t.entries[after:] {
+		if next.start != (Position{Segment: place.Segment, Offset: place.Offset + found}) {
+			break
+		}
+		part := next.body[:min(uint32(len(next.body)), place.Length-found)]
+		if parts, found = append(parts, part), found+uint32(len(part)); found == place.Length {
+			return bytes.Join(parts, nil), true
+		}
+	}
+	return nil, false
 }

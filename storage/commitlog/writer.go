@@ -1,7 +1,6 @@
 package commitlog
 
 import (
-	"hash/crc32"
 	"math/bits"
 
 	"tercet/storage/disk"
@@ -19,7 +18,7 @@ const (
 	// A run is put together, and written, in steps. The disk wants large direct ones, and the others stay in the processor's cache.
 	directStepBytes = 8 << 20
 	cachedStepBytes = 512 << 10
-	// From minDirectBytes on, a write costs less without the page cache. Smaller ones mean a load that is light enough for it.
+	// A write that is synced at once costs less without the page cache. From minDirectBytes on, any write does.
 	minDirectBytes = 256 << 10
 )
 
@@ -28,8 +27,6 @@ type batch struct {
 	records []Record
 	runs    []run
 	bytes   int
-	// wantedInCache is set while readers are behind the tail, and will come for these records later.
-	wantedInCache bool
 }
 
 // A run is records that lie end to end, followed by padding to the end of a block.
@@ -58,16 +55,18 @@ type writer struct {
 	allocated uint32
 	bootBytes int64
 
-	// staged is the start of buffer, and goes at end. Go aligns a buffer of minDirectBytes to a page, as a direct write needs.
+	// staged is the start of buffer, and goes at end. Go aligns a buffer of 2^n blocks to a block, as a direct write needs.
 	buffer, staged []byte
 	header         [RecordOverhead]byte
-	mayBypass      bool
+	// wantedInCache is set while readers are behind the tail, and will come for this flush's records later.
+	wantedInCache bool
+	syncs         bool
 }
 
 // flush writes the batch, and syncs if it is told to or a new segment needs its name.
 func (w *writer) flush(b *batch, sync bool) error {
 	records := b.records
-	w.mayBypass = !b.wantedInCache
+	w.syncs = sync
 	for _, r := range b.runs {
 		if err := w.write(r.start, records[:r.count]); err != nil {
 			return err
@@ -95,11 +94,11 @@ func (w *writer) write(start Position, records []Record) error {
 	offset := w.end.Offset + uint32(len(opening))
 	end := offset
 	for _, record := range records {
-		end += RecordOverhead + uint32(len(record.Body))
+		end += RecordOverhead + uint32(record.bodyBytes())
 	}
 	padding := zeros[:alignUp(end)-end]
 	step := cachedStepBytes
-	if w.mayBypass {
+	if !w.wantedInCache {
 		step = directStepBytes
 	}
 	if step = min(step, int(alignUp(end)-w.end.Offset)); step > cap(w.buffer) {
@@ -112,8 +111,8 @@ func (w *writer) write(start Position, records []Record) error {
 	w.staged = append(w.staged, opening...)
 	for i, record := range records {
 		header := recordHeader{
-			bodyCRC: crc32.Checksum(record.Body, castagnoli),
-			length:  uint32(len(record.Body)),
+			bodyCRC: record.checksum(),
+			length:  uint32(record.bodyBytes()),
 			kind:    record.Kind,
 			shard:   record.Shard,
 			synced:  w.synced,
@@ -128,6 +127,9 @@ func (w *writer) write(start Position, records []Record) error {
 		}
 		header.put(w.header[:], w.seed, offset)
 		if err := w.stage(w.header[:], record.Body); err != nil {
+			return err
+		}
+		if err := w.stage(record.More...); err != nil {
 			return err
 		}
 		offset += RecordOverhead + header.length
@@ -159,7 +161,7 @@ func (w *writer) writeStaged() error {
 	w.staged = w.staged[:0]
 	w.bootBytes += int64(len(step))
 	w.end.Offset += uint32(len(step))
-	if w.mayBypass && len(step) >= minDirectBytes {
+	if !w.wantedInCache && (w.syncs || len(step) >= minDirectBytes) {
 		return w.file.WriteDirect(step, at)
 	}
 	return w.file.WriteAt(step, at)

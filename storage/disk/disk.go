@@ -29,6 +29,7 @@ type File interface {
 	WriteAt(p []byte, offset int64) error
 	// WriteDirect is WriteAt for bytes that nobody will read soon. Where the system allows it, and they are whole
 	// pages both in memory and in the file, they bypass the page cache. They still need a Sync.
+	// A file that is written this way takes one call at a time.
 	WriteDirect(p []byte, offset int64) error
 	// Allocate grows the file with zeros to at least the size, so that later syncs are cheaper.
 	Allocate(size int64) error

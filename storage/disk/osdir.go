@@ -69,7 +69,7 @@ func (d *OSDir) Create(name string) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return osFile{file: file}, nil
+	return &osFile{file: file}, nil
 }
 
 // Open implements [Dir].
@@ -78,7 +78,7 @@ func (d *OSDir) Open(name string) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return osFile{file: file}, nil
+	return &osFile{file: file}, nil
 }
 
 // Rename implements [Dir].
@@ -118,11 +118,21 @@ func (d *OSDir) Space() (free, total int64, err error) {
 // An osFile gets its other methods from the file for its operating system.
 type osFile struct {
 	file *os.File
+	// direct is set while the file is in the mode for direct writes.
+	direct bool
 }
 
-func (f osFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
+func (f *osFile) ReadAt(p []byte, offset int64) (int, error) {
+	if err := f.setDirect(false); err != nil {
+		return 0, err
+	}
+	return f.file.ReadAt(p, offset)
+}
 
-func (f osFile) WriteAt(p []byte, offset int64) error {
+func (f *osFile) WriteAt(p []byte, offset int64) error {
+	if err := f.setDirect(false); err != nil {
+		return err
+	}
 	_, err := f.file.WriteAt(p, offset)
 	if len(p) >= eagerBytes {
 		f.startWriteback(offset, len(p))
@@ -130,9 +140,9 @@ func (f osFile) WriteAt(p []byte, offset int64) error {
 	return err
 }
 
-func (f osFile) Close() error { return f.file.Close() }
+func (f *osFile) Close() error { return f.file.Close() }
 
-func (f osFile) Size() (int64, error) {
+func (f *osFile) Size() (int64, error) {
 	info, err := f.file.Stat()
 	if err != nil {
 		return 0, err
@@ -141,7 +151,7 @@ func (f osFile) Size() (int64, error) {
 }
 
 // extend grows the file without reserving blocks for it.
-func (f osFile) extend(size int64) error {
+func (f *osFile) extend(size int64) error {
 	current, err := f.Size()
 	if err != nil || current >= size {
 		return err

@@ -9,13 +9,10 @@ import (
 )
 
 // WriteDirect takes EINVAL as the refusal of a file system without direct I/O, or of bytes that are not aligned for it.
-func (f osFile) WriteDirect(p []byte, offset int64) error {
-	err := f.setFlags(unix.O_DIRECT)
+func (f *osFile) WriteDirect(p []byte, offset int64) error {
+	err := f.setDirect(true)
 	if err == nil {
 		_, err = f.file.WriteAt(p, offset)
-		if failure := f.setFlags(0); failure != nil {
-			return failure
-		}
 	}
 	if errors.Is(err, unix.EINVAL) {
 		return f.WriteAt(p, offset)
@@ -23,19 +20,29 @@ func (f osFile) WriteDirect(p []byte, offset int64) error {
 	return err
 }
 
-func (f osFile) setFlags(flags int) error {
+func (f *osFile) setDirect(direct bool) error {
+	if direct == f.direct {
+		return nil
+	}
+	flags := 0
+	if direct {
+		flags = unix.O_DIRECT
+	}
 	return f.call("set flags", func(fd int) error {
 		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)
+		if err == nil {
+			f.direct = direct
+		}
 		return err
 	})
 }
 
 // startWriteback is only a hint. A write that fails is reported by the next sync.
-func (f osFile) startWriteback(offset int64, size int) {
+func (f *osFile) startWriteback(offset int64, size int) {
 	_ = unix.SyncFileRange(int(f.file.Fd()), offset, int64(size), unix.SYNC_FILE_RANGE_WRITE)
 }
 
-func (f osFile) Allocate(size int64) error {
+func (f *osFile) Allocate(size int64) error {
 	current, err := f.file.Seek(0, io.SeekEnd)
 	if err != nil || current >= size {
 		return err
@@ -47,14 +54,14 @@ func (f osFile) Allocate(size int64) error {
 	return err
 }
 
-func (f osFile) Sync() error { return f.call("sync", unix.Fdatasync) }
+func (f *osFile) Sync() error { return f.call("sync", unix.Fdatasync) }
 
-func (f osFile) Evict() error {
+func (f *osFile) Evict() error {
 	return f.call("evict", func(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) })
 }
 
 // call makes a system call on the file, again if a signal interrupts it.
-func (f osFile) call(operation string, syscall func(fd int) error) error {
+func (f *osFile) call(operation string, syscall func(fd int) error) error {
 	for {
 		err := syscall(int(f.file.Fd()))
 		if err == nil {

@@ -59,6 +59,7 @@ var (
 	SnapshotReplayed    = mark("recovery replays a snapshot")
 	ReformReplayed      = mark("recovery replays a reform")
 
+	StandInProposed      = mark("a leader gives Raft a stand-in for an entry")
 	EntriesReadBack      = mark("a leader reads entries from disk for a follower")
 	EntriesUnreadable    = mark("a leader cannot read entries for a follower")
 	SnapshotInstalled    = mark("a follower installs a snapshot")

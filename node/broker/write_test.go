@@ -1,0 +1,61 @@
+package broker
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"tercet/node/partition"
+	"tercet/storage/batch"
+)
+
+func largeBatch(size int) batch.Batch {
+	return batch.Build(batch.NoProducer, []batch.Record{{Value: bytes.Repeat([]byte("large"), size/5)}})
+}
+
+// appendFrom reports whether readers then get the batch from the buffer that it was given in.
+func (b *testBroker) appendFrom(l Log, requestBytes int, written batch.Batch) (shared bool) {
+	b.t.Helper()
+	offset, err := call(b, func(done func(int64, error)) {
+		b.AppendFrom(requestBytes, func() { l.Append(written, 5*time.Second, done) })
+	})
+	must(b.t, err)
+	stored, err := call(b, func(done func([]partition.Stored, error)) {
+		l.Read(partition.Request{Span: partition.Span{From: offset, To: offset + 1}, AtLeastOne: true}, done)
+	})
+	must(b.t, err)
+	if len(stored) != 1 || !bytes.Equal(stored[0].Batch, written) {
+		b.t.Fatalf("offset %d reads back as %d batches, or with other bytes", offset, len(stored))
+	}
+	return &stored[0].Batch[0] == &written[0]
+}
+
+func TestALargeBatchIsCopiedOnlyIfItWouldPinALargerRequest(t *testing.T) {
+	b := startCluster(t, 3)[0]
+	l, written := b.create("t", nil)[0], largeBatch(10_000)
+	if !b.appendFrom(l, len(written)+100, written) {
+		t.Error("a batch that fills its request was copied")
+	}
+	if b.appendFrom(l, 2*len(written), written) {
+		t.Error("a batch keeps a request of twice its size in memory")
+	}
+}
+
+func TestRaftSeesTrueSizesWhileAFollowerIsFarBehind(t *testing.T) {
+	brokers := startCluster(t, 3)
+	b := brokers[0]
+	l, written := b.create("t", nil)[0], largeBatch(1_000_000)
+	brokers[2].machine.LosePower()
+	for i := range 10 {
+		if shared := b.appendFrom(l, len(written), written); shared != (i < 8) {
+			t.Fatalf("with the follower %d MB behind, shared is %v", i, shared)
+		}
+	}
+	startAll(brokers[2])
+	b.until("the follower has caught up", func() bool {
+		return brokers[2].host.Replica(l.shard.replica.ID()).Applied() == l.shard.replica.Applied()
+	})
+	if !b.appendFrom(l, len(written), written) {
+		t.Error("a batch was copied though no follower is behind")
+	}
+}
