@@ -19,6 +19,8 @@ type conn struct {
 	stream
 	// onGone is called once the socket is closed.
 	onGone func()
+	// accepted is false for a link to another node, whose queue shares its bytes with the log and the other links.
+	accepted bool
 	// window is set before the reader starts.
 	window transport.Window
 	// ctx ends when the loop closes the connection. It is canceled under mu.
@@ -46,15 +48,17 @@ type conn struct {
 	heldFrames, heldBytes int
 	heldCharge            int64
 	windowOpened          sync.Cond
-	queued                [][]byte
-	writing               bool
+	// inHand is what the writer has taken from queued. Each part is dropped as it is written.
+	queued, inHand [][]byte
+	writing        bool
+	copying        atomic.Bool
 }
 
 func newConn(network *Network, s stream, onGone func()) *conn {
-	if s.secure != nil {
-		s.secure.NetConn().(*wire).stall = network.limits.WriteStall
-	}
 	c := &conn{network: network, stream: s, onGone: onGone}
+	if s.secure != nil {
+		s.secure.NetConn().(*wire).owner = c
+	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.windowOpened.L = &c.mu
 	c.flushStaged = c.flush

@@ -55,6 +55,8 @@ type Limits struct {
 	PaceInterval time.Duration
 	// WriteStall is how long the other end may take none of the queued bytes.
 	WriteStall time.Duration
+	// Borrow is how long a write to a client may wait before what is left is copied.
+	Borrow time.Duration
 	// Linger is how long a closed connection has to send what was queued.
 	Linger time.Duration
 }
@@ -70,6 +72,7 @@ func DefaultLimits() Limits {
 		PaceBytes:      256 << 10,
 		PaceInterval:   time.Second,
 		WriteStall:     5 * time.Minute,
+		Borrow:         250 * time.Millisecond,
 		Linger:         2 * time.Second,
 	}
 }
@@ -220,6 +223,7 @@ func (l *listener) deliver(s stream, ok bool) {
 		return
 	}
 	c := newConn(l.network, s, func() { l.count(-1) })
+	c.accepted = true
 	l.network.loop.Post(func() {
 		if l.closed {
 			c.Close()

@@ -3,11 +3,10 @@ package tcp
 import (
 	"bufio"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net"
-	"os"
 	"sync"
 	"time"
 )
@@ -45,8 +44,8 @@ type wire struct {
 	// handshakeBytes counts what is read while shaking is set.
 	shaking        bool
 	handshakeBytes int
-	// stall, if set, replaces the write deadline. TLS cannot go on after a timeout, so a slow reader is waited for here.
-	stall time.Duration
+	// owner, if set, replaces the write deadline. TLS cannot go on after a timeout, so a slow reader is waited for here.
+	owner *conn
 }
 
 // handshake runs the exchange under a deadline and the limit of size.
@@ -72,30 +71,26 @@ func (w *wire) Read(p []byte) (int, error) {
 }
 
 func (w *wire) Write(p []byte) (total int, err error) {
-	if w.stall == 0 {
+	if w.owner == nil {
 		return w.Conn.Write(p)
 	}
-	for {
-		_ = w.SetWriteDeadline(time.Now().Add(w.stall))
+	err = w.owner.persist(w.Conn, func() (int64, error) {
 		written, err := w.Conn.Write(p[total:])
-		if total += written; !errors.Is(err, os.ErrDeadlineExceeded) {
-			return total, err
-		}
-		if written == 0 {
-			return total, writeStalled(w.stall)
-		}
-	}
+		total += written
+		return int64(written), err
+	})
+	return total, err
 }
 
 var recordWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, recordBytes) }}
 
 // writeRecords gathers small parts into full records, and passes the bulk of a large one on without a copy.
-func writeRecords(to io.Writer, parts [][]byte) error {
+func writeRecords(to io.Writer, parts iter.Seq[[]byte]) error {
 	w := recordWriters.Get().(*bufio.Writer)
 	defer recordWriters.Put(w)
 	defer w.Reset(nil)
 	w.Reset(to)
-	for _, part := range parts {
+	for part := range parts {
 		_, _ = w.Write(part) // Flush repeats the error.
 	}
 	return w.Flush()

@@ -24,6 +24,7 @@ func TestAConnectionBehavesTheSameWithTLS(t *testing.T) {
 		t.Run("order", TestSendKeepsOrderAndReportsTheDrain)
 		t.Run("close", TestCloseSendsWhatIsQueuedDespiteUnreadInput)
 		t.Run("linger", TestCloseGivesUpOnAnEndThatDoesNotRead)
+		t.Run("copies", TestAClientThatDoesNotReadPinsOnlyWhatItIsOwed)
 		t.Run("stalls", TestStalledEndsAreClosedAndIdleOnesAreNot)
 	})
 }
@@ -75,8 +76,8 @@ func (c *trickle) Write(p []byte) (int, error) {
 }
 
 func TestASlowReaderIsNotATimeoutToTLS(t *testing.T) {
-	slow := &trickle{}
-	if written, err := (&wire{Conn: slow, stall: time.Second}).Write([]byte("record")); written != 6 || err != nil || string(slow.got) != "record" {
+	slow, owner := &trickle{}, &conn{network: &Network{limits: DefaultLimits()}}
+	if written, err := (&wire{Conn: slow, owner: owner}).Write([]byte("record")); written != 6 || err != nil || string(slow.got) != "record" {
 		t.Fatalf("wrote %d, as %q: %v", written, slow.got, err)
 	}
 }

@@ -2,10 +2,8 @@ package tcp
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"net"
-	"os"
 	"syscall"
 	"time"
 )
@@ -71,6 +69,9 @@ func (c *conn) flush() {
 	if !c.writing && c.writeQuickly() {
 		return
 	}
+	if c.copying.Load() {
+		copySmall(c.staged)
+	}
 	if len(c.queued) == 0 {
 		c.queued, c.staged = c.staged, c.queued
 	} else {
@@ -122,7 +123,8 @@ func (c *conn) writeQueued() {
 	var parts [][]byte
 	for {
 		c.mu.Lock()
-		if len(c.queued) == 0 {
+		c.copying.Store(false)
+		if c.inHand = c.queued; len(c.queued) == 0 {
 			c.queued, c.writing = parts[:0], false
 			c.mu.Unlock()
 			return
@@ -134,7 +136,6 @@ func (c *conn) writeQueued() {
 			c.network.loop.Post(func() { c.fail(err) })
 			return
 		}
-		clear(parts)
 		if c.unsent.Load() == 0 && c.wantsDrain.Load() {
 			c.network.loop.Post(c.tellDrained)
 		}
@@ -142,32 +143,30 @@ func (c *conn) writeQueued() {
 }
 
 func (c *conn) writeParts(parts [][]byte) error {
-	stall := c.network.limits.WriteStall
 	for len(parts) > 0 {
 		count, size := 0, 0
+		c.mu.Lock()
 		for ; count < len(parts) && size < writeStepBytes; count++ {
 			size += len(parts[count])
 		}
+		c.mu.Unlock()
 		step := net.Buffers(parts[:count])
 		parts = parts[count:]
 
 		if c.secure != nil {
-			if err := writeRecords(c.secure, step); err != nil {
+			if err := writeRecords(c.secure, c.takeEach(step)); err != nil {
 				return err
 			}
 			c.unsent.Add(-int64(size))
 			continue
 		}
-		for len(step) > 0 {
-			_ = c.socket.SetWriteDeadline(time.Now().Add(stall))
+		err := c.persist(c.socket, func() (int64, error) {
 			written, err := step.WriteTo(c.socket)
 			c.unsent.Add(-written)
-			switch timedOut := errors.Is(err, os.ErrDeadlineExceeded); {
-			case timedOut && written == 0:
-				return writeStalled(stall)
-			case err != nil && !timedOut:
-				return err
-			}
+			return written, err
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
