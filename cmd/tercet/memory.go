@@ -13,6 +13,9 @@ const minMemory = 256 << 20
 // programBytes is kept from the Go runtime's limit, which does not count the binary's own pages.
 const programBytes = 40 << 20
 
+// overshootShare of the memory is kept from that limit too. The limit is soft: the heap grows while a collection runs.
+const overshootShare = 16
+
 // heldMessageShare is how much of --memory allows one delayed or undecided message, which takes 64 to 128 bytes.
 const heldMessageShare = 512
 
@@ -25,7 +28,7 @@ type memoryShares struct {
 
 func divideMemory(total int) memoryShares {
 	return memoryShares{
-		requests:   total / 8,
+		requests:   total / 16,
 		replies:    total / 16,
 		tail:       total / 8,
 		pending:    total / 4,
@@ -82,7 +85,7 @@ func (p *pacer) next(allocated, live uint64) (percent int, calmed bool) {
 // manageMemory sets up the garbage collector, except where the Go runtime's own variables do.
 func manageMemory(total int) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(total - programBytes))
+		debug.SetMemoryLimit(int64(total - programBytes - total/overshootShare))
 	}
 	if os.Getenv("GOGC") == "" {
 		go paceCollector(&pacer{garbage: uint64(divideMemory(total).garbage)})

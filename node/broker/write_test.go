@@ -42,12 +42,18 @@ func TestALargeBatchIsCopiedOnlyIfItWouldPinALargerRequest(t *testing.T) {
 }
 
 func TestRaftSeesTrueSizesWhileAFollowerIsFarBehind(t *testing.T) {
+	t.Run("with the default memory", func(t *testing.T) { leaveFollowerBehind(t, 256<<20, 8) })
+	t.Run("with the least", func(t *testing.T) { leaveFollowerBehind(t, 64<<20, 2) })
+}
+
+func leaveFollowerBehind(t *testing.T, pendingBytes, farMB int) {
 	brokers := startCluster(t, 3)
 	b := brokers[0]
 	l, written := b.create("t", nil)[0], largeBatch(1_000_000)
+	b.host.PendingBytes = pendingBytes
 	brokers[2].machine.LosePower()
 	for i := range 10 {
-		if shared := b.appendFrom(l, len(written), written); shared != (i < 8) {
+		if shared := b.appendFrom(l, len(written), written); shared != (i < farMB) {
 			t.Fatalf("with the follower %d MB behind, shared is %v", i, shared)
 		}
 	}

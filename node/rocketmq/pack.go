@@ -99,6 +99,7 @@ func (s *Server) appendPack(one *pack) {
 	p, id, sends, packed := &s.packer, one.id(), one.sends, batch.Pack(s.Broker.NowMillis(), one.contents...)
 	for _, m := range sends {
 		clear(m.contents) // only their number is needed now
+		m.Body = nil
 	}
 	count, size := len(one.contents), len(packed)
 	p.writing += len(sends)

@@ -98,7 +98,7 @@ func (room *bulkRoom) take(r *Replica, size int) bool {
 }
 
 func (r *Replica) measureRoom() bulkRoom {
-	room, l := bulkRoom{measured: true, unlimited: true, bytes: maxInflightBytes}, &r.log
+	room, l := bulkRoom{measured: true, unlimited: true, bytes: r.host.inflightBytes()}, &r.log
 	held := l.last()
 	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
 		if peer.ID(id) != r.host.self {

@@ -12,11 +12,17 @@ import (
 	"tercet/transport/failpoint"
 )
 
-// A leader has at most this much unacknowledged on its way to each follower.
+// A leader has at most this much unacknowledged on its way to each follower. One whose disk lags holds that for every
+// shard, so the bytes are also at most a share of [Options.PendingBytes].
 const (
 	maxInflightMessages = 256
 	maxInflightBytes    = 8 << 20
+	inflightShare       = 32
 )
+
+func (h *Host) inflightBytes() int {
+	return min(maxInflightBytes, max(h.PendingBytes/inflightShare, 2*h.ReplicationBytes))
+}
 
 // A Replica is this node's member of one Raft group.
 //
@@ -89,7 +95,7 @@ func (r *Replica) start() {
 		MaxSizePerMsg:             uint64(h.ReplicationBytes),
 		MaxCommittedSizePerReady:  64 << 20,
 		MaxInflightMsgs:           maxInflightMessages,
-		MaxInflightBytes:          uint64(max(maxInflightBytes, h.ReplicationBytes)),
+		MaxInflightBytes:          uint64(max(h.inflightBytes(), h.ReplicationBytes)),
 		StepDownOnRemoval:         true,
 		CheckQuorum:               true,
 		PreVote:                   true,
