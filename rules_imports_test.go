@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"node/operator", "node/console"},
 	{"node/kafka", "node/rocketmq", "node/amqp"},
 	{"node/nameserver", "node/share", "node/doctor", "node/definitions"},
-	{"node/remoting", "node/amqp091", "node/egress"},
+	{"node/remoting", "node/amqp091"},
 	{"node/broker"},
 	{"node/upkeep", "node/presence", "node/lease"},
 	{"node/queue"},
@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"node/timer", "node/txn"},
 	{"node/controller"},
 	{"node/shard", "node/exchange", "node/auth"},
-	{"node/peer", "node/api", "node/rate", "node/await"},
+	{"node/peer", "node/api", "node/rate", "node/await", "node/egress"},
 	{"storage"},
 	{"transport", "spelling", "docs"},
 }

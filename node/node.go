@@ -100,7 +100,7 @@ func (n *Node) recovered(host *shard.Host) {
 			LockLife: config.LockLife, SubscribedTopics: kafka.SubscribedTopics,
 		},
 		RebuildAfter: config.RebuildAfter, NoteCompany: n.noteCompany, Removed: env.Removed,
-		MaxHeld: config.MaxHeld, HasRoomToDeliver: n.replies.HasRoom, Auth: config.Auth, Audit: env.Audit,
+		MaxHeld: config.MaxHeld, Replies: n.replies, Auth: config.Auth, Audit: env.Audit,
 	})
 	n.kafka = kafka.NewServer(env.Loop, env.Logger, n.broker, n.replies, kafka.Settings{
 		DataDir: env.DataPath, Rack: config.Rack, Address: config.KafkaAddress, Advertised: config.KafkaAdvertised,

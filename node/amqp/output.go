@@ -28,7 +28,7 @@ type output struct {
 	chunk, partBytes   int
 	flushing, draining bool
 	// In a turn that finds the client up to date, bodies are sent from where they lie. Each keeps a whole entry of the
-	// log in memory, so a client that lags gets copies.
+	// log in memory, so a client that lags gets copies. The transport copies those that the client then leaves waiting.
 	lending bool
 	// While it is backedUp, its commands wait for it to read what the earlier ones have brought it.
 	backedUp bool
@@ -119,7 +119,8 @@ func (c *connection) takesMessages() bool {
 	if c.gone || c.stage != running || c.draining {
 		return false
 	}
-	if c.draining = c.conn.Unsent() >= slowBytes; c.draining {
+	if c.draining = c.conn.Unsent() >= slowBytes || c.outlet.Lags(); c.draining {
+		c.eachChannel((*channel).wakeConsumersLater) // to withdraw their credit
 		c.conn.OnDrain(func() {
 			c.draining, c.backedUp = false, false
 			c.eachChannel((*channel).wakeConsumers)
@@ -132,7 +133,8 @@ func (c *connection) takesMessages() bool {
 
 // hoards reports whether the client has left so much unread that more would soon hold up all other consumers.
 func (c *connection) hoards() bool {
-	return c.conn.Unsent() >= max(c.server.Replies.Limit()/2, slowBytes)
+	unsent := c.conn.Unsent()
+	return unsent >= slowBytes && (unsent >= c.server.Replies.Limit()/2 || c.outlet.Lags())
 }
 
 // sendAnswer sends a message that one of the client's own commands has brought.

@@ -101,6 +101,26 @@ func TestAConsumerThatStopsReadingSlowsOnlyItself(t *testing.T) {
 	deaf.wantDeliveries(append(numbered(kept, size), "later")...)
 }
 
+func TestACrowdThatStopsReadingHoldsUpNoOtherClient(t *testing.T) {
+	m := startCluster(t, 1, littleMemory).nodes[0]
+	m.open().declare("quiet").declare("q")
+	m.store("q", numbered(16, 900_000)...)
+	// The first leave room. The rest spend it, and some must go.
+	for i := range 12 {
+		deaf := m.open()
+		deaf.deaf = true
+		deaf.send(&wire.BasicConsume{Queue: "q"})
+		if m.pass(50 * time.Millisecond); i == 1 {
+			m.wantPrompt("quiet", 100*time.Millisecond)
+		}
+	}
+	m.takes("a new consumer", 0, 100*time.Millisecond, func() {
+		ask[*wire.BasicCancelOK](m.open().consume("quiet", 0), &wire.BasicCancel{ConsumerTag: "quiet"})
+	})
+	m.wantPrompt("quiet", 1500*time.Millisecond)
+	m.eventually("some are cut off", func() bool { return strings.Contains(m.log.String(), "unread for 1s, and others need the memory") })
+}
+
 func TestAClientThatGetsWithoutReadingSlowsOnlyItself(t *testing.T) {
 	const count, size = 100, 64 << 10
 	m := startCluster(t, 1, littleMemory).nodes[0]

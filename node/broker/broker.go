@@ -14,6 +14,7 @@ import (
 
 	"tercet/node/auth"
 	"tercet/node/controller"
+	"tercet/node/egress"
 	"tercet/node/group"
 	"tercet/node/lease"
 	"tercet/node/partition"
@@ -54,8 +55,8 @@ type Options struct {
 	Groups            group.Config
 	// MaxHeld is how many held messages this node's replicas may have before it refuses more.
 	MaxHeld int
-	// HasRoomToDeliver reports whether the node has memory for more messages on their way to consumers.
-	HasRoomToDeliver func() bool
+	// Replies is the node's memory for messages on their way to consumers.
+	Replies *egress.Budget
 	// RebuildAfter is how long a node may be silent before its replicas are rebuilt elsewhere. At zero they never are.
 	RebuildAfter time.Duration
 	// NoteCompany records on this node's disk that it is the only one left, or else that the cluster's nodes have changed,
@@ -160,7 +161,7 @@ func New(options Options) *Broker {
 	b.options.Groups.Catalog, b.options.Groups.Upgraded = catalog{b}, func() bool { return b.Supports(peer.LevelTransactions) }
 	b.life = life{Life: controller.Life{Node: b.NodeID(), Number: b.loop.Rand().Uint64() | 1}, heardAt: map[int32]time.Duration{}}
 	b.leaseEnv = &lease.Env{Cluster: cluster{b}, Loop: b.loop, Logger: options.Logger, Probe: options.Probe}
-	b.leases = lease.NewClient(b.leaseEnv, b.life.Number, options.HasRoomToDeliver)
+	b.leases = lease.NewClient(b.leaseEnv, b.life.Number, options.Replies)
 	b.handleOwnProcedures()
 	b.openGate()
 	return b

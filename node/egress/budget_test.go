@@ -75,8 +75,8 @@ func TestOnlyStalledClientsAreEvictedAndOnlyForRoom(t *testing.T) {
 	loop := &clock{now: time.Hour}
 	b := New(loop, 100)
 	idle, slow, asking, stalled := connect(b, 0), connect(b, 50), connect(b, 50), connect(b, 40)
-	for range maxHold / time.Second {
-		loop.now += time.Second
+	for range 2 {
+		loop.now += maxHold / 2 // too seldom for a famine
 		slow.unsent--
 		slow.deliver(1)
 		asking.deliver(1)
@@ -95,5 +95,37 @@ func TestOnlyStalledClientsAreEvictedAndOnlyForRoom(t *testing.T) {
 	idle.outlet.Close()
 	if slow.outlet.Close(); b.Connections() != 0 {
 		t.Errorf("%d connections are left", b.Connections())
+	}
+}
+
+func TestAFamineEndsWithHalfOfTheBudgetFree(t *testing.T) {
+	loop := &clock{now: time.Hour}
+	b := New(loop, 1000)
+	slow, small, large, larger := connect(b, 400), connect(b, 90), connect(b, 300), connect(b, 500)
+	began := loop.now
+	for !b.HasRoom() {
+		loop.now += 100 * time.Millisecond
+		slow.unsent--
+	}
+	if waited := loop.now - began; waited <= maxFamine || waited > maxFamine+100*time.Millisecond {
+		t.Errorf("the reader waited %v", waited)
+	}
+	if slow.closed || small.closed || !large.closed || !larger.closed {
+		t.Errorf("closed: slow %v, small %v, large %v, larger %v", slow.closed, small.closed, large.closed, larger.closed)
+	}
+}
+
+func TestClientsThatNeverReadLeaveRoomForOneThatDoes(t *testing.T) {
+	loop := &clock{now: time.Hour}
+	b := New(loop, 1<<20)
+	for range 30 {
+		deaf := connect(b, 0)
+		for !deaf.outlet.Lags() {
+			wantRoom(t, b, true, "with clients that take all that they may")
+			deaf.deliver(b.Allowance())
+		}
+	}
+	if connect(b, 0).outlet.Lags() || b.Connections() != 31 {
+		t.Errorf("a new client lags, or only %d are left", b.Connections())
 	}
 }

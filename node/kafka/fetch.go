@@ -132,6 +132,7 @@ func (f *fetching) poll() {
 		return
 	}
 	f.followSession()
+	f.expired = f.expired || f.overtaken()
 	var doubts *await.Countdown
 	failed := false
 	lacking := min(int(f.request.MinBytes), maxFetchBytes)
@@ -154,7 +155,7 @@ func (f *fetching) poll() {
 	case doubts != nil:
 		doubts.Then(f.poll)
 	case failed || lacking <= 0 || f.expired:
-		if !f.call.connection.server.replies.HasRoom() {
+		if c := f.call.connection; c.outlet.Lags() || !c.server.replies.HasRoom() {
 			f.loop.After(egress.Retry, f.poll)
 			return
 		}

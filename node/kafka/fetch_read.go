@@ -25,7 +25,9 @@ type fetchReading struct {
 // read starts at a random partition, so that none starves behind busier ones. Taking turns would not
 // do: some clients rotate their requests, and the two rotations could cancel out.
 func (f *fetching) read() {
-	r := &fetchReading{fetching: f, limit: f.call.connection.withinQuota(auth.Out, min(int(f.request.MaxBytes), maxFetchBytes))}
+	c := f.call.connection
+	limit := min(int(f.request.MaxBytes), maxFetchBytes, c.server.replies.Allowance())
+	r := &fetchReading{fetching: f, limit: c.withinQuota(auth.Out, limit)}
 	if count := len(f.partitions); count > 1 {
 		r.first = f.loop.Rand().IntN(count)
 	}
@@ -33,7 +35,7 @@ func (f *fetching) read() {
 		r.reserved += max(0, int(f.partitions[i].wanted.PartitionMaxBytes))
 	}
 	r.reserved = max(0, min(r.reserved, r.limit))
-	f.call.connection.server.replies.Reserve(r.reserved)
+	c.server.replies.Reserve(r.reserved)
 	r.advance()
 }
 

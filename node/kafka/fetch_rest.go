@@ -43,6 +43,19 @@ func (s *fetchSession) rouseAll() {
 func (s *fetchSession) end() {
 	s.ended = true
 	s.rouseAll()
+	s.wakeFetch()
+}
+
+func (s *fetchSession) wakeFetch() {
+	if wake := s.wake; wake != nil {
+		s.wake = nil
+		wake()
+	}
+}
+
+// overtaken reports whether the session has gone on without this fetch, or has ended. Nothing would wake it then.
+func (f *fetching) overtaken() bool {
+	return f.session != nil && (f.session.ended || !f.session.isLatest(f.request.SessionEpoch))
 }
 
 // isLatest reports whether no other fetch has overtaken the one of that epoch, on another connection.
@@ -84,10 +97,7 @@ func (s *fetchSession) rest(p *sessionPartition, log broker.Log) bool {
 	}
 	p.cancelWatch = log.Watch(func() {
 		s.rouse(p)
-		if wake := s.wake; wake != nil {
-			s.wake = nil
-			wake()
-		}
+		s.wakeFetch()
 	})
 	return true
 }
@@ -119,9 +129,7 @@ func (f *fetching) watchSession(wake func()) {
 	if s == nil {
 		return
 	}
-	if s.isLatest(f.request.SessionEpoch) {
-		s.wake = func() { f.loop.Later(wake) }
-	}
+	s.wake = func() { f.loop.Later(wake) }
 	f.watches = append(f.watches, func() {
 		if s.isLatest(f.request.SessionEpoch) {
 			s.wake = nil

@@ -169,7 +169,8 @@ func (c *sessionCache) end(s *fetchSession) {
 
 // update takes the request's partitions, and then drops those that it forgets, as Kafka does.
 func (s *fetchSession) update(request *kmsg.FetchRequest) {
-	s.nextEpoch, s.taken, s.wake = s.nextEpoch%math.MaxInt32+1, 0, nil
+	s.nextEpoch, s.taken = s.nextEpoch%math.MaxInt32+1, 0
+	s.wakeFetch()
 	for _, topic := range request.Topics {
 		ref := topicRef{name: topic.Topic, id: topic.TopicID, byID: s.byID}
 		for _, wanted := range topic.Partitions {

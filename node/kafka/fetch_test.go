@@ -259,6 +259,23 @@ func TestAFetchHearsOfTheDeletionOfAPartitionThatRests(t *testing.T) {
 	wantEqual(t, "a long poll", s.hear(id), "0:UNKNOWN_TOPIC_OR_PARTITION")
 }
 
+func TestAFetchThatIsOvertakenIsAnsweredAtOnce(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	w := n.dial()
+	topic := w.createTopic("t", 1)
+	// The session goes on, is replaced, or is closed, on another connection.
+	for _, epoch := range []int32{2, 0, -1} {
+		s := &session{wire: n.dial(), version: 12}
+		s.want(topic.read(0), "0:0-0-0")
+		id := s.start(topic.read())
+		(&session{w, 12, s.id, epoch}).want(topic.read(), "")
+		if got := s.hear(id); got != "" && got != "0:0-0-0" {
+			t.Errorf("overtaken by epoch %d, it heard %q", epoch, got)
+		}
+	}
+}
+
 func TestFetchSessionsAreKeptInStep(t *testing.T) {
 	t.Parallel()
 	w := startNode(t).dial()

@@ -2,6 +2,7 @@ package kafka_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,14 +58,23 @@ func TestUnreadRepliesGiveWayToOtherConsumers(t *testing.T) {
 	n := startNode(t, func(config *node.Config) { config.ReplyBytes = 1 << 20 })
 	w := n.dial()
 	topic := w.createTopic("t", 1)
-	for i := range int64(16) {
-		w.wantWritten(topic.write(0, plain(strings.Repeat("v", 1_000_000))), i)
+	w.wantWritten(topic.write(0, plain(strings.Repeat("v", 1_000_000))), 0)
+	// Once their sockets are full, one batch for each of these spends the budget.
+	for range 2 {
+		n.dial().send(slices.Repeat([]kmsg.Request{topic.read(0)}, 32)...)
 	}
-	everything := topic.read(0)
-	everything.Topics[0].Partitions[0].PartitionMaxBytes = 16 << 20
-	n.dial().send(everything)
-	eventually(t, "the reply is queued", func() bool { return n.status().FetchedBytes > 0 })
+	eventually(t, "a deaf client is cut off", func() bool {
+		wantEqual(t, "batches", baseOffsets(t, w.fetched(w.send(topic.read(0)))), "[[0]]")
+		return strings.Contains(n.log.String(), "others need the memory")
+	})
+}
 
-	wantEqual(t, "batches", baseOffsets(t, w.fetched(w.send(topic.read(15)))), "[[15]]")
-	wantEqual(t, "the other client was cut off first", strings.Contains(n.log.String(), "others need the memory"), true)
+func TestOneFetchTakesOnlyAPartOfTheMemoryForReplies(t *testing.T) {
+	t.Parallel()
+	w := startNode(t, func(config *node.Config) { config.ReplyBytes = 1 << 20 }).dial()
+	topic := w.createTopic("t", 1)
+	for i := range int64(5) {
+		w.wantWritten(topic.write(0, plain(strings.Repeat("v", 100_000))), i)
+	}
+	wantEqual(t, "batches", baseOffsets(t, w.fetched(w.send(topic.read(0)))), "[[0 1]]")
 }

@@ -104,7 +104,7 @@ func (sc *shareCall) fetch(c *call, request *kmsg.ShareFetchRequest) {
 		answer := sc.answerFor(p)
 		answer.ErrorCode, answer.ErrorMessage, wait = errorCode(err), errorMessage(err), 0
 	}
-	mostBytes := c.connection.withinQuota(auth.Out, int(min(max(request.MaxBytes, 1), maxShareFetchBytes)))
+	mostBytes := c.connection.withinQuota(auth.Out, min(max(int(request.MaxBytes), 1), maxShareFetchBytes, sc.server.replies.Allowance()))
 	most := queue.Amount{Count: int64(request.MaxRecords), Bytes: int64(mostBytes)}
 	c.hurry, c.onClose, c.recheck = sc.session.Hurry, sc.session.Abandon, func() { sc.recheck(wanted) }
 	sc.session.Fetch(wanted, most, wait, func(acquired share.Acquired) {

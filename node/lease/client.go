@@ -6,6 +6,7 @@ import (
 
 	"tercet/node/await"
 	"tercet/node/controller"
+	"tercet/node/egress"
 	"tercet/node/shard"
 )
 
@@ -18,8 +19,7 @@ const (
 // A Client is a node's side: its consumers, and all that they hold. Callbacks never run before a method returns.
 type Client struct {
 	*Env
-	// hasRoom reports whether the node has memory for more messages on their way out.
-	hasRoom   func() bool
+	budget    *egress.Budget
 	life      uint64
 	links     []*link
 	consumers roster[*Consumer]
@@ -32,8 +32,8 @@ type Client struct {
 }
 
 // NewClient returns one with no sessions.
-func NewClient(env *Env, life uint64, hasRoom func() bool) *Client {
-	return &Client{Env: env, life: life, hasRoom: hasRoom}
+func NewClient(env *Env, life uint64, budget *egress.Budget) *Client {
+	return &Client{Env: env, life: life, budget: budget}
 }
 
 // Count returns the numbers of consumers, and of the messages that they hold.

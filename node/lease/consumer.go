@@ -50,7 +50,8 @@ type Consumer struct {
 	sink    Sink
 	sources []*source
 
-	// buffer holds the grants that the sink has had no room for. unsent sums those, and those that are being claimed.
+	// buffer holds the grants that the sink has had no room for, at the budget's cost. unsent sums those, and those
+	// that are being claimed.
 	buffer   []*Delivery
 	unsent   queue.Amount
 	holdings int
@@ -210,6 +211,7 @@ func (c *Consumer) giveBackBuffer() {
 	c.buffer = nil // giving one back can wake the consumer
 	for _, d := range buffer {
 		c.countUnsent(d, -1)
+		c.client.budget.Reserve(-len(d.Content))
 		d.giveBack(false)
 	}
 }
@@ -224,6 +226,7 @@ func (s *source) receive(d *Delivery) {
 	d.consumer, c.buffer = c, append(c.buffer, d)
 	c.holdings++
 	c.countUnsent(d, 1)
+	c.client.budget.Reserve(len(d.Content))
 	c.Wake()
 }
 
@@ -234,7 +237,8 @@ func (c *Consumer) Wake() {
 	}
 	taken := 0
 	for ; taken < len(c.buffer) && c.room() > 0; taken++ {
-		if d := c.buffer[taken]; c.terms.Settled {
+		d := c.buffer[taken]
+		if c.client.budget.Reserve(-len(d.Content)); c.terms.Settled {
 			d.claim(c.deliver)
 		} else {
 			c.deliver(d, true)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tercet/node/controller"
+	"tercet/node/egress"
 	"tercet/node/partition"
 	"tercet/node/queue"
 	"tercet/node/shard"
@@ -63,7 +64,7 @@ func newScene(t testing.TB, policy controller.Policy) *scene {
 	s.machine.Apply(&shard.Applying{}, controller.EncodeSubscriptions([]controller.Subscription{s.queue.Subscription(theShard, 0)}))
 	for i := range s.nodes {
 		m := &member{scene: s, id: int32(i + 1)}
-		s.nodes[i], m.Client = m, NewClient(m.env(), 1, func() bool { return true })
+		s.nodes[i], m.Client = m, NewClient(m.env(), 1, egress.New(s.loop, 64<<20))
 	}
 	s.elect()
 	s.tick()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"tercet/node/egress"
 	"tercet/node/queue"
 	"tercet/node/shard"
 	"tercet/storage/codec"
@@ -31,6 +32,8 @@ type link struct {
 	leader            int32
 	telling, flushing bool
 	calledAt, retryAt time.Duration
+	// Until excusedUntil, an ask for messages may be late because this node had no memory, though its leader answered.
+	excusedUntil time.Duration
 
 	// These are for the next tell. Those in afterTell wait for it to be taken, or for a report in its place.
 	ops       codec.Writer
@@ -100,7 +103,7 @@ func (l *link) tick() {
 	c := l.client
 	now := c.Loop.Uptime()
 	for _, number := range slices.Sorted(maps.Keys(l.requests)) {
-		if r := l.requests[number]; r != nil && r.deadline != 0 && now >= r.deadline {
+		if r := l.requests[number]; r != nil && r.deadline != 0 && now >= r.deadline && (!r.takesMessages() || now >= l.excusedUntil) {
 			delete(l.requests, number)
 			r.done(&event{}, fmt.Errorf("%w: shard %d has no leader that answers", shard.ErrTimeout, l.shard))
 		}
@@ -184,26 +187,28 @@ func (l *link) flush() {
 	})
 }
 
+// poll takes no more messages while the node has no memory for them, but it never keeps an ask from its answer.
 func (l *link) poll(number uint64) {
 	c := l.client
 	if !l.hears(number) {
 		return
 	}
-	if !c.hasRoom() {
-		c.Loop.After(retryPause, func() { l.poll(number) })
+	cramped, session := !c.budget.HasRoom(), l.session
+	if cramped && len(l.requests) == 0 {
+		l.pollLater(number)
 		return
 	}
-	l.calledAt = c.Loop.Uptime()
+	l.calledAt, session.opening = c.Loop.Uptime(), cramped
 	if d := c.dispatchers[l.shard]; d != nil && l.leader == c.NodeID() {
-		d.poll(l.leader, l.session, func(events []event, err error) {
+		d.poll(l.leader, session, func(events []event, err error) {
 			for i := 0; i < len(events) && l.hears(number); i++ {
 				l.receive(&events[i])
 			}
-			l.pollAgain(number, err)
+			l.pollAgain(number, cramped, err)
 		})
 		return
 	}
-	c.Poll(l.leader, l.session.encode(), callTimeout, func(events []byte, err error) {
+	c.Poll(l.leader, session.encode(), callTimeout, func(events []byte, err error) {
 		r := codec.NewReader(events)
 		var e event
 		for r.Len() > 0 && l.hears(number) {
@@ -211,18 +216,25 @@ func (l *link) poll(number uint64) {
 				l.receive(&e)
 			}
 		}
-		l.pollAgain(number, cmp.Or(err, r.Err()))
+		l.pollAgain(number, cramped, cmp.Or(err, r.Err()))
 	})
 }
 
 // hears reports whether that session is still the link's.
 func (l *link) hears(number uint64) bool { return l.session.number == number && !l.client.ended }
 
-func (l *link) pollAgain(number uint64, err error) {
-	if err == nil {
-		l.poll(number)
-	} else if l.hears(number) {
+func (l *link) pollLater(number uint64) { l.client.Loop.After(egress.Retry, func() { l.poll(number) }) }
+
+func (l *link) pollAgain(number uint64, wasCramped bool, err error) {
+	switch {
+	case !l.hears(number):
+	case err != nil:
 		l.fail()
+	case wasCramped:
+		l.excusedUntil = l.client.Loop.Uptime() + askPatience
+		l.pollLater(number)
+	default:
+		l.poll(number)
 	}
 }
 

@@ -33,6 +33,8 @@ type session struct {
 	overAt time.Duration
 	// hasHeld saves a search for leases.
 	hasHeld bool
+	// While it is cramped, its node has no memory for messages, and is granted none.
+	cramped bool
 
 	takers map[uint64]*taker
 	// These wait for room among the events.
@@ -135,15 +137,17 @@ func (d *Dispatcher) Poll(from int32, call []byte, reply func([]byte, error)) {
 
 // poll lends the events to reply.
 func (d *Dispatcher) poll(from int32, h header, reply func([]event, error)) {
+	cramped := h.opening
 	h.opening = false
 	s, err := d.admit(from, h)
 	if err != nil || s.poll != nil {
 		reply(nil, errNoSession)
 		return
 	}
-	if s.poll, s.polledAt = reply, d.Loop.Uptime(); len(s.events) > 0 {
+	if s.poll, s.polledAt = reply, d.Loop.Uptime(); len(s.events) > 0 || cramped || s.cramped {
 		s.flushLater()
 	}
+	s.cramped = cramped
 }
 
 func (s *session) send(e *event) {
@@ -153,7 +157,7 @@ func (s *session) send(e *event) {
 	}
 }
 
-func (s *session) full() bool { return s.unpolled >= maxUnpolled }
+func (s *session) full() bool { return s.cramped || s.unpolled >= maxUnpolled }
 
 func (s *session) flushLater() {
 	if !s.flushing && s.poll != nil {
@@ -163,23 +167,28 @@ func (s *session) flushLater() {
 }
 
 func (s *session) flush() {
-	reply, events, stalled := s.poll, s.events, s.stalled
+	reply, events := s.poll, s.events
 	if s.flushing = false; reply == nil {
 		return
 	}
-	s.poll, s.events, s.spare, s.unpolled, s.stalled = nil, s.spare, nil, 0, nil
-	for _, t := range stalled {
-		t.stalled = false
-		t.review()
-	}
-	gets := s.stalledGets
-	s.stalledGets = nil
-	for _, a := range gets {
-		s.dispatcher.serve(a)
+	if s.poll, s.events, s.spare, s.unpolled = nil, s.spare, nil, 0; !s.cramped {
+		s.resume()
 	}
 	if reply(events, nil); len(events) > 0 { // an idle session keeps no memory
 		clear(events)
 		s.spare = events[:0]
+	}
+}
+
+func (s *session) resume() {
+	takers, gets := s.stalled, s.stalledGets
+	s.stalled, s.stalledGets = nil, nil
+	for _, t := range takers {
+		t.stalled = false
+		t.review()
+	}
+	for _, a := range gets {
+		s.dispatcher.serve(a)
 	}
 }
 

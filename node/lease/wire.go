@@ -19,7 +19,9 @@ type header struct {
 	term  uint64
 	// life is drawn when the client starts, and number rises with each session that it opens.
 	life, number uint64
-	opening      bool
+	// opening marks a session's first tell. On a poll it asks for answers only, at once: the node has no memory for
+	// more messages. A dispatcher may ignore that.
+	opening bool
 }
 
 func (h header) encode() []byte {
@@ -99,6 +101,9 @@ type op struct {
 	// partitions are those of a take, rising. No other verb encodes them.
 	partitions []controller.PartitionID
 }
+
+// takesMessages reports whether it is an ask whose answer waits while its node has no memory.
+func (o *op) takesMessages() bool { return o.verb == opGet || o.verb == opTake }
 
 // rejoins reports whether it attaches a consumer that an earlier session had.
 func (o *op) rejoins() bool { return o.verb == opAttach && o.rank != 0 }

@@ -166,10 +166,12 @@ func (c *connection) send(parts [][]byte) {
 	c.outlet.Send(parts...)
 }
 
-func (c *connection) isSlow() bool { return c.conn.Unsent() >= slowBytes }
+func (c *connection) isSlow() bool { return c.conn.Unsent() >= slowBytes || c.outlet.Lags() }
 
 // isSwamped leaves room for one more frame of any size.
-func (c *connection) isSwamped() bool { return c.conn.Unsent() > maxUnsentBytes/4 }
+func (c *connection) isSwamped() bool {
+	return c.conn.Unsent() > min(maxUnsentBytes/4, max(c.server.Replies.Allowance(), slowBytes))
+}
 
 func (c *connection) sweep(now time.Duration) {
 	if now-c.activeAt > idleTimeout {

@@ -279,6 +279,23 @@ func TestAClientThatDoesNotReadCannotStarveOthers(t *testing.T) {
 	wantText(t, "the log", c.log.String(), "others need the memory")
 }
 
+func TestPullsThatAreNotReadLeaveRoomForOthers(t *testing.T) {
+	c := startNode(t, func(config *node.Config) { config.ReplyBytes = 8 << 20 })
+	c.createTopic("t", 1)
+	c.ok(send("t", string(make([]byte, 512<<10))))
+	for range 3 {
+		deaf := c.dialDeaf(c.config.RocketMQAddress)
+		for range 16 {
+			deaf.post(pull("t", 0))
+		}
+		c.pass(100 * time.Millisecond)
+	}
+	waiting := c.post(pull("t", 0))
+	c.pass(100 * time.Millisecond)
+	wantEqual(t, "whether the other consumer is served", c.answers[waiting] != nil, true)
+	wantEqual(t, "the connections", c.node.Status().Connections, 4)
+}
+
 func TestAClientThatReadsLateGetsEveryAnswer(t *testing.T) {
 	c := startNode(t)
 	c.createTopic("t", 1)

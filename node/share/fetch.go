@@ -194,7 +194,7 @@ func (f *fetch) receive(d *lease.Delivery) {
 	})
 }
 
-// weigh ends a fetch that has spent the budget. Until that is freed, this node hears no more from the shard.
+// weigh ends a fetch that has spent the budget. Until that is freed, the shard grants this node no more.
 func (f *fetch) weigh() {
 	if f.weighing = false; !f.groups.replies.HasRoom() && f.done != nil {
 		f.finish()
