@@ -12,6 +12,11 @@ import (
 	"tercet/sim/scenario"
 )
 
+func TestMain(m *testing.M) {
+	sim.TuneHeap()
+	m.Run()
+}
+
 func planOf(t *testing.T, s *scenario.Scenario, seed uint64) scenario.Plan {
 	t.Helper()
 	plan, err := s.Plan(seed)

@@ -5,22 +5,15 @@ package main
 import (
 	"fmt"
 	"os"
-	"runtime"
 
 	"github.com/spf13/cobra"
+
+	"tercet/sim"
 )
 
-// heapPerWorker is how far the heap may grow between collections. A run keeps little and allocates
-// much, so at the default pace the collector would take a large share of the time.
-const heapPerWorker = 96 << 20
-
 func main() {
-	// The ballast paces the collector and, untouched, takes no memory. Unlike a memory limit, it
-	// cannot make a run that needs a large heap thrash.
-	ballast := make([]byte, heapPerWorker*runtime.GOMAXPROCS(0))
-	err := newRootCommand().Execute()
-	runtime.KeepAlive(ballast)
-	if err != nil {
+	sim.TuneHeap()
+	if err := newRootCommand().Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "tercet-sim:", err)
 		os.Exit(1)
 	}

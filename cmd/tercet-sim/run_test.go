@@ -6,7 +6,14 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"tercet/sim"
 )
+
+func TestMain(m *testing.M) {
+	sim.TuneHeap()
+	m.Run()
+}
 
 func execute(args ...string) (stdout, stderr string, err error) {
 	var out, errOut strings.Builder

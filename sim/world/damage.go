@@ -3,8 +3,6 @@ package world
 import (
 	"bytes"
 	"fmt"
-	"maps"
-	"slices"
 )
 
 // ledgerLag is how many syncs of the ledger must follow a write before damage may strike it. The first may
@@ -20,8 +18,6 @@ func (d *Disk) noteLedgerSync() {
 		n.vouched[ledgerLag-1] = n.syncedEnd
 	}
 }
-
-func (d *Disk) sortedNames() []string { return slices.Sorted(maps.Keys(d.names)) }
 
 // A spot is a page that holds something, and may be damaged.
 type spot struct {
@@ -114,5 +110,5 @@ func (d *Disk) DeleteFile() string {
 // Wipe removes every file. No process may be running.
 func (d *Disk) Wipe() {
 	d.synced += len(d.unsynced)
-	d.names, d.durable, d.unsynced = map[string]*inode{}, map[string]*inode{}, nil
+	d.names, d.sorted, d.durable, d.unsynced = map[string]*inode{}, nil, map[string]*inode{}, nil
 }

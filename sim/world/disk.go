@@ -3,6 +3,7 @@ package world
 import (
 	"io/fs"
 	"maps"
+	"slices"
 	"syscall"
 	"time"
 
@@ -28,6 +29,7 @@ type Disk struct {
 
 	world   *World
 	names   map[string]*inode // as processes see them
+	sorted  []string          // the keys of names, or nil until they are next wanted
 	durable map[string]*inode // names, before the unsynced changes
 	// unsynced[0] is the directory's change number synced, counting from zero.
 	unsynced []nameChange
@@ -85,7 +87,14 @@ func (d *Disk) waitForCall() { d.world.block(d.syncTime() / 10) }
 
 func (d *Disk) change(c nameChange) {
 	c.apply(d.names)
-	d.unsynced = append(d.unsynced, c)
+	d.sorted, d.unsynced = nil, append(d.unsynced, c)
+}
+
+func (d *Disk) sortedNames() []string {
+	if d.sorted == nil {
+		d.sorted = slices.Sorted(maps.Keys(d.names))
+	}
+	return d.sorted
 }
 
 // Create implements [disk.Dir].
@@ -137,7 +146,7 @@ func (d *Disk) Remove(name string) error {
 // List implements [disk.Dir].
 func (d *Disk) List() ([]string, error) {
 	d.waitForCall()
-	return d.sortedNames(), nil
+	return slices.Clone(d.sortedNames()), nil
 }
 
 // Sync implements [disk.Dir]. It covers only the changes made before it began.
@@ -190,7 +199,7 @@ func (d *Disk) losePower() {
 	}
 	d.synced += len(d.unsynced)
 	d.unsynced = nil
-	d.names = maps.Clone(d.durable)
+	d.names, d.sorted = maps.Clone(d.durable), nil
 	for _, name := range d.sortedNames() {
 		d.names[name].losePower(d.world)
 	}
