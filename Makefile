@@ -1,32 +1,36 @@
+# With one setting for every target, the linter, the tests and the binaries share their compiled packages.
+export CGO_ENABLED := 0
+
 LINT_VERSION := v2.15.0
 LINT_DIR := $(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_DIR)/golangci-lint
 
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 STAMP = -X main.release=$(VERSION) -X main.commit=$(shell git rev-parse HEAD 2>/dev/null)
-RELEASE = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w $(STAMP)'
+RELEASE = go build -trimpath -buildvcs=false -ldflags '-s -w $(STAMP)'
 PREFIX := $(HOME)/.local
 TARGETS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 DIST := dist
 
 .PHONY: install dist install-test
-.PHONY: build run test lint sim mutants interop kgo-suite migration chaos bench
+.PHONY: build run test lint lint-go lint-clients sim mutants interop kgo-suite migration chaos bench
 
 build:
-	CGO_ENABLED=0 go build -ldflags '$(STAMP)' -o bin/ ./cmd/tercet ./cmd/tercet-sim
+	go build -ldflags '$(STAMP)' -o bin/ ./cmd/tercet ./cmd/tercet-sim
 
 run: build
 	bin/tercet serve
 
+# Vet is among the linters.
 test:
-	CGO_ENABLED=0 go test ./...
+	go test -vet=off ./...
 
 install:
 	$(RELEASE) -o "$(PREFIX)/bin/" ./cmd/tercet
 
 # Prints the licences and notices of the modules that are linked for GOOS and GOARCH. Go's own licence is
 # among them, as that of golang.org/x.
-NOTICES = CGO_ENABLED=0 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/tercet \
+NOTICES = go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/tercet \
 	| sort -u | while read -r module dir; do \
 		find "$$dir" -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' \) ! -name '*.go' | sort | while read -r file; do \
 			printf '\n==== %s ====\n\n' "$$module$${file\#"$$dir"}"; cat "$$file"; \
@@ -52,12 +56,19 @@ install-test:
 	$(MAKE) dist DIST=bin/dist TARGETS=$$(go env GOHOSTOS)-$$(go env GOHOSTARCH)
 	$(MAKE) -C e2e $@
 
-lint:
-	test -x "$(LINT)" || CGO_ENABLED=0 GOBIN="$(LINT_DIR)" \
-		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+lint: lint-go lint-clients
+
+# The linter and the compilers that it starts spend memory to collect garbage less often.
+lint-go: export GOGC := 400
+lint-go: export GOMEMLIMIT := 4GiB
+lint-go:
+	test -x "$(LINT)" || GOBIN="$(LINT_DIR)" \
+		go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	"$(LINT)" run ./...
 	"$(LINT)" run --build-tags failpoints ./transport/failpoint ./cmd/...
 	cd e2e && "$(LINT)" run --config ../.golangci.yml ./...
+
+lint-clients:
 	$(MAKE) -C e2e lint
 
 # Every scenario and then the mix. SCENARIO=file runs one scenario, SEED=n replays one seed, and
@@ -67,11 +78,11 @@ sim: build
 
 # Each planted bug must be caught. ARGS goes to `tercet-sim mutants`.
 mutants:
-	CGO_ENABLED=0 go build -tags failpoints -o bin/tercet-sim-failpoints ./cmd/tercet-sim
+	go build -tags failpoints -o bin/tercet-sim-failpoints ./cmd/tercet-sim
 	bin/tercet-sim-failpoints mutants $(ARGS)
 
 chaos:
-	CGO_ENABLED=0 go build -tags failpoints -o bin/tercet-failpoints ./cmd/tercet
+	go build -tags failpoints -o bin/tercet-failpoints ./cmd/tercet
 	$(MAKE) -C e2e chaos
 
 interop kgo-suite migration bench: build

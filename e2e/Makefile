@@ -7,6 +7,14 @@
 #   make bench ARGS='-case failover'      ARGS goes to the benchmark; -help lists its flags
 #   make chaos ARGS='-duration 90s'       likewise; it needs ../bin/tercet-failpoints
 
+export CGO_ENABLED := 0
+
+# Two runs of Maven 3.8 must not write to its repository at once.
+.NOTPARALLEL:
+
+# A JVM that lives for seconds gains nothing from the optimizing compiler or a parallel collector.
+BRIEF_JVM := -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
+
 CACHE := $(abspath ../.cache/e2e)
 VENV := $(CACHE)/librdkafka
 AMQP_VENV := $(CACHE)/amqppython
@@ -31,8 +39,8 @@ MYPY := $(VENV)/bin/mypy --config-file clients/mypy.ini --cache-dir $(CACHE)/myp
 .PHONY: install-test interop kgo-suite migration bench chaos lint lint-console drivers
 
 interop: drivers
-	go test ./history ./bench/... ./cluster
-	go test -count=1 -timeout=30m -parallel=8 -v ./interop $(ARGS)
+	go test -vet=off ./history ./bench/... ./cluster
+	go test -vet=off -count=1 -timeout=30m -parallel=8 -v ./interop $(ARGS)
 
 kgo-suite:
 	go test -c -vet=off -o $(CACHE)/kgo.test github.com/twmb/franz-go/pkg/kgo
@@ -114,11 +122,13 @@ define fetch-jars
 rm -rf $(@D)
 mkdir -p $(@D)
 cp $< $(@D)
-mvn --quiet --batch-mode -f $(@D)/pom.xml dependency:copy-dependencies -DoutputDirectory=lib $(1)
+MAVEN_OPTS="$(BRIEF_JVM) $$MAVEN_OPTS" mvn --quiet --batch-mode -f $(@D)/pom.xml \
+	dependency:copy-dependencies -DoutputDirectory=lib $(1)
 touch $@
 endef
 
-compile = javac -Xlint:all -Werror --release 17 -encoding UTF-8 -proc:none -cp '$(@D)/lib/*' -d $(@D) $(filter %.java,$^)
+compile = javac $(addprefix -J,$(BRIEF_JVM)) -Xlint:all -Werror --release 17 -encoding UTF-8 -proc:none \
+	-cp '$(@D)/lib/*' -d $(@D) $(filter %.java,$^)
 
 $(addsuffix /installed,$(JAVA) $(SPRING) $(AMQP_JAVA) $(ECOSYSTEM) $(CONNECTORS) $(MIRROR)): \
 		$(CACHE)/%/installed: clients/%/pom.xml
