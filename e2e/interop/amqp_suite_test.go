@@ -20,15 +20,21 @@ var suiteDir = filepath.Join(cache, "amqp091-go")
 // TestAMQPLibrarySuite runs those of amqp091-go's own tests that need a server. It runs alone, since some of them give
 // the server only 200 ms, and other tests keep the disk busy.
 func TestAMQPLibrarySuite(t *testing.T) {
-	tests := libraryTests(t, func(test *ast.FuncDecl) bool { return !mentions(test, "rabbitmqctl", "dropConnection") })
+	tests := libraryTests(t, func(test *ast.FuncDecl) bool { return !mentions(test, "rabbitmqctl") && !awaitsRecovery(test) })
 	onEachAMQPCluster(t, func(r *rig, addresses []string) { r.runLibraryTests(tests, "AMQP_URL="+amqpURL(addresses[0])) })
 }
 
-// TestAMQPLibraryRecovery runs those that have the management routes close their connections. With three nodes, they
-// ask one that they are not connected to. They mostly wait, so all run at once, in processes of their own.
+// awaitsRecovery finds the tests that have the management routes close their connections, and the one that watches
+// a recovered channel for 15 s.
+func awaitsRecovery(test *ast.FuncDecl) bool {
+	return mentions(test, "dropConnection", "notifyTimeout")
+}
+
+// TestAMQPLibraryRecovery runs those that await a recovery. With three nodes, they use the management routes of one
+// that they are not connected to. They mostly wait, so all run at once, in processes of their own.
 func TestAMQPLibraryRecovery(t *testing.T) {
 	t.Parallel()
-	tests := libraryTests(t, func(test *ast.FuncDecl) bool { return mentions(test, "dropConnection") })
+	tests := libraryTests(t, awaitsRecovery)
 	var running sync.WaitGroup
 	for _, r := range []*rig{newTercetRig(t, 1), newTercetRig(t, 3).settleLeaders()} {
 		nodes, size := r.cluster.Nodes, len(r.cluster.Nodes)

@@ -69,11 +69,7 @@ func TestAMQPFeatures(t *testing.T) {
 // TestAMQPClients has each other client try what its users commonly do. The programs' interface is in
 // clients/amqppython/checks.py.
 func TestAMQPClients(t *testing.T) {
-	classes, python := filepath.Join(cache, "amqpjava"), filepath.Join(cache, "amqppython/bin/python")
-	jvm := []string{
-		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", classes + ":" + filepath.Join(classes, "lib/*"),
-	}
+	python := filepath.Join(cache, "amqppython/bin/python")
 	const scripts = "../clients/amqppython"
 	onEachAMQPCluster(t, func(r *rig, addresses []string) {
 		near, far := amqpURL(addresses[0])+"%2F", amqpURL(addresses[len(addresses)-1])+"%2F"
@@ -88,8 +84,8 @@ func TestAMQPClients(t *testing.T) {
 			}}
 		}
 		lists := []checklist{
-			list("java", "confirms", nil, append(jvm, "PlainChecks")...),
-			list("spring", "listener", nil, append(jvm, "SpringChecks")...),
+			list("java", "confirms", nil, javaCommand("amqpjava", "PlainChecks")...),
+			list("spring", "listener", nil, javaCommand("amqpjava", "SpringChecks")...),
 			list("pika", "confirms", nil, python, "-m", "pika_checks"),
 			list("amqplib", "confirms", nil, "node", filepath.Join(cache, "nodejs/amqplib.js")),
 		}

@@ -12,8 +12,12 @@ package interop
 
 import (
 	"flag"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const cache = "../../.cache/e2e"
@@ -36,13 +40,9 @@ type client struct {
 var allCodecs = []string{"none", "gzip", "snappy", "lz4", "zstd"}
 
 var (
-	franzGo = client{"franz-go", []string{filepath.Join(cache, "franzgo")}, allCodecs}
-	sarama  = client{"sarama", []string{filepath.Join(cache, "sarama")}, allCodecs}
-	java    = client{"java", []string{
-		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", filepath.Join(cache, "java") + ":" + filepath.Join(cache, "java/lib/*"), "Driver",
-	}, allCodecs}
+	franzGo    = client{"franz-go", []string{filepath.Join(cache, "franzgo")}, allCodecs}
+	sarama     = client{"sarama", []string{filepath.Join(cache, "sarama")}, allCodecs}
+	java       = client{"java", javaCommand("java", "Driver"), allCodecs}
 	librdkafka = client{"librdkafka", []string{
 		filepath.Join(cache, "librdkafka/bin/python"), "-B", "../clients/librdkafka/driver.py",
 	}, allCodecs}
@@ -51,9 +51,36 @@ var (
 	allClients = []client{franzGo, sarama, java, librdkafka, kafkaJS}
 )
 
-// forEach runs body for each client, on a new cluster of that many nodes.
+// javaCommand runs a program of the classes and jars in a directory of the cache. These JVMs live for seconds, so
+// their flags make the start cheap.
+func javaCommand(installed string, args ...string) []string {
+	path := filepath.Join(cache, installed)
+	return slices.Concat([]string{
+		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true",
+		"-cp", path + ":" + filepath.Join(path, "lib/*"),
+	}, args)
+}
+
+// jvm is a [javaCommand] whose temporary files end with the test.
+func (r *rig) jvm(installed string, args ...string) *exec.Cmd {
+	command := javaCommand(installed, append([]string{"-Djava.io.tmpdir=" + r.TempDir()}, args...)...)
+	return exec.Command(command[0], command[1:]...)
+}
+
+// forEach runs body for each client, on a new cluster of that many nodes. Two run at a time, so body must set no
+// deadline but the rig's patience. The last clients start first, since KafkaJS waits longest after a kill.
 func forEach(t *testing.T, clients []client, nodes int, body func(*rig)) {
-	for _, client := range clients {
-		subtest(t, client.name, func(t *testing.T) { body(newRig(t, client, nodes)) })
+	var running errgroup.Group
+	if running.SetLimit(2); *againstKafka {
+		running.SetLimit(1) // its nodes take gigabytes, and the first test installs it
 	}
+	for _, client := range slices.Backward(clients) {
+		running.Go(func() error {
+			subtest(t, client.name, func(t *testing.T) { body(newRig(t, client, nodes)) })
+			return nil
+		})
+	}
+	_ = running.Wait() // a subtest reports its own failure
 }

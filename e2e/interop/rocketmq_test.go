@@ -30,13 +30,9 @@ var (
 // start gives the client a home of its own, where it keeps its logs and a broadcast consumer's offsets.
 func (c rocketClient) start(r *rig, handle handler, args ...string) *driver {
 	r.Helper()
-	home, path := r.TempDir(), filepath.Join(cache, c.installed)
-	cmd := exec.Command(path, args...)
+	home, cmd := r.TempDir(), exec.Command(filepath.Join(cache, c.installed), args...)
 	if c.mainClass != "" {
-		cmd = exec.Command("java", append([]string{
-			"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.home=" + home,
-			"-cp", path + ":" + filepath.Join(path, "lib/*"), c.mainClass,
-		}, args...)...)
+		cmd = r.jvm(c.installed, append([]string{"-Duser.home=" + home, c.mainClass}, args...)...)
 	}
 	cmd.Env = append(os.Environ(), "HOME="+home, "ROCKETMQ_GO_LOG_LEVEL=error")
 	return r.startProgram(c.name, cmd, handle)

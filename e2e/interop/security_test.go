@@ -66,8 +66,7 @@ func TestSecurity(t *testing.T) {
 	subtest(t, "franz-go", v.checkFranzGo)
 	subtest(t, "amqp091-go", v.checkAMQP)
 	lists := []checklist{{"kafka-java", "closed-topic", func(handle handler) *driver {
-		jvm := java.command[1 : len(java.command)-1]
-		return v.startProgram("kafka-java", exec.Command("java", slices.Concat(jvm, []string{"Logins", v.bootstrap(), alice, alicePassword, v.ca.Cert})...), handle)
+		return v.startProgram("kafka-java", v.jvm("java", "Logins", v.bootstrap(), alice, alicePassword, v.ca.Cert), handle)
 	}}}
 	for _, client := range rocketClients {
 		args := []string{"login", v.cluster.NameServers(), alice, key.Secret}

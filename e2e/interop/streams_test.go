@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 	"sync"
 	"testing"
@@ -15,16 +13,6 @@ import (
 )
 
 const salesPartitions, mostUncounted = 3, 200
-
-// jvm is a Java program of the jars in a directory of the cache. Its temporary files end with the test.
-func (r *rig) jvm(installed string, args ...string) *exec.Cmd {
-	path := filepath.Join(cache, installed)
-	return exec.Command("java", append([]string{
-		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.io.tmpdir=" + r.TempDir(),
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true",
-		"-cp", path + ":" + filepath.Join(path, "lib/*"),
-	}, args...)...)
-}
 
 // shop feeds clients/ecosystem/Sales.java, and follows its output. The counts are guarded by rig.mu.
 type shop struct {
