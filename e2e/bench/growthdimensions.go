@@ -18,9 +18,12 @@ import (
 
 const (
 	// growthRate is in messages a second. At a fixed rate, both sizes get batches of the same size.
-	growthRate     = 5000
-	fanoutRate     = 200
-	singleMessages = 300
+	growthRate = 5000
+	fanoutRate = 200
+	// One of singleMessages starts in each singleInterval, which is longer than the client takes over one at either size.
+	// A node spends more on the same work when it has slept longer before it.
+	singleMessages, singleInterval = 500, 25 * time.Millisecond
+	warmMessages                   = 100
 	// busyQueues is how many of the queues get traffic, and boundQueues how many the bindings lead to.
 	busyQueues, boundQueues = 1000, 100
 	// workingConnections are left free, of a node's 10,000, for the traffic and the bystander.
@@ -96,14 +99,17 @@ func buildIdlePartitions(ctx context.Context, c *cluster.Cluster, size int) (tra
 		return singleMessages, receiveDuring(ctx, topic, func(parent context.Context) error {
 			ctx, stop := context.WithTimeout(parent, 2*cluster.Patience)
 			defer stop()
+			pace := time.NewTicker(singleInterval)
+			defer pace.Stop()
 			return topic.send(ctx, func() bool {
+				<-pace.C
 				for topic.received.Load() < topic.sent.Load() && sleep(ctx, time.Millisecond) == nil {
 					continue
 				}
-				if topic.sent.Load() == singleMessages {
+				if topic.sent.Load() == warmMessages {
 					begin()
 				}
-				return topic.sent.Load() < 2*singleMessages
+				return topic.sent.Load() < warmMessages+singleMessages
 			})
 		})
 	}, c.CreateTopic(ctx, topic.name, size, nil)
