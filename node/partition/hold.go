@@ -172,7 +172,7 @@ func (m *Machine) hold(holding controller.PartitionID, h timer.Held, e extent, a
 		return 0, ErrTooManyHeld
 	case m.holding == nil:
 		m.holding = newPartition(holding)
-		m.partitions[holding] = m.holding
+		m.put(m.holding)
 	}
 	h.ID = m.holding.end
 	m.keep(h, e, at)

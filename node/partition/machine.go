@@ -54,6 +54,8 @@ var refusals = []error{
 // Machine holds the partitions of one shard.
 type Machine struct {
 	partitions map[controller.PartitionID]*Partition
+	// sorted is nil, or has them by id. Each census needs that, and sorting 200,000 holds the loop up.
+	sorted []*Partition
 	// producers is the sum over the partitions. It is at most maxProducers.
 	producers, maxProducers int
 	// open and aborted are sums over the partitions too. transacting has those with an open transaction.
@@ -98,7 +100,14 @@ func (m *Machine) Span(id controller.PartitionID) (span Span, exists bool) {
 }
 
 // Partitions lists the partitions, by id.
-func (m *Machine) Partitions() []*Partition { return byID(m.partitions) }
+func (m *Machine) Partitions() []*Partition {
+	if m.sorted == nil {
+		m.sorted = byID(m.partitions)
+	}
+	return slices.Clone(m.sorted)
+}
+
+func (m *Machine) put(p *Partition) { m.partitions[p.id], m.sorted = p, nil }
 
 // Planned lists those that are compacted, by id.
 func (m *Machine) Planned() []*Partition { return byID(m.planned) }
@@ -239,10 +248,11 @@ func (m *Machine) obey(verb byte, order []byte) {
 		switch p := m.partitions[id]; {
 		case IsHolding(id):
 		case verb == controller.OrderEnsure && p == nil:
-			m.partitions[id] = newPartition(id)
+			m.put(newPartition(id))
 			m.touch(m.partitions[id])
 		case verb == controller.OrderDrop && p != nil:
 			delete(m.partitions, id)
+			m.sorted = nil
 			delete(m.transacting, id)
 			delete(m.planned, id)
 			m.producers, m.open, m.aborted = m.producers-len(p.producers), m.open-len(p.open), m.aborted-p.sharedAborts()

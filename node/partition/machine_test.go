@@ -80,6 +80,24 @@ func TestDropErasesEveryKeyOfThePartitionAndNoOther(t *testing.T) {
 	}
 }
 
+func TestTheListOfPartitionsFollowsEveryOrder(t *testing.T) {
+	r := newReplica(t, 3, 1)
+	want := func(ids ...controller.PartitionID) {
+		t.Helper()
+		listed := r.Partitions()
+		if !slices.EqualFunc(listed, ids, func(p *Partition, id controller.PartitionID) bool { return p.id == id }) {
+			t.Fatalf("%d are listed, and they are not %v", len(listed), ids)
+		}
+		clear(listed) // it is the caller's
+	}
+	want(1, 3)
+	want(1, 3)
+	r.order(controller.OrderEnsure, 2)
+	want(1, 2, 3)
+	r.order(controller.OrderDrop, 1)
+	want(2, 3)
+}
+
 func TestARepeatedEnsureKeepsThePartition(t *testing.T) {
 	r := newReplica(t, 1)
 	r.mustAppend(1, timed(1))

@@ -186,7 +186,7 @@ func (m *Machine) Restore(key, value []byte) error {
 	switch p := m.partitions[id]; {
 	case key[0] == keyPartition && len(key) == 9:
 		p, err := decodePartition(id, value)
-		if m.partitions[id] = p; IsHolding(id) {
+		if m.put(p); IsHolding(id) {
 			m.holding = p
 		}
 		m.suspect(p)

@@ -2,7 +2,10 @@
 // commit log each message lies. Pebble backs it in production, and memory in most simulations.
 package index
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // A Store is an ordered map of bytes. Every call blocks, so it belongs off the loop; calls may
 // run in parallel.
@@ -49,6 +52,9 @@ func (b *Batch) DeleteRange(from, to []byte) {
 func (b *Batch) add(c change) {
 	if len(c.key) == 0 {
 		panic("index: empty key")
+	}
+	if len(b.changes) == cap(b.changes) { // append grows a long list by only a quarter, and so copies it five times over
+		b.changes = slices.Grow(b.changes, len(b.changes))
 	}
 	b.changes = append(b.changes, c)
 }
