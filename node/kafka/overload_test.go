@@ -55,15 +55,12 @@ func TestALargeWriteEndsTheLongPollAheadOfIt(t *testing.T) {
 
 func TestUnreadRepliesGiveWayToOtherConsumers(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, func(config *node.Config) { config.ReplyBytes = 1 << 20 })
+	n := startNode(t, func(config *node.Config) { config.ReplyBytes = 1 }) // whatever a full socket leaves over spends it
 	w := n.dial()
 	topic := w.createTopic("t", 1)
 	w.wantWritten(topic.write(0, plain(strings.Repeat("v", 1_000_000))), 0)
-	// Once their sockets are full, one batch for each of these spends the budget.
-	for range 2 {
-		n.dial().send(slices.Repeat([]kmsg.Request{topic.read(0)}, 32)...)
-	}
-	eventually(t, "a deaf client is cut off", func() bool {
+	n.dial().send(slices.Repeat([]kmsg.Request{topic.read(0)}, 60)...)
+	eventually(t, "the deaf client is cut off", func() bool {
 		wantEqual(t, "batches", baseOffsets(t, w.fetched(w.send(topic.read(0)))), "[[0]]")
 		return strings.Contains(n.log.String(), "others need the memory")
 	})
