@@ -133,7 +133,23 @@ func (c *cursor) take(size int32) []byte {
 	return taken
 }
 
+// shortVarint takes one of one or two bytes, which nearly all are, without a call.
+func (c *cursor) shortVarint() (zigzag int32, ok bool) {
+	switch rest := c.rest; {
+	case len(rest) > 0 && rest[0] < 0x80:
+		zigzag, c.rest = int32(rest[0]), rest[1:]
+	case len(rest) > 1 && rest[1] < 0x80:
+		zigzag, c.rest = int32(rest[0]&0x7f)|int32(rest[1])<<7, rest[2:]
+	default:
+		return 0, false
+	}
+	return zigzag, true
+}
+
 func (c *cursor) varint64() int64 {
+	if zigzag, ok := c.shortVarint(); ok {
+		return int64(zigzag>>1 ^ -(zigzag & 1))
+	}
 	v, size := binary.Varint(c.rest)
 	if size <= 0 {
 		c.fail()
@@ -144,6 +160,9 @@ func (c *cursor) varint64() int64 {
 }
 
 func (c *cursor) varint32() int32 {
+	if zigzag, ok := c.shortVarint(); ok {
+		return zigzag>>1 ^ -(zigzag & 1)
+	}
 	v, size := binary.Varint(c.rest)
 	if size <= 0 || size > maxVarint32Bytes || v != int64(int32(v)) {
 		c.fail()
