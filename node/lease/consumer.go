@@ -244,7 +244,11 @@ func (c *Consumer) Wake() {
 			c.deliver(d, true)
 		}
 	}
-	if c.buffer = slices.Delete(c.buffer, 0, taken); len(c.buffer) > 0 && c.recall == nil && !c.recalling {
+	switch c.buffer = slices.Delete(c.buffer, 0, taken); {
+	case len(c.buffer) == 0 && c.recall != nil:
+		c.recall.Stop()
+		c.recall = nil
+	case len(c.buffer) > 0 && c.recall == nil && !c.recalling:
 		c.recall = c.client.Loop.After(recallDelay, c.startRecall)
 	}
 	c.reviewCredit()

@@ -58,3 +58,21 @@ func TestASettlementThatTheLeaderHasYetToApplyHolds(t *testing.T) {
 		})
 	}
 }
+
+// What is given back reaches other consumers after later messages, so only a consumer that has stalled gives any.
+func TestAConsumerThatOftenPausesBrieflyKeepsItsMessages(t *testing.T) {
+	s := newScene(t, controller.Policy{})
+	k := s.nodes[1].consume(9, Terms{})
+	s.wantGot(k)
+	for range 2 {
+		k.left = 0
+		s.publish(1)
+		s.await("it has come", func() bool { return len(k.buffer) == 1 })
+		s.pass(recallDelay * 3 / 4)
+		wantEqual(t, "whether it keeps the message", len(k.buffer) == 1 && !k.recalling, true)
+		k.left = 9
+		k.Wake()
+		s.pass(recallDelay / 8)
+	}
+	s.wantGot(k, "0", "1")
+}
