@@ -29,6 +29,7 @@ func (m *Machine) Audit(store *storage.Store, digest io.Writer) error {
 // audit digests only the meaning of what is being compacted, since each replica has its own pace.
 func (p *Partition) audit(store *storage.Store, digest io.Writer) error {
 	table := map[string][sha256.Size]byte{}
+	var w codec.Writer
 	for offset := p.start; offset < p.end; {
 		b, err := p.Export(store, offset)
 		if err != nil {
@@ -36,7 +37,7 @@ func (p *Partition) audit(store *storage.Store, digest io.Writer) error {
 		}
 		offset = b.Span().To
 		// Each batch is digested alone, so that the cuts between reads do not count.
-		var w codec.Writer
+		w.Buf = w.Buf[:0]
 		for i, e := range b.extents {
 			switch {
 			case e.size() == 0:

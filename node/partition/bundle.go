@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"slices"
+
 	"tercet/node/controller"
 	"tercet/node/shard"
 	"tercet/storage/batch"
@@ -50,6 +52,12 @@ func (b Bundle) Batches() []Stored {
 
 // Encode appends a bundle that is not empty. It copies the batches, so call it off the loop.
 func (b Bundle) Encode(w *codec.Writer) {
+	const usualHeaderBytes = 24
+	size := usualHeaderBytes
+	for _, body := range b.batches {
+		size += usualHeaderBytes + len(body)
+	}
+	w.Buf = slices.Grow(w.Buf, size)
 	w.Byte(formatVersion)
 	w.Uint(uint64(b.ID))
 	encodeExtents(w, b.extents, func(i int) { w.Bytes(b.batches[i]) })

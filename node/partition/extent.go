@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"slices"
+
 	"tercet/storage/codec"
 	"tercet/storage/commitlog"
 )
@@ -65,10 +67,15 @@ func encodeExtents(w *codec.Writer, extents []extent, withEach func(i int)) {
 	}
 }
 
+// maxPresized bounds the room that is made on the word of a count.
+const maxPresized = 1024
+
 // decodeExtents appends to a list. withEach reads what was added, and completes the place.
 func decodeExtents(r *codec.Reader, extents []extent, withEach func(*commitlog.Place)) []extent {
 	before := extent{base: r.Int(), position: r.Int()}
-	for count := r.Count(); count > 0 && r.Err() == nil; count-- {
+	count := r.Count()
+	extents = slices.Grow(extents, min(count, maxPresized))
+	for ; count > 0 && r.Err() == nil; count-- {
 		e := extent{base: before.end(), position: before.endPosition(), count: r.Int(), epoch: int32(r.Int())}
 		e.maxTime = before.maxTime + r.Int()
 		e.reach = e.maxTime + r.Int()

@@ -86,6 +86,9 @@ func (r *Reader) Version(known byte) {
 
 // Uint reads an unsigned varint.
 func (r *Reader) Uint() uint64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 { // most are
+		return uint64(r.Byte())
+	}
 	v, n := binary.Uvarint(r.rest)
 	if n <= 0 {
 		r.fail(ErrMalformed)
