@@ -125,6 +125,12 @@ func (b *Broker) readable(p controller.Partition) (*shard.Replica, *partition.Pa
 	return r, machineOf[*partition.Machine](r, shard.KindPartitions).Partition(p.ID)
 }
 
+// Within reports whether this node knows the partition to have fewer than count offsets from that one on.
+func (b *Broker) Within(p controller.Partition, offset, count int64) bool {
+	_, found := b.readable(p)
+	return found != nil && found.Stable()-count < offset
+}
+
 // fetchFrom gives only the bounds for an offset outside them.
 func (b *Broker) fetchFrom(r *shard.Replica, p *partition.Partition, offset int64, maxBytes int, done func(Fetched, error)) {
 	fetched := Fetched{Bounds: boundsOf(p)}

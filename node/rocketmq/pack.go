@@ -16,8 +16,10 @@ const (
 	maxPackBytes = 256 << 10
 	// A node is busy while so many sends are being written. Below that no send waits for another.
 	busySends = 16
-	// maxGather is the longest that a batch waits for the one before it.
+	// maxGather is the longest that a batch waits for the one before it, and how long a pull waits for more messages.
 	maxGather = 5 * time.Millisecond
+	// busyAfter is how long pulls go on gathering once the node is no longer busy.
+	busyAfter = 20 * time.Millisecond
 )
 
 // A packer gathers one turn's messages into one batch for each queue. A replicated batch costs messages between nodes,
@@ -30,6 +32,7 @@ type packer struct {
 	// writing counts the sends that have been appended and not answered, and writingTo those of each queue.
 	writing   int
 	writingTo map[controller.PartitionID]int
+	busyUntil time.Duration
 	// These are set while a call of appendPacks is to come: at the end of the turn, and by a timer.
 	scheduled, timed bool
 }
@@ -102,7 +105,9 @@ func (s *Server) appendPack(one *pack) {
 		m.Body = nil
 	}
 	count, size := len(one.contents), len(packed)
-	p.writing += len(sends)
+	if p.writing += len(sends); p.writing >= busySends {
+		p.busyUntil = s.Loop.Uptime() + busyAfter
+	}
 	p.writingTo[id] += len(sends)
 	s.Broker.Append(one.topic, one.index, packed, writeTimeout, func(offset int64, err error) {
 		p.writing -= len(sends)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tercet/node/broker"
+	"tercet/node/remoting"
 )
 
 // batchSizes counts the messages of each batch in a topic's first queue.
@@ -45,4 +46,31 @@ func TestOnlyABusyNodeGathersSendsAndNotForLong(t *testing.T) {
 			t.Fatalf("batch %d is too large in %v", i, sizes)
 		}
 	}
+}
+
+func TestOnlyABusyNodeHasAPullWaitForMoreAndOnlyIfItWouldNotBeFull(t *testing.T) {
+	c := startNode(t)
+	c.createTopic("t", 1)
+	c.createTopic("busy", 1)
+	c.ok(send("t", "first"))
+	waits := func(request *remoting.Command) bool {
+		opaque := c.post(request)
+		c.pass(4 * time.Millisecond)
+		waited := c.answers[opaque] == nil
+		wantEqual(t, "the messages", len(c.messages(c.answerTo(opaque))), 1)
+		return waited
+	}
+	beBusy := func() {
+		for range 20 {
+			c.post(send("busy", "more"))
+		}
+		c.pass(2 * time.Millisecond)
+	}
+	wantEqual(t, "whether a quiet node waits", waits(heldPull("t", 0)), false)
+	beBusy()
+	wantEqual(t, "whether a busy node waits", waits(heldPull("t", 0)), true)
+	beBusy()
+	wantEqual(t, "whether a full pull waits", waits(with(heldPull("t", 0), "maxMsgNums", 1)), false)
+	beBusy()
+	wantEqual(t, "whether a pull that may not be held waits", waits(pull("t", 0)), false)
 }

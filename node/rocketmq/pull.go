@@ -80,8 +80,19 @@ func (s *Server) pull(r *request) {
 		if p.committed >= 0 {
 			p.group.commit(q.id(), p.committed, nil)
 		}
-		p.advance()
+		if p.gathers() {
+			s.Loop.After(min(p.hold, maxGather), p.advance)
+		} else {
+			p.advance()
+		}
 	})
+}
+
+// gathers reports whether a pull should wait for more messages. An answer costs far more than a message in it, so a
+// node that is busy with sends does not answer a consumer that keeps up for each one.
+func (p *pulling) gathers() bool {
+	s := p.conn.server
+	return p.hold > 0 && p.arrivedAt < s.packer.busyUntil && s.Broker.Within(p.queue.partition(), p.offset, int64(p.maxMessages))
 }
 
 func (p *pulling) checkAllowed() error {
