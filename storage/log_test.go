@@ -152,9 +152,9 @@ func TestABodyInPartsIsStoredAndCachedAsOne(t *testing.T) {
 		whole := record(1, 3*block)
 		parted, rest := whole, whole.Body
 		for _, size := range rapid.SliceOfN(rapid.IntRange(1, block-1), 1, 3).Draw(t, "sizes") {
-			parted.More, rest = append(parted.More, rest[:size]), rest[size:]
+			parted.More, rest = append(parted.More, commitlog.Part{Bytes: rest[:size]}), rest[size:]
 		}
-		parted.Body, parted.More = parted.More[0], append(parted.More[1:], rest)
+		parted.Body, parted.More = parted.More[0].Bytes, append(parted.More[1:], commitlog.Part{Bytes: rest})
 		p := placed{Record: whole}
 		r.process.Do(func() { p.place = r.store.Log.Append(parted) })
 		all := append([]placed{p}, r.append(10)...)

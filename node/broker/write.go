@@ -29,7 +29,10 @@ func (b *Broker) Append(topic *controller.Topic, index int32, written batch.Batc
 }
 
 // AppendFrom calls appends, whose batches all lie in one request of the size. They are copied unless they fill most of it.
-func (b *Broker) AppendFrom(size int, appends func()) { b.host.SubmitFrom(size, appends) }
+// It may submit nothing but valid batches, since the log takes their checksums on trust.
+func (b *Broker) AppendFrom(size int, appends func()) {
+	b.host.SubmitFrom(size, func(body []byte) (int, uint32) { return batch.Batch(body).Checksummed() }, appends)
+}
 
 // writeAnywhere waits out a partition that the controller has made, and its shard not yet.
 func (b *Broker) writeAnywhere(topic *controller.Topic, index int32, written batch.Batch, timeout time.Duration,

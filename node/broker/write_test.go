@@ -65,3 +65,18 @@ func leaveFollowerBehind(t *testing.T, pendingBytes, farMB int) {
 		t.Error("a batch was copied though no follower is behind")
 	}
 }
+
+func TestALogThatTookABatchsChecksumReplays(t *testing.T) {
+	b := startCluster(t, 1)[0]
+	written := largeBatch(50_000)
+	l := b.create("t", nil)[0]
+	if !b.appendFrom(l, len(written), written) {
+		t.Fatal("the batch was copied")
+	}
+	b.machine.LosePower()
+	startAll(b)
+	b.until("it leads", func() bool {
+		again, err := b.Led(l.topic, 0)
+		return err == nil && again.End() == 1
+	})
+}

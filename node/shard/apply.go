@@ -2,7 +2,6 @@ package shard
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -138,13 +137,17 @@ func (r *Replica) answer(answer *receipt) {
 }
 
 func digestEntry(entry *pb.Entry, stoodFor *bulk, answer *receipt) uint64 {
-	data := entry.Data
-	if stoodFor != nil {
-		data = slices.Concat(stoodFor.parts...)
+	var data xxhash.Digest
+	if data.Reset(); stoodFor == nil {
+		_, _ = data.Write(entry.Data) // a digest never fails
+	} else {
+		for _, part := range stoodFor.parts {
+			_, _ = data.Write(part.Bytes)
+		}
 	}
 	var w codec.Writer
 	w.Uint(entry.GetTerm())
-	w.Uint(xxhash.Sum64(data))
+	w.Uint(data.Sum64())
 	if answer != nil {
 		answer.encode(&w)
 	}

@@ -8,6 +8,7 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 
 	"tercet/node/peer"
+	"tercet/storage/commitlog"
 	"tercet/transport/probe"
 )
 
@@ -23,8 +24,8 @@ const bulkShare = 512
 
 // A bulk is an entry that a stand-in stands for.
 type bulk struct {
-	// parts are the entry's data.
-	parts [][]byte
+	// parts are the entry's data. Every second one is a body that is kept apart.
+	parts []commitlog.Part
 	size  int
 	// The same, as decoding would give it, but with the large bodies apart from their heads.
 	stamp    int64
@@ -37,12 +38,18 @@ func isStandIn(entry *pb.Entry) bool {
 }
 
 // A buffer is memory that the bodies of several commands lie in.
-type buffer struct{ size, submitted int }
+type buffer struct {
+	size, submitted int
+	checksum        Checksum
+}
+
+// A Checksum returns the CRC-32C that a body's last bytes are known to have, and how many those are.
+type Checksum func(body []byte) (known int, sum uint32)
 
 // SubmitFrom calls submit, whose bodies all lie in one buffer of the size. Any other body is taken to have its own.
-func (h *Host) SubmitFrom(size int, submit func()) {
+func (h *Host) SubmitFrom(size int, checksum Checksum, submit func()) {
 	outer := h.submittingFrom
-	h.submittingFrom = &buffer{size: size}
+	h.submittingFrom = &buffer{size: size, checksum: checksum}
 	submit()
 	h.submittingFrom = outer
 }
@@ -73,11 +80,20 @@ func (r *Replica) makeBulk(p proposal, stamp int64, room *bulkRoom) *bulk {
 			s.Buf = append(s.Buf, c.body...)
 		}
 	})
-	b.size, b.parts = s.Len(), s.Take()
+	b.size = s.Len()
+	for _, part := range s.Take() {
+		b.parts = append(b.parts, commitlog.Part{Bytes: part})
+	}
+	apart := 1
 	for i, c := range e.commands {
 		if b.left[i] += b.size; !r.keepsApart(c) {
 			e.commands[i] = command{kind: c.kind, body: slices.Concat(c.head, c.body)}
+			continue
 		}
+		if part := &b.parts[apart]; c.buffer != nil {
+			part.Known, part.Checksum = c.buffer.checksum(c.body)
+		}
+		apart += 2
 	}
 	return b
 }
@@ -126,7 +142,7 @@ func (r *Replica) takeBulk(entry *pb.Entry) *bulk {
 
 // bulkOf returns what a stored entry stands for. It is nil once the entry has been applied or replaced.
 func (l *entryLog) bulkOf(entry *pb.Entry) *bulk {
-	if index := entry.GetIndex(); index >= l.first && index <= l.last() && l.termAt(index) == entry.GetTerm() {
+	if index := entry.GetIndex(); isStandIn(entry) && index >= l.first && index <= l.last() && l.termAt(index) == entry.GetTerm() {
 		return l.window[index-l.first].bulk
 	}
 	return nil
@@ -151,14 +167,14 @@ func (l *entryLog) sendable(entries []*pb.Entry) []*pb.Entry {
 
 // shareData appends an entry's data, after its length.
 func (l *entryLog) shareData(f *peer.Frame, entry *pb.Entry) {
-	if !isStandIn(entry) {
+	b := l.bulkOf(entry)
+	if b == nil {
 		f.Count(len(entry.Data))
 		f.Share(entry.Data)
 		return
 	}
-	b := l.bulkOf(entry)
 	f.Count(b.size)
 	for _, part := range b.parts {
-		f.Share(part)
+		f.Share(part.Bytes)
 	}
 }

@@ -264,7 +264,7 @@ func (r *Replica) store(m *pb.Message) {
 		record := commitlog.Record{Kind: recordEntry, Shard: shard, Term: entry.GetTerm(), Index: entry.GetIndex(), Body: entry.Data}
 		b := r.takeBulk(entry)
 		if b != nil {
-			record.Body, record.More = b.parts[0], b.parts[1:]
+			record.Body, record.More = b.parts[0].Bytes, b.parts[1:]
 		} else if entry.GetType() == pb.EntryConfChange {
 			record.Kind = recordChange
 		}

@@ -46,7 +46,7 @@ func drawMessage(t *rapid.T) (encoded []byte, want any) {
 	switch rapid.ByteRange(messageRaft, messageConsent).Draw(t, "message") {
 	case messageRaft:
 		m, epoch := drawRaftMessage(t), number()
-		encodeRaftMessage(&frame, id, epoch, m, &entryLog{})
+		encodeRaftMessage(&frame, id, epoch, m, &entryLog{first: 1})
 		want = []any{id, epoch, m}
 	case messageEnvelope:
 		e := &envelope{
@@ -155,7 +155,7 @@ func TestRaftMessagesThatNoPeerSendsAreRefused(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(i, m.GetType()), func(t *testing.T) {
 			var frame peer.Frame
-			encodeRaftMessage(&frame, 1, 0, m, &entryLog{})
+			encodeRaftMessage(&frame, 1, 0, m, &entryLog{first: 1})
 			if _, err := DecodeMessage(codec.NewReader(frame.Buf)); err == nil {
 				t.Error("it was accepted")
 			}

@@ -117,6 +117,11 @@ func (b Batch) AppendPrefix(dst []byte, baseOffset int64, leaderEpoch int32) []b
 	return binary.BigEndian.AppendUint32(dst, uint32(leaderEpoch))
 }
 
+// Checksummed returns how many of the last bytes the header's CRC-32C covers, and that checksum.
+func (b Batch) Checksummed() (size int, checksum uint32) {
+	return len(b) - attributesAt, uint32(b.int32At(checksumAt))
+}
+
 // Verify checks the length, magic and checksum of bytes that should be a batch, such as those
 // read back from disk. It returns an [ErrCorrupt].
 func (b Batch) Verify() error {

@@ -23,7 +23,8 @@ func (s *Splicer) Splice(b []byte) {
 // Len is the size of the output.
 func (s *Splicer) Len() int { return len(s.Buf) + s.splicedBytes }
 
-// Take returns the output in parts, and leaves the splicer empty, with Buf kept for reuse.
+// Take returns the output in parts, of which every second one was spliced. It leaves the splicer empty, with Buf kept
+// for reuse.
 func (s *Splicer) Take() [][]byte {
 	own := slices.Clone(s.Buf)
 	parts := make([][]byte, 0, 2*len(s.splices)+1)

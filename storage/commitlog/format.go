@@ -218,11 +218,3 @@ func (h recordHeader) record(body []byte) (Record, bool) {
 	record := Record{Kind: h.kind, Shard: h.shard, Term: h.term, Index: h.index, Body: body}
 	return record, record.checksum() == h.bodyCRC
 }
-
-func (r *Record) checksum() uint32 {
-	sum := crc32.Checksum(r.Body, castagnoli)
-	for _, part := range r.More {
-		sum = crc32.Update(sum, castagnoli, part)
-	}
-	return sum
-}

@@ -18,7 +18,7 @@ type Record struct {
 	Index uint64
 	Body  []byte
 	// More continues the body of a record that is appended. One that is read back has it all in Body.
-	More [][]byte
+	More []Part
 	// copied is set by [Log.AppendCopy].
 	copied bool
 }
@@ -26,7 +26,7 @@ type Record struct {
 func (r *Record) bodyBytes() int {
 	size := len(r.Body)
 	for _, part := range r.More {
-		size += len(part)
+		size += len(part.Bytes)
 	}
 	return size
 }

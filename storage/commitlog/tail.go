@@ -52,12 +52,12 @@ type tailEntry struct {
 	body  []byte
 }
 
-func (t *tail) add(start Position, body []byte, more ...[]byte) {
+func (t *tail) add(start Position, body []byte, more ...Part) {
 	t.addPart(start, body)
 	start.Offset += uint32(len(body))
 	for _, part := range more {
-		t.addPart(start, part)
-		start.Offset += uint32(len(part))
+		t.addPart(start, part.Bytes)
+		start.Offset += uint32(len(part.Bytes))
 	}
 }
 

@@ -129,8 +129,10 @@ func (w *writer) write(start Position, records []Record) error {
 		if err := w.stage(w.header[:], record.Body); err != nil {
 			return err
 		}
-		if err := w.stage(record.More...); err != nil {
-			return err
+		for _, part := range record.More {
+			if err := w.stage(part.Bytes); err != nil {
+				return err
+			}
 		}
 		offset += RecordOverhead + header.length
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"tercet/transport"
@@ -37,6 +38,8 @@ type conn struct {
 	// staged is what this turn has sent. A flush is due exactly while it is not empty.
 	staged  [][]byte
 	onDrain func()
+	// raw is the socket, for writes that must not wait.
+	raw syscall.RawConn
 
 	// unsent counts the bytes that are staged, queued or being written.
 	unsent      atomic.Int64
@@ -62,6 +65,7 @@ func newConn(network *Network, s stream, onGone func()) *conn {
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.windowOpened.L = &c.mu
 	c.flushStaged = c.flush
+	c.raw, _ = s.socket.SyscallConn() // only a nil socket fails
 	return c
 }
 

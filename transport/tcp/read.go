@@ -8,7 +8,9 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
+	"strings"
 	"time"
+	"unsafe"
 
 	"tercet/transport"
 )
@@ -167,15 +169,26 @@ func (r *reader) readFrame(size int) ([]byte, error) {
 		}
 		defer budget.arrived(size)
 	}
-	frame := make([]byte, size)
-	err = r.fill(frame)
-	if err == nil {
+	frame := unzeroed(size)
+	if err = r.fill(frame); err == nil {
 		err = r.hold(size)
 	}
-	if err != nil && charged {
+	if err == nil {
+		return frame, nil
+	}
+	if charged {
 		budget.all.give(size)
 	}
-	return frame, err
+	return nil, err
+}
+
+// unzeroed is make for a frame, which is filled or else dropped. Zeroing would be one more pass over all that clients
+// send, and a string's builder is the one public way to get memory without it.
+func unzeroed(size int) []byte {
+	var b strings.Builder
+	b.Grow(size)
+	b.WriteByte(0) // an empty string has no address
+	return unsafe.Slice(unsafe.StringData(b.String()), size)
 }
 
 // hold puts a frame in the window. From then on Release or Close returns its charge.

@@ -100,9 +100,7 @@ func (c *conn) writeQuickly() bool {
 		n.quick = append(n.quick, part...)
 	}
 	written := 0
-	if raw, err := c.socket.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { written, _ = syscall.Write(int(fd), n.quick) })
-	}
+	_ = c.raw.Control(func(fd uintptr) { written, _ = syscall.Write(int(fd), n.quick) })
 	if written <= 0 {
 		return false
 	}
