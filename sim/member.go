@@ -83,6 +83,7 @@ func (m *member) config() node.Config {
 	config.SegmentBytes = settings.SegmentBytes
 	config.TailBytes = settings.TailBytes
 	config.PendingBytes = settings.PendingBytes
+	config.ReplyBytes = settings.ReplyBytes
 	config.CheckpointBytes = settings.CheckpointBytes
 	config.CheckpointInterval = settings.CheckpointInterval.Duration
 	config.ReplicationBytes = settings.ReplicationBytes

@@ -40,6 +40,7 @@ func drawPlan(rng *rand.Rand, nodes int) Plan {
 			SegmentBytes:          pick(rng, 16<<10, 64<<10, 256<<10, 1<<20, 128<<20),
 			TailBytes:             pick(rng, 1<<10, 16<<10, 256<<10, 128<<20),
 			PendingBytes:          pick(rng, 64<<10, 1<<20, 256<<20),
+			ReplyBytes:            pick(rng, 16<<10, 256<<10, 128<<20, 128<<20),
 			CheckpointBytes:       pick(rng, 8<<10, 64<<10, 1<<20, 64<<20),
 			CheckpointInterval:    millis(rng, 500, 2000, 10_000, 60_000),
 			ReplicationBytes:      pick(rng, 256, 4<<10, 64<<10, 1<<20),

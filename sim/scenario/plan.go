@@ -72,6 +72,7 @@ type Settings struct {
 	SegmentBytes          int      `toml:"segment_bytes"`
 	TailBytes             int      `toml:"tail_bytes"`
 	PendingBytes          int      `toml:"pending_bytes"`
+	ReplyBytes            int      `toml:"reply_bytes"`
 	CheckpointBytes       int      `toml:"checkpoint_bytes"`
 	CheckpointInterval    Duration `toml:"checkpoint_interval"`
 	ReplicationBytes      int      `toml:"replication_bytes"`

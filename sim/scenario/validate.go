@@ -129,6 +129,7 @@ func (s Settings) firstMistake() *mistake {
 		within("segment_bytes", s.SegmentBytes, 16<<10, maxBytes),
 		within("tail_bytes", s.TailBytes, 1, maxBytes),
 		within("pending_bytes", s.PendingBytes, 1, maxBytes),
+		within("reply_bytes", s.ReplyBytes, 1<<10, maxBytes),
 		within("checkpoint_bytes", s.CheckpointBytes, 1, maxBytes),
 		within("checkpoint_interval", s.CheckpointInterval.Duration, 10*time.Millisecond, time.Hour),
 		within("replication_bytes", s.ReplicationBytes, 1, 1<<20),

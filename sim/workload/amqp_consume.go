@@ -8,6 +8,9 @@ import (
 	"tercet/node/amqp091"
 )
 
+// maxResponderHoldMillis lets replies come while their requesters are still there.
+const maxResponderHoldMillis = 600
+
 const (
 	// qosInterval is the mean time between a busy consumer's calls of basic.qos.
 	qosInterval = 1500 * time.Millisecond
@@ -65,7 +68,7 @@ func (r amqpRole) serve(ch *amqpChannel) {
 			ch.stall(around(rng, meanStall))
 		}
 		if w.phase == running && len(ch.held) > 0 {
-			ch.sleep(around(rng, millis(a.HoldMillis)))
+			ch.sleep(around(rng, millis(pickIf(r.replies, min(a.HoldMillis, maxResponderHoldMillis), a.HoldMillis))))
 		}
 		if ch.now() >= nextQos && len(ch.held) > 0 {
 			nextQos = ch.now() + around(rng, qosInterval)
