@@ -151,7 +151,7 @@ func DefaultConfig() Config {
 		SegmentBytes:           128 << 20,
 		TailBytes:              128 << 20,
 		PendingBytes:           256 << 20,
-		ReplyBytes:             64 << 20,
+		ReplyBytes:             128 << 20,
 		CheckpointBytes:        64 << 20,
 		CheckpointInterval:     10 * time.Second,
 		ReplicationBytes:       1 << 20,

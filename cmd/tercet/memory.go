@@ -29,11 +29,11 @@ type memoryShares struct {
 func divideMemory(total int) memoryShares {
 	return memoryShares{
 		requests:   total / 16,
-		replies:    total / 16,
+		replies:    total / 8,
 		tail:       total / 8,
 		pending:    total / 4,
 		indexCache: total / 16,
-		garbage:    total / 4,
+		garbage:    total / 16 * 3,
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 	"tercet/transport"
 )
 
-// maxFetchBytes caps the batches in one reply. A larger first batch is still sent, alone.
-const maxFetchBytes = 16 << 20
+// maxFetchBytes caps the batches in one reply, as Kafka does. A larger first batch is still sent, alone.
+const maxFetchBytes = 55 << 20
 
 // Fetch versions that change what this package does.
 const (

@@ -9,17 +9,12 @@ import (
 	"time"
 )
 
-// A message is sent from where it lies, and so keeps a whole entry of the log in memory, though only its own size
+// A message is sent from where it lies, and so keeps a whole request or entry of the log in memory, though only its own size
 // counts as unsent. That is harmless for a moment. A client that makes the writer wait is sent copies.
 
-// ownBytes is the size from which a part is most of what it keeps in memory.
-const ownBytes = 512 << 10
-
-func copySmall(parts [][]byte) {
+func copyEach(parts [][]byte) {
 	for i, part := range parts {
-		if len(part) < ownBytes {
-			parts[i] = bytes.Clone(part)
-		}
+		parts[i] = bytes.Clone(part)
 	}
 }
 
@@ -48,8 +43,8 @@ func (c *conn) stopBorrowing() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.copying.Store(true)
-	copySmall(c.inHand)
-	copySmall(c.queued)
+	copyEach(c.inHand)
+	copyEach(c.queued)
 }
 
 // takeEach takes parts out of the writer's hand. It needs the lock because TLS also writes, and so may stop the

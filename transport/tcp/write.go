@@ -70,7 +70,7 @@ func (c *conn) flush() {
 		return
 	}
 	if c.copying.Load() {
-		copySmall(c.staged)
+		copyEach(c.staged)
 	}
 	if len(c.queued) == 0 {
 		c.queued, c.staged = c.staged, c.queued
