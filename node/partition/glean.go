@@ -249,7 +249,8 @@ func (s *GleanedShard) open(id controller.PartitionID) *Partition {
 	}
 	if s.machine.partitions[id] == nil && s.lossy && !s.Partition(id).Dropped {
 		known := s.Partition(id)
-		s.machine.partitions[id], known.home = newPartition(id), s
+		s.machine.put(newPartition(id))
+		known.home = s
 		known.setAdrift()
 	}
 	return s.machine.partitions[id]

@@ -198,6 +198,18 @@ func TestRestartsAndGleanersAgreeOnHeldMessages(t *testing.T) {
 	})
 }
 
+func TestALossAffectsAPartitionThatAnEarlierLossMade(t *testing.T) {
+	g := NewGleaner(func(Piece) {})
+	machine := g.NewMachine(heldShard)
+	machine.Apply(&shard.Applying{Term: 1}, controller.EncodeOrder(controller.OrderEnsure, []controller.PartitionID{1}))
+	g.Lose(heldShard) // it made partition 2
+	command := slices.Concat(AppendHead(2), batch.Pack(1, batch.Record{Value: []byte("v")}.Content()))
+	machine.Apply(&shard.Applying{Term: 1, Place: commitlog.Place{Length: uint32(len(command))}}, command)
+	if affected := g.Lose(heldShard); !slices.Equal(affected, []controller.PartitionID{1, 2}) {
+		t.Fatalf("the second loss affects %v", affected)
+	}
+}
+
 func TestAGleanerFollowsHeldMessagesPastALostEntry(t *testing.T) {
 	var appended []controller.PartitionID
 	g := NewGleaner(func(p Piece) {
