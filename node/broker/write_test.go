@@ -80,3 +80,28 @@ func TestALogThatTookABatchsChecksumReplays(t *testing.T) {
 		return err == nil && again.End() == 1
 	})
 }
+
+func TestALeaderWhoseDiskLagsHoldsItsFollowersClientsBack(t *testing.T) {
+	brokers := startCluster(t, 3)
+	leader, follower := brokers[0], brokers[1]
+	l, written := leader.create("t", nil)[0], largeBatch(100_000)
+	_, err := leader.append(l)
+	must(t, err)
+	leader.machine.Disk().Slow(time.Minute, 1500*time.Millisecond)
+	const count = 100
+	stored, most, log := 0, int64(0), leader.host.Store.Log
+	var next func()
+	next = func() {
+		follower.Append(l.topic, 0, written, 5*time.Second, func(_ int64, err error) {
+			must(t, err)
+			if stored, most = stored+1, max(most, log.Bytes()-log.WrittenBytes()); stored < count {
+				next()
+			}
+		})
+	}
+	follower.await(func(done func()) { next(); done() })
+	follower.until("all are stored", func() bool { return stored == count })
+	if limit := int64(leader.host.PendingBytes); most < limit/2 || most > limit+2*int64(len(written)) {
+		t.Errorf("the leader had %d bytes unwritten, and its limit is %d", most, limit)
+	}
+}

@@ -152,7 +152,7 @@ func (c *channel) flush() {
 			return
 		}
 		if !full && c.awaitsLog() {
-			h.Store.Log.AfterFlush(h.touchChannelsFunc)
+			h.Store.Log.AfterFlush(h.resumeFunc)
 			return
 		}
 		c.sendRun(count)
@@ -164,12 +164,6 @@ func (c *channel) awaitsLog() bool {
 	h := c.host
 	r := h.Replica(c.target)
 	return r != nil && r.Leading() && len(r.members.voters) == 1 && h.Store.Log.Busy()
-}
-
-func (h *Host) touchChannels() {
-	for _, c := range h.channels.values {
-		c.touch()
-	}
 }
 
 // nextRun says how many of the unsent commands fit one envelope, and whether more would not.

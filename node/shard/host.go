@@ -110,11 +110,11 @@ type Host struct {
 	clocks      table[int32, time.Duration]
 	medianClock time.Duration
 
-	dirtyChannels                []*channel
-	dirtyReplicas                []*Replica
-	mustAnnounce                 bool
-	flushPlanned                 bool
-	flushFunc, touchChannelsFunc func()
+	dirtyChannels         []*channel
+	dirtyReplicas         []*Replica
+	mustAnnounce          bool
+	flushPlanned          bool
+	flushFunc, resumeFunc func()
 	// scratch is where proposals are encoded. Raft copies them. splicer is the same for a [bulk].
 	scratch        codec.Writer
 	splicer        codec.Splicer
@@ -157,7 +157,7 @@ func (h *Host) Adopt(genesis *peer.Genesis, done func()) {
 // Start sets the recovered replicas running. The node must have joined a cluster.
 func (h *Host) Start(mesh *peer.Mesh, observer Observer) {
 	h.mesh, h.observer = mesh, observer
-	h.flushFunc, h.touchChannelsFunc, h.questions = h.flush, h.touchChannels, map[uint64]openQuestion{}
+	h.flushFunc, h.resumeFunc, h.questions = h.flush, h.resume, map[uint64]openQuestion{}
 	h.boot = h.Store.Log.Boot()<<32 | uint64(h.Loop.Rand().Uint32())
 	h.tickClock()
 	h.checkpoints.startedAt = h.Loop.Uptime()
@@ -303,6 +303,18 @@ func (h *Host) planFlush() {
 	if !h.flushPlanned {
 		h.flushPlanned = true
 		h.Loop.Later(h.flushFunc)
+	}
+}
+
+// resume is for the commands and proposals that have waited for the log.
+func (h *Host) resume() {
+	for _, c := range h.channels.values {
+		c.touch()
+	}
+	for _, r := range h.replicas.values {
+		if r.office != nil && len(r.office.proposals) > 0 {
+			r.touch()
+		}
 	}
 }
 

@@ -248,6 +248,11 @@ func (r *Replica) propose() {
 	if o == nil || len(o.proposals) == 0 || r.raft.BasicStatus().LeadTransferee != raft.None {
 		return
 	}
+	// Followers can commit without this node's disk, and their clients would then fill its memory.
+	if log := h.Store.Log; log.Busy() && log.Bytes()-log.WrittenBytes() > int64(h.PendingBytes) {
+		log.AfterFlush(h.resumeFunc)
+		return
+	}
 	w, now := &h.scratch, h.NowMillis()
 	entries := make([]*pb.Entry, len(o.proposals))
 	var room bulkRoom

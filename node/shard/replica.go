@@ -12,8 +12,8 @@ import (
 	"tercet/transport/failpoint"
 )
 
-// A leader has at most this much unacknowledged on its way to each follower. One whose disk lags holds that for every
-// shard, so the bytes are also at most a share of [Options.PendingBytes].
+// A leader has at most this much unacknowledged on its way to each follower, and as much again behind stand-ins. One
+// whose disk lags holds that for every shard, so the bytes are also a share of [Options.PendingBytes] at most.
 const (
 	maxInflightMessages = 256
 	maxInflightBytes    = 8 << 20
