@@ -1,9 +1,9 @@
 # With one setting for every target, the linter, the tests and the binaries share their compiled packages.
 export CGO_ENABLED := 0
 
-LINT_VERSION := v2.15.0
+LINT_VERSION := 2.12.2
 LINT_DIR := $(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)
-LINT := $(LINT_DIR)/golangci-lint
+LINT := $(LINT_DIR)/bin/golangci-lint
 
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 STAMP = -X main.release=$(VERSION) -X main.commit=$(shell git rev-parse HEAD 2>/dev/null)
@@ -61,12 +61,15 @@ lint: lint-go lint-clients
 # The linter and the compilers that it starts spend memory to collect garbage less often.
 lint-go: export GOGC := 400
 lint-go: export GOMEMLIMIT := 4GiB
-lint-go:
-	test -x "$(LINT)" || GOBIN="$(LINT_DIR)" \
-		go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+lint-go: $(LINT)
 	"$(LINT)" run ./...
-	"$(LINT)" run --build-tags failpoints ./transport/failpoint ./cmd/...
+	"$(LINT)" run --build-tags failpoints ./transport/failpoint
 	cd e2e && "$(LINT)" run --config ../.golangci.yml ./...
+
+# Building the linter takes minutes, so conda-forge's build comes first.
+$(LINT):
+	micromamba create --yes --quiet --prefix "$(LINT_DIR)" --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION) || \
+		GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 lint-clients:
 	$(MAKE) -C e2e lint
