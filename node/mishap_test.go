@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"tercet/sim/world"
 	"tercet/storage/batch"
 	"tercet/storage/index"
 )
@@ -155,4 +156,33 @@ func TestAFollowerWithNoRoomForItsBacklogStopsNothing(t *testing.T) {
 	dialLeader("kept", members[:2]...).produce("kept", 0, batch.NoProducer, 1)
 	makeRoom()
 	awaitWhole(m)
+}
+
+// The voter that can win stands while the other still trusts the dead leader, and the other then stands in vain. With no
+// time to settle, the leader also dies before each voter's turn in the first election has come.
+func TestAnElectionIsQuickThoughTheVoterThatIsBehindNoticesLate(t *testing.T) {
+	for _, c := range []struct {
+		behind   int
+		settling time.Duration
+	}{{1, 0}, {2, 0}, {1, time.Second}, {2, time.Second}} {
+		w := newWorld(t, 1)
+		members := newCluster(t, w, "n", 3)
+		startAll(members...)
+		must(t, w.RunFor(c.settling))
+		leadsController := func(m *member) bool { return m.node.Status().Shards[0].Leading }
+		at := slices.IndexFunc(members, leadsController)
+		leader, behind, ahead := members[at], members[(at+c.behind)%3], members[(at+3-c.behind)%3]
+
+		heal := w.Cut([]*world.Host{leader.host}, []*world.Host{behind.host})
+		ahead.dial().create(plainTopic("late", 1))
+		leader.crash()
+		began := w.Now()
+		must(t, w.RunFor(20*time.Millisecond))
+		behind.host.Process().ResetConnections([]*world.Host{leader.host}) // what was on its way is lost
+		heal()
+		ahead.await("it leads", func() bool { return leadsController(ahead) })
+		if took := w.Now() - began; took > 280*time.Millisecond {
+			t.Errorf("%+v: the election took %v", c, took)
+		}
+	}
 }

@@ -25,6 +25,8 @@ const (
 	// When the leader is known to be gone, voters stand in turn, so that they do not split the vote.
 	firstCandidateDelay = 5 * time.Millisecond
 	nextCandidateDelay  = 50 * time.Millisecond
+	// They go round again, since the only one that can win may stand before the others have noticed.
+	hurriedRounds = 3
 )
 
 // An electionTimer stands in for Raft's own, which draws from a global random source. Only
@@ -34,7 +36,8 @@ type electionTimer struct {
 	idle, deadline int
 	// fruitlessTerms counts the terms begun since a leader was last known.
 	fruitlessTerms int
-	hurrying       bool
+	// hurryingFor is the term that an early election is planned to begin, or zero.
+	hurryingFor uint64
 }
 
 func (e *electionTimer) heardLeader() { e.idle = 0 }
@@ -87,7 +90,7 @@ func (r *Replica) suspect(node int32) {
 // hurryElection stands for election soon, unless there is a leader or an election by then.
 func (r *Replica) hurryElection() {
 	h := r.host
-	if r.leader != 0 || r.election.hurrying {
+	if r.leader != 0 || r.election.hurryingFor == r.term+1 {
 		return
 	}
 	live := slices.DeleteFunc(slices.Clone(r.members.voters), func(id peer.ID) bool {
@@ -97,13 +100,22 @@ func (r *Replica) hurryElection() {
 	if rank < 0 {
 		return
 	}
-	r.election.hurrying = true
+	r.election.hurryingFor = term + 1
 	h.Loop.After(firstCandidateDelay+time.Duration(rank)*nextCandidateDelay, func() {
-		r.election.hurrying = false
-		status := r.raft.BasicStatus()
-		if !h.stopped && status.Lead == raft.None && status.GetTerm() == term &&
-			status.RaftState != raft.StateCandidate {
-			r.campaign()
+		if r.election.hurryingFor == term+1 {
+			r.election.hurryingFor = 0
 		}
+		r.standAgain(term, hurriedRounds, time.Duration(max(len(live), 2))*nextCandidateDelay)
 	})
+}
+
+// standAgain stands now and after each pause, for as long as no pre-vote has succeeded.
+func (r *Replica) standAgain(term uint64, rounds int, pause time.Duration) {
+	status := r.raft.BasicStatus()
+	if r.host.stopped || status.Lead != raft.None || status.GetTerm() != term || status.RaftState == raft.StateCandidate {
+		return
+	}
+	if r.campaign(); rounds > 1 {
+		r.host.Loop.After(pause, func() { r.standAgain(term, rounds-1, pause) })
+	}
 }
