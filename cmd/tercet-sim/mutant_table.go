@@ -18,6 +18,7 @@ var mutants = []mutant{
 	{"confirm-ack-early", "share-across-failover", "a share group's acknowledgement is confirmed before it is in the log"},
 	{"confirm-after-first-queue", "partition-loses-confirmed", "a publish is confirmed when the first of its queues has it"},
 	{"confirm-before-commit", "partition-loses-confirmed", "a publish is confirmed before a majority has it"},
+	{"confirm-void-ack", "share-across-reform", "an acknowledgement is confirmed though a reform has made it void"},
 	{"deliver-before-settling", "no-ack-across-power-loss", "a no-ack message is sent before its settlement is in the log"},
 	{"drop-before-settled", "move-only-copy", "a node drops its replica as soon as the shard is to move"},
 	{"drop-tombstones-early", "tombstone-under-reader", "tombstones go without waiting for delete.retention.ms"},

@@ -93,6 +93,7 @@ func (ch *channel) commitVerdicts() {
 		return
 	}
 	ch.tx = &transaction{}
+	_ = ch.holder.TakeDoubt() // that of acknowledgements from before tx.select
 	for _, j := range tx.verdicts {
 		ch.enforce(j.outstanding, j.verdict)
 	}
@@ -101,6 +102,10 @@ func (ch *channel) commitVerdicts() {
 	})
 	ch.holder.Afterwards(func() {
 		timer.Stop()
+		if err := ch.holder.TakeDoubt(); err != nil {
+			ch.fail(amqp091.InternalError.Errorf("partial tx completion: %v", err))
+			return
+		}
 		ch.send(&amqp091.TxCommitOK{})
 		for _, p := range tx.unrouted {
 			p.giveBack()

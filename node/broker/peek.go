@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"tercet/node/controller"
@@ -200,6 +201,8 @@ func (b *Broker) Settle(id shard.ID, settlements []queue.Settlement, done func(e
 	attempt = func() {
 		b.host.Submit(id, shard.KindQueues, nil, command, removalPatience, func(result []byte, err error) {
 			switch {
+			case err == nil && slices.ContainsFunc(settlements, func(s queue.Settlement) bool { return b.host.ReformedSince(id, s.Term) }):
+				done(queue.ErrReformed)
 			case err == nil:
 				done(queue.Refusal(result))
 			case IsTransient(err) && b.loop.Uptime() < deadline && !b.closed:

@@ -39,6 +39,8 @@ func (b cluster) Members() []int32 { return append(b.options.Mesh.Peers(), b.Nod
 
 func (b cluster) Leader(id shard.ID) shard.Leader { return b.host.Leader(id) }
 
+func (b cluster) ReformedSince(id shard.ID, term uint64) bool { return b.host.ReformedSince(id, term) }
+
 func (b cluster) Submit(target shard.ID, kind shard.Kind, head, body []byte, timeout time.Duration, done func([]byte, error)) {
 	b.host.Submit(target, kind, head, body, timeout, done)
 }

@@ -10,6 +10,7 @@ import (
 	"tercet/node/broker"
 	"tercet/node/controller"
 	"tercet/node/partition"
+	"tercet/node/queue"
 	"tercet/node/shard"
 	"tercet/node/share"
 	"tercet/node/txn"
@@ -49,6 +50,7 @@ func (t errorTable) code(err error, unlisted *kerr.Error) int16 {
 var errorCodes = errorTable{
 	{shard.ErrNotLeader, kerr.NotLeaderForPartition},
 	{shard.ErrTimeout, kerr.RequestTimedOut},
+	{queue.ErrReformed, kerr.RequestTimedOut},
 	// Of the codes that every client retries, this one says "not written" and keeps the leader.
 	{shard.ErrOverloaded, kerr.NotEnoughReplicas},
 

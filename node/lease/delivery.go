@@ -80,15 +80,19 @@ func (d *Delivery) claim(done func(d *Delivery, won bool)) {
 func (d *Delivery) settled(won bool) {
 	if d.release(); d.claimed != nil {
 		d.claimed(d, won)
-	} else {
-		d.holder.finish()
+		return
 	}
+	if d.link.client.ReformedSince(d.link.shard, d.term) && !failpoint.Bug("confirm-void-ack") {
+		d.holder.doubt = queue.ErrReformed
+	}
+	d.holder.finish()
 }
 
 // A Holder ends deliveries, and knows when that has taken effect. The zero value is ready.
 type Holder struct {
 	pending int
 	waiting []func()
+	doubt   error
 	// client is set once it may have a settlement that waits for others.
 	client *Client
 }
@@ -134,6 +138,14 @@ func (h *Holder) Afterwards(done func()) {
 			l.settler.hurry()
 		}
 	}
+}
+
+// TakeDoubt returns [queue.ErrReformed] if a settlement that has ended since the last call may not have counted.
+// Whoever tells a client that its settlements are safe must ask first.
+func (h *Holder) TakeDoubt() error {
+	doubt := h.doubt
+	h.doubt = nil
+	return doubt
 }
 
 func (h *Holder) finish() {

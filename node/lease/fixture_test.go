@@ -35,11 +35,11 @@ type scene struct {
 	// unapplied counts messages that are committed, and that the leader has yet to apply.
 	unapplied int
 	// While it lags, commands are answered by a follower, and wait in behind for the leader to apply them.
-	lags       bool
-	behind     [][]byte
-	term       uint64
-	dispatcher *Dispatcher
-	nodes      [2]*member
+	lags         bool
+	behind       [][]byte
+	term, reform uint64
+	dispatcher   *Dispatcher
+	nodes        [2]*member
 	// padding is the size of each message's key. largestAnswer is that of any poll so far.
 	padding, largestAnswer int
 	// commands and tells count the calls of Submit and Tell.
@@ -102,7 +102,7 @@ func (s *scene) publish(count int) {
 
 func (*scene) ID() shard.ID                         { return theShard }
 func (s *scene) Term() uint64                       { return s.term }
-func (*scene) Reform() uint64                       { return 0 }
+func (s *scene) Reform() uint64                     { return s.reform }
 func (*scene) Apply(*shard.Applying, []byte) []byte { return nil }
 
 func (s *scene) Confirm(done func(error)) {
@@ -141,6 +141,8 @@ func (c cluster) Leader(shard.ID) shard.Leader                   { return shard.
 func (c cluster) QueueByID(controller.QueueID) *controller.Queue { return c.queue }
 func (cluster) QueueCount() int                                  { return 1 }
 
+func (c cluster) ReformedSince(_ shard.ID, term uint64) bool { return c.reform > term }
+
 func (c cluster) carry(done func([]byte, error), arrive func()) {
 	c.loop.After(latency, func() {
 		if c.node.cutOff {
@@ -158,7 +160,7 @@ func (c cluster) Submit(_ shard.ID, _ shard.Kind, head, body []byte, _ time.Dura
 			c.behind = append(c.behind, command)
 			done([]byte{0}, nil)
 		} else {
-			done(c.machine.Apply(&shard.Applying{Term: c.term}, command), nil)
+			done(c.machine.Apply(&shard.Applying{Term: c.term, Reform: c.reform}, command), nil)
 		}
 	})
 }

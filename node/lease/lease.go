@@ -60,6 +60,8 @@ type Cluster interface {
 	NowMillis() int64
 	Shards() []controller.Shard
 	Leader(shard.ID) shard.Leader
+	// ReformedSince is [shard.Host.ReformedSince].
+	ReformedSince(id shard.ID, term uint64) bool
 	QueueByID(controller.QueueID) *controller.Queue
 	QueueCount() int
 	// Submit is [shard.Host.Submit].

@@ -51,6 +51,26 @@ func TestALostNodesMessagesGoToOthersAndItsLateReturnIsIgnored(t *testing.T) {
 	wantEqual(t, "how many are leased", s.lane().leased.Count, 1)
 }
 
+func TestASettlementAcrossAReformIsInDoubt(t *testing.T) {
+	s := newScene(t, controller.Policy{})
+	s.publish(1)
+	k := s.nodes[1].consume(9, Terms{})
+	settle := func(d *Delivery) error {
+		k.Settle(d, queue.Done)
+		s.await("it has ended", func() bool { return k.pending == 0 })
+		return k.TakeDoubt()
+	}
+	s.wantGot(k, "0")
+	s.reform = s.term + 1
+	s.elect()
+	s.wantGot(k, "0*")
+
+	wantEqual(t, "the doubt about the delivery from before", settle(k.held[0]), queue.ErrReformed)
+	wantEqual(t, "the floor", s.lane().Floor, 0)
+	wantEqual(t, "the doubt about the delivery from after", settle(k.held[1]), nil)
+	wantEqual(t, "the floor", s.lane().Floor, 1)
+}
+
 func TestAShortOutageRepeatsNothing(t *testing.T) {
 	s := newScene(t, controller.Policy{})
 	s.publish(1)

@@ -1,11 +1,17 @@
 package queue
 
 import (
+	"errors"
+
 	"tercet/node/controller"
 	"tercet/node/partition"
 	"tercet/node/shard"
 	"tercet/storage/codec"
 )
+
+// ErrReformed is for a settlement that a reform may have made void. The command's result does not show that, so its
+// sender must ask [shard.Host.ReformedSince]. Like a timeout, it leaves the outcome open.
+var ErrReformed = errors.New("the shard was reformed after it gave the message out, so the message may come again")
 
 // A Settlement takes messages out of one lane. It leaves alone those that have already gone.
 //

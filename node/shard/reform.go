@@ -79,9 +79,12 @@ func (h *Host) receiveConsent(shards consent) {
 	}
 }
 
-// ReformedSince reports whether the shard has had a leader from a reform that came after the term. A command
-// that was under way may then have reached two histories, with a different result in each.
+// ReformedSince reports whether the shard is known to have been reformed after the term. A command that was
+// under way may then have reached two histories, with a different result in each.
 func (h *Host) ReformedSince(id ID, term uint64) bool {
+	if r := h.Replica(id); r != nil && r.Reform() > term { // it may apply a command before the leader has announced itself
+		return true
+	}
 	return h.Leader(id).Term >= term+reformTermGap/2
 }
 

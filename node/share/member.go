@@ -206,7 +206,7 @@ func (m *Member) Acknowledge(id controller.PartitionID, acks []Ack, done func(er
 	timer := m.groups.loop.After(ackPatience, func() { answer(shard.ErrTimeout) })
 	ended.then(func() {
 		timer.Stop()
-		answer(nil)
+		answer(ended.TakeDoubt())
 	})
 }
 
