@@ -45,9 +45,9 @@ func (b *bench) backlog(ctx context.Context) error {
 
 	s = &sheet{bench: b}
 	for _, size := range b.sizes {
-		log.Printf("%d idle queues on %d node(s)", b.idleQueues, size)
+		log.Printf("%d idle queues on %s", b.idleQueues, counted(size, "node"))
 		err := b.withQueueStore(ctx, size, 0, b.memoryFlags(), func(c *cluster.Cluster) error {
-			s.cluster, s.label = c, fmt.Sprintf("%d node(s): ", size)
+			s.cluster, s.label = c, "On "+counted(size, "node")+": "
 			return s.measureIdleQueues(ctx, b.idleQueues)
 		})
 		if err != nil {

@@ -131,7 +131,7 @@ func (b *bench) chosen(all []workload) []workload {
 }
 
 func (c contest) title() string {
-	return c.protocol + map[int]string{1: " on one node", 3: " on three nodes"}[c.size]
+	return c.protocol + " on " + counted(c.size, "node")
 }
 
 // compete warms the peers up, and then takes the entrants in turn, one run at a time.

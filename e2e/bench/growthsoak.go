@@ -37,7 +37,7 @@ type vitals struct{ rssMiB, heapMiB, goroutines, diskMiB samples }
 
 func (b *bench) soak(ctx context.Context) error {
 	size := slices.Max(b.sizes)
-	log.Printf("%v of mixed traffic on %d node(s)", *soakDuration, size)
+	log.Printf("%v of mixed traffic on %s", *soakDuration, counted(size, "node"))
 	return b.withQueueStore(ctx, size, 2<<30, leastMemoryFlags, func(c *cluster.Cluster) error {
 		steady := threeCarriers(c, "steady", soakLanes, usualBodyBytes, map[string]*string{"retention.ms": new("180000")})
 		grouped := steady[0].(kafkaCarrier)
@@ -145,6 +145,6 @@ func (b *bench) printSoak(size int, v vitals, steady []carrier, more [][]string)
 			b.judge(s.refused.Load() == 0, "the soak: refusals of "+s.name),
 		})
 	}
-	printTable(fmt.Sprintf("%v of mixed traffic on %d node(s)", *soakDuration, size),
+	printTable(fmt.Sprintf("Mixed traffic on %s for %.0f minutes", counted(size, "node"), soakDuration.Minutes()),
 		[]string{"Measure", "Second quarter", "Last quarter, or in all", "Target", "Verdict"}, append(rows, more...))
 }

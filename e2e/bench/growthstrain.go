@@ -112,7 +112,7 @@ func evictFiles(dir string) error {
 
 func (b *bench) overload(ctx context.Context) error {
 	for _, size := range b.sizes {
-		log.Printf("overloading %d node(s)", size)
+		log.Printf("overloading %s", counted(size, "node"))
 		err := b.withQueueStore(ctx, size, 3*floodSenders*floodBytes/size, leastMemoryFlags, func(c *cluster.Cluster) error {
 			return b.measureOverload(ctx, c)
 		})
@@ -151,7 +151,7 @@ func (b *bench) measureOverload(ctx context.Context, c *cluster.Cluster) error {
 		acked, refused, bytes = acked+s.acked.Load(), refused+s.refused.Load(), bytes+s.acked.Load()*int64(s.size)
 	}
 	fewest := slices.MinFunc(all, func(a, b carrier) int { return int(a.tally().acked.Load() - b.tally().acked.Load()) }).tally()
-	printTable(fmt.Sprintf("Overload of %d node(s)", len(c.Nodes)), strainHeader, [][]string{
+	printTable("Overload of "+counted(len(c.Nodes), "node"), strainHeader, [][]string{
 		plainRow("Acknowledged, MiB/s", float64(bytes>>20)/flooded.took.Seconds()),
 		{"Messages acknowledged, and all read back", fmt.Sprint(acked), "", ""},
 		{"Messages refused", fmt.Sprint(refused), "", ""},
@@ -160,7 +160,7 @@ func (b *bench) measureOverload(ctx context.Context, c *cluster.Cluster) error {
 			b.judge(fewest.acked.Load() > 0, "overload starves "+fewest.name),
 		},
 		plainRow("Longest pause, ms", max(flooded.longestPause, drained.longestPause).Seconds()*1000),
-		b.peakRow(drained, leastMemoryMiB, fmt.Sprintf("%d overloaded node(s)", len(c.Nodes))),
+		b.peakRow(drained, leastMemoryMiB, counted(len(c.Nodes), "overloaded node")),
 	})
 	return nil
 }

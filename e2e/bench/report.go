@@ -65,6 +65,17 @@ var results struct {
 	failure error
 }
 
+// counted is "one node", "three nodes" or "8 nodes".
+func counted(count int, noun string) string {
+	switch count {
+	case 1:
+		return "one " + noun
+	case 3:
+		return "three " + noun + "s"
+	}
+	return fmt.Sprint(count, " ", noun, "s")
+}
+
 func printTable(title string, header []string, rows [][]string) {
 	publish(page.Table{Title: title, Header: header, Rows: rows})
 }

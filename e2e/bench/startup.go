@@ -24,7 +24,7 @@ type startups struct {
 func (b *bench) startup(ctx context.Context) error {
 	var rows [][]string
 	for _, size := range b.sizes {
-		log.Printf("start-up of %d node(s)", size)
+		log.Printf("start-up of %s", counted(size, "node"))
 		var s startups
 		for run := range b.runs {
 			err := b.withCluster(ctx, b.tercet, size, func(c *cluster.Cluster) error {
@@ -35,7 +35,7 @@ func (b *bench) startup(ctx context.Context) error {
 			}
 		}
 		row := func(what, value string, measured float64, target int) {
-			verdict := b.judge(measured < float64(target), fmt.Sprintf("%s, on %d node(s)", what, size))
+			verdict := b.judge(measured < float64(target), fmt.Sprintf("%s, on %s", what, counted(size, "node")))
 			rows = append(rows, []string{fmt.Sprint(size), what, value, fmt.Sprint("< ", target), verdict})
 		}
 		row("Ready on a fresh directory, ms", s.freshMs.String(), s.freshMs.median(), readyTargetMs)

@@ -42,7 +42,7 @@ func (b *bench) timers(ctx context.Context) error {
 	var rows [][]string
 	var bursts []burst
 	for _, queues := range timerQueues {
-		log.Printf("%d timers on %d queue(s)", b.pendingTimers, queues)
+		log.Printf("%d timers on %s", b.pendingTimers, counted(queues, "queue"))
 		// A timer that falls due is written twice, and each has its properties.
 		err := b.withStore(ctx, 1, 2*b.pendingTimers*valueBytes, b.memoryFlags(), func(c *cluster.Cluster) error {
 			measured, released, err := b.measureTimers(ctx, tercetServer(c), queues)
@@ -86,7 +86,7 @@ func printBursts(bursts []burst, peer *burst) {
 
 // measureTimers fills a node with timers, restarts it, and has a burst fall due while it holds them.
 func (b *bench) measureTimers(ctx context.Context, s server, queues int) (rows [][]string, released burst, err error) {
-	c, topic, label := s.brokers, fmt.Sprint("timers", queues), fmt.Sprintf("%d queue(s): ", queues)
+	c, topic, label := s.brokers, fmt.Sprint("timers", queues), "On "+counted(queues, "queue")+": "
 	var held sent
 	var rate float64
 	memory := func(what string, read func(usage) float64) error {

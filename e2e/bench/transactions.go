@@ -31,7 +31,7 @@ type commits struct{ perSecond, medianMs, tailMs, cpuMicros samples }
 
 func (b *bench) transactions(ctx context.Context) error {
 	for _, size := range b.sizes {
-		log.Printf("transactions on %d node(s)", size)
+		log.Printf("transactions on %s", counted(size, "node"))
 		names := []string{"Tercet"}
 		results, err := b.measureCommits(ctx, b.tercet, size, 0, "")
 		if err != nil {
@@ -55,7 +55,7 @@ func (b *bench) transactions(ctx context.Context) error {
 				c, verdict := results[j][i], ""
 				if j == 0 && b.withKafka {
 					verdict = b.judge(c.perSecond.median() >= results[1][i].perSecond.median(),
-						fmt.Sprintf("transactions of %d producer(s) on %d node(s)", producers, size))
+						fmt.Sprintf("transactions of %s on %s", counted(producers, "producer"), counted(size, "node")))
 				}
 				rows = append(rows, []string{
 					fmt.Sprint(producers), name, c.perSecond.String(), fmt.Sprintf("%.1f", c.medianMs.median()),
@@ -63,7 +63,7 @@ func (b *bench) transactions(ctx context.Context) error {
 				})
 			}
 		}
-		printTable(fmt.Sprintf("Small transactions on %d node(s)", size), []string{
+		printTable("Small transactions on "+counted(size, "node"), []string{
 			"Producers", "Broker", "Commits/s", "Median, ms", "p99, ms", "Broker CPU per commit, µs", "Verdict",
 		}, rows)
 	}
