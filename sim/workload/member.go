@@ -149,12 +149,14 @@ func (m *member) consume() {
 		m.sleep(m.nextHeartbeat - m.now())
 		return
 	}
-	m.fetcher.poll(m.cursors)
+	served := m.fetcher.poll(m.cursors)
 	if m.now() >= m.nextCommit {
 		m.commit()
 		m.nextCommit = m.now() + around(m.rng, commitPause)
 	}
-	if m.stable && m.now() < m.nextHeartbeat {
+	// A node with little memory for replies gives so little at once that a member who paused could not catch up in time.
+	hurrying := served && m.w.phase == catchingUp && slices.ContainsFunc(m.cursors, func(at *cursor) bool { return at.position < at.end })
+	if m.stable && m.now() < m.nextHeartbeat && !hurrying {
 		m.sleep(min(around(m.rng, 2*pollPause), m.nextHeartbeat-m.now()))
 	}
 }
