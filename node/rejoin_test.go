@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tercet/node"
+	"tercet/node/amqp091"
 	"tercet/node/shard"
 	"tercet/storage/batch"
 	"tercet/storage/index"
@@ -184,4 +185,29 @@ func TestALoneNodeRefusesADamagedLog(t *testing.T) {
 	after, err := m.data.log.List()
 	must(t, err)
 	wantEqual(t, "the files", after, before)
+}
+
+func TestACommitFailsIfAReformHasVoidedItsAck(t *testing.T) {
+	members := newCluster(t, newWorld(t, 1), "node", 3)
+	survivor := members[0]
+	survivor.config.AMQPAddress = "node1:5672"
+	startAll(members...)
+	r := survivor.dialAMQP()
+	r.call(&amqp091.QueueDeclare{Queue: "jobs", Durable: true})
+	r.enqueue("jobs", "job")
+	r.call(&amqp091.ChannelClose{}, &amqp091.ChannelOpen{}, &amqp091.TxSelect{})
+	held := r.get("jobs", false)
+
+	for _, m := range members[1:] {
+		m.wipe()
+		m.start()
+	}
+	awaitWhole(members...)
+	r.send(&amqp091.BasicAck{Tag: held.Tag})
+	r.send(&amqp091.TxCommit{})
+	answer := r.method()
+	if closing, is := answer.(*amqp091.ConnectionClose); !is || !strings.Contains(closing.Text, "reformed") {
+		t.Fatalf("the commit got %T%+[1]v", answer)
+	}
+	wantEqual(t, "the message that comes again", survivor.dialAMQP().get("jobs", true).body, "job")
 }

@@ -102,7 +102,7 @@ func (ch *channel) commitVerdicts() {
 	})
 	ch.holder.Afterwards(func() {
 		timer.Stop()
-		if err := ch.holder.TakeDoubt(); err != nil {
+		if err := ch.holder.TakeDoubt(); err != nil && len(tx.verdicts) > 0 {
 			ch.fail(amqp091.InternalError.Errorf("partial tx completion: %v", err))
 			return
 		}
