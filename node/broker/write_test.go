@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tercet/node/partition"
+	"tercet/node/shard"
 	"tercet/storage/batch"
 )
 
@@ -61,6 +62,7 @@ func leaveFollowerBehind(t *testing.T, pendingBytes, farMB int) {
 	b.until("the follower has caught up", func() bool {
 		return brokers[2].host.Replica(l.shard.replica.ID()).Applied() == l.shard.replica.Applied()
 	})
+	must(t, b.world.RunFor(shard.TickInterval)) // for its sync, and for the leader to hear of that
 	if !b.appendFrom(l, len(written), written) {
 		t.Error("a batch was copied though no follower is behind")
 	}
