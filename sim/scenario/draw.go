@@ -66,6 +66,8 @@ func drawPlan(rng *rand.Rand, nodes int) Plan {
 		},
 		Workload: workload.Draw(rng, nodes),
 	}
+	// With a few messages for each round trip, readers could not drain in time however well the nodes served them.
+	plan.Settings.ReplyBytes = max(plan.Settings.ReplyBytes, 8*plan.Workload.MaxMessageBytes)
 	if percent(rng, 5) {
 		plan.Index = PebbleIndex
 	}
