@@ -152,7 +152,8 @@ func (t thread) reply(m *remoting.Message) {
 		With(remoting.PropertyReplyTo, m.Properties.Get(remoting.PropertyReplyTo))
 	t.sendSync(cluster+remoting.ReplySuffix, func(to messageQueue, limit time.Duration) *exchange {
 		asked.answered = true
-		x := t.exchange(t.masters[to.Broker], t.request(e, to), limit)
+		// A node looks for a requester for a second. To give up sooner would cost the connection, and its pulls.
+		x := t.exchange(t.masters[to.Broker], t.request(e, to), max(limit, 1500*time.Millisecond))
 		t.succeeded(x, away...)
 		return x
 	})
